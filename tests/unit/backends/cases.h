@@ -19,12 +19,14 @@ typedef struct pair {
 } pair;
 
 typedef struct test_case test_case;
+typedef th_value case_layers(th_scope root, th_value x, const test_case *given);
+
 struct test_case {
     const char *name;
 
     /* Layers on an x of `dims`. Unless there are `classes`, x is a parameter, so that it gets a
      * gradient, and the result is an output whose gradient is an input. */
-    th_value (*layers)(th_scope root, th_value x, const test_case *given);
+    case_layers *layers;
     int64_t dims[4];
     int64_t channels;
     pair kernel, stride, padding;
