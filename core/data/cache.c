@@ -17,6 +17,7 @@ typedef struct holding {
     uint64_t reserved; /* of the limit */
     uint64_t bytes;    /* 0 until it has been read */
     int64_t next_use;  /* a position, which for a shard in use has passed; or a rank */
+    int64_t last_use;  /* where its last use ended */
     int cursors;       /* that are at it */
 } holding;
 
@@ -30,6 +31,7 @@ typedef struct cursor_state {
 struct cache {
     source *data;
     shelf files;
+    commons *shared;
     LIST(pthread_t) fetchers;
     _Atomic bool closing;
 
@@ -73,8 +75,10 @@ static void review(cache *shards)
     size_t kept = 0;
     for (size_t i = 0; i < shards->uses.count; i++) {
         const shard_use use = shards->uses.items[i];
-        if (use.to < shards->now)
+        if (use.to < shards->now) {
+            shards->held[use.shard].last_use = use.to;
             continue;
+        }
         shards->uses.items[kept++] = use;
         shards->held[use.shard].next_use = MIN(shards->held[use.shard].next_use, use.from);
         shards->next_review =
@@ -111,7 +115,7 @@ static bool make_room(cache *shards, uint64_t bytes, int64_t after)
                 latest = each;
         if (!latest)
             return false;
-        stock_free(&latest->records);
+        commons_drop(shards->shared, latest - shards->held, &latest->records, latest->last_use);
         reserve(shards, latest, 0);
     }
     return true;
@@ -159,6 +163,7 @@ static th_status load(cache *shards, int64_t index, th_error *error)
     holding *one = &shards->held[index];
     intake job = {.data = shards->data,
                   .files = &shards->files,
+                  .shared = shards->shared,
                   .index = index,
                   .ask_for_room = ask_for_room,
                   .user = &(loading){shards, index, false},
@@ -271,17 +276,19 @@ static void *fetch(void *user)
     return NULL;
 }
 
-th_status cache_open(source *data, const options *keys, uint64_t limit, cache **opened,
-                     th_error *error)
+th_status cache_open(source *data, commons *shared, const options *keys, uint64_t limit,
+                     cache **opened, th_error *error)
 {
     cache *shards = *opened = memory_new(sizeof *shards);
     *shards = (cache){.data = data,
+                      .shared = shared,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .work_waits = PTHREAD_COND_INITIALIZER,
                       .shard_arrived = PTHREAD_COND_INITIALIZER,
                       .held = memory_new((size_t)data->info.shard_count * sizeof(holding)),
                       .limit = limit,
                       .now = NONE};
+    commons_set_limit(shared, limit);
     return shelf_open(&shards->files, keys, data, error);
 }
 
@@ -296,7 +303,7 @@ void cache_close(cache *shards)
     for (size_t i = 0; i < shards->fetchers.count; i++)
         pthread_join(shards->fetchers.items[i], NULL);
     for (int64_t i = 0; i < shards->data->info.shard_count; i++)
-        stock_free(&shards->held[i].records);
+        commons_drop(shards->shared, i, &shards->held[i].records, 0);
     shelf_close(&shards->files);
     free(shards->fetchers.items);
     free(shards->uses.items);
@@ -320,7 +327,6 @@ th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error
     pthread_mutex_lock(&shards->lock);
     one->next_use = rank;
     th_status status = one->records.data ? TH_OK : load(shards, index, error);
-
     pthread_mutex_unlock(&shards->lock);
     return status;
 }
@@ -340,6 +346,7 @@ void cache_set_limit(cache *shards, uint64_t limit)
     pthread_mutex_lock(&shards->lock);
     shards->limit = limit;
     make_room(shards, 0, NONE);
+    commons_set_limit(shards->shared, limit);
     pthread_mutex_unlock(&shards->lock);
 }
 

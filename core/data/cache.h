@@ -4,17 +4,17 @@
 #ifndef CORE_DATA_CACHE_H
 #define CORE_DATA_CACHE_H
 
+#include "data/commons.h"
 #include "data/order.h"
-#include "data/stock.h"
 
 typedef struct cache cache;
 
 typedef LIST(int64_t) shard_numbers;
 
-/* The source outlives it. `keys` are those of [cache]; `limit` is this cache's part of theirs.
- */
-th_status cache_open(source *data, const options *keys, uint64_t limit, cache **opened,
-                     th_error *error);
+/* The source and the commons outlive it. `keys` are those of [cache]; `limit` is this cache's part
+ * of theirs. */
+th_status cache_open(source *data, commons *shared, const options *keys, uint64_t limit,
+                     cache **opened, th_error *error);
 void cache_close(cache *shards);
 
 /* Any time. The shards that were read for the first time, or found damaged, since the last call.

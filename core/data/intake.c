@@ -9,6 +9,11 @@ typedef struct filling {
     uint32_t checksum; /* of the inputs and targets: keys may hold the shard's name */
 } filling;
 
+static void drop(intake *job)
+{
+    commons_drop(job->shared, job->index, &job->records, 0);
+}
+
 static th_status grow(filling *state, uint64_t bytes, th_error *error)
 {
     intake *job = state->job;
@@ -17,7 +22,7 @@ static th_status grow(filling *state, uint64_t bytes, th_error *error)
         TH_TRY(job->ask_for_room(job->user, bytes, &job->allowed, error));
     state->overflowed |= bytes > job->allowed;
     if (state->overflowed)
-        stock_free(&job->records);
+        drop(job);
     return TH_OK;
 }
 
@@ -33,29 +38,42 @@ static th_status take(void *user, const source_record *given, th_error *error)
     if (*job->cancelled)
         return th_fail(error, STATUS_STOPPED, "stopped");
     if (given->index == 0) {
-        stock_free(&job->records);
+        job->records.bytes = 0;
         job->bytes = stock_overhead();
         state->checksum = 0;
     }
     state->checksum =
         add_array(add_array(state->checksum, &given->input->array), &given->target->array);
     TH_TRY(grow(state, job->bytes + stock_record_bytes(given), error));
-    return state->overflowed ? TH_OK : stock_add(&job->records, given, error);
+    if (state->overflowed)
+        return TH_OK;
+    TH_TRY(commons_make_room(job->shared, job->index, job->bytes, error));
+    return stock_add(&job->records, given, error);
+}
+
+/* The stock was sealed by another rank or run. */
+static th_status adopt(filling *state, shard *one, th_error *error)
+{
+    const stock *records = &state->job->records;
+    if (one->samples < 0)
+        one->samples = stock_count(records);
+    if (one->samples != stock_count(records))
+        return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS, state->job->data->config->section);
+    state->checksum = stock_checksum(records);
+    return grow(state, records->bytes, error);
 }
 
 static th_status fill(filling *state, shard *one, th_error *error)
 {
     intake *job = state->job;
-    if (shelf_find(job->files, one, &job->records)) {
-        if (one->samples < 0)
-            one->samples = stock_count(&job->records);
-        state->checksum = stock_checksum(&job->records);
-        return grow(state, job->records.bytes, error);
-    }
+    TH_TRY(commons_take(job->shared, job->index, job->cancelled, &job->records, error));
+    if (job->records.bytes || shelf_find(job->files, one, &job->records))
+        return adopt(state, one, error);
     TH_TRY(source_read(job->data, job->index, take, state, error));
     if (state->overflowed || one->samples == 0)
         return TH_OK;
     TH_TRY(stock_seal(&job->records, one->samples, state->checksum, error));
+    commons_publish(job->shared, job->index, &job->records);
     shelf_keep(job->files, one, &job->records);
     return TH_OK;
 }
@@ -69,7 +87,7 @@ th_status intake_run(intake *job, th_error *error)
     shelf_end_turn(turn);
     if (status == TH_OK)
         status = source_note_checksum(one, state.checksum, error);
-    if (status != TH_OK)
-        stock_free(&job->records);
+    if (status != TH_OK || one->samples == 0)
+        drop(job);
     return status;
 }

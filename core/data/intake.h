@@ -1,12 +1,15 @@
-/* Reads one shard into a stock, from the cache's folder or else from its source. */
+/* Reads one shard into a stock, from another rank or the cache's folder, or else from its source.
+ */
 #ifndef CORE_DATA_INTAKE_H
 #define CORE_DATA_INTAKE_H
 
+#include "data/commons.h"
 #include "data/shelf.h"
 
 typedef struct intake {
     source *data;
     shelf *files;
+    commons *shared;
     int64_t index;
     /* Asked before the stock grows past `*allowed` bytes, which it may raise. Where it does not,
      * the shard is only measured. A failure ends the reading. */
@@ -16,7 +19,7 @@ typedef struct intake {
     const _Atomic bool *cancelled;
 
     /* The results. */
-    stock records; /* empty where there was no room */
+    stock records; /* empty where there was no room; for commons_drop */
     uint64_t bytes;
 } intake;
 

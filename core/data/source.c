@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-#define MAX_SHARDS 10000000
 #define MAX_SHARD_SAMPLES INT32_MAX
 #define MAX_FIELDS 1024
 #define LOOKING_THREADS 16

@@ -8,7 +8,10 @@
 /* Threads that read shards; they mostly wait for the store. */
 #define READING_THREADS 8
 
+#define MAX_SHARDS 10000000
 #define NO_CHECKSUM (-1)
+
+#define OTHER_SHARDS "has other shards than on another rank; give all ranks the same data"
 
 typedef struct shard {
     const char *url;

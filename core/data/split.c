@@ -100,7 +100,8 @@ static th_status open_source(split *data, const run_config *run, const th_datase
     const char *channels = options_text(config->dataset.options, "channels");
     bool grey = channels ? *channels == '1' : data->source.info.channels == 1;
     TH_TRY(pipeline_open(&data->transforms, config, grey ? 1 : 3, error));
-    TH_TRY(cache_open(&data->source, run->cache, data->cache_limit, &data->cache, error));
+    TH_TRY(cache_open(&data->source, data->shared, run->cache, data->cache_limit, &data->cache,
+                      error));
     bool all_need_it = team_count() > 1 && data->source.info.shard_count == 1;
     return all_need_it ? cache_read(data->cache, 0, 0, error) : TH_OK;
 }
@@ -132,6 +133,7 @@ th_status split_open(split *data, const run_config *run, const split_config *con
                      storage *stores, const split_start *start, th_error *error)
 {
     *data = (split){.config = config, .cache_limit = start->cache_limit};
+    TH_TRY(commons_open(config, run->cache, &data->shared, error));
     mirror *view = &data->source.stores;
     mirror_open(view, stores);
     th_status status = mirror_begin(view, data->cache_limit, error);
@@ -155,6 +157,7 @@ th_status split_open(split *data, const run_config *run, const split_config *con
 void split_close(split *data)
 {
     cache_close(data->cache);
+    commons_close(data->shared);
     pipeline_close(&data->transforms);
     source_close(&data->source);
     free(data->starts);

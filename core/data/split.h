@@ -7,12 +7,11 @@
 #include "data/cache.h"
 #include "data/pipeline.h"
 
-#define OTHER_SHARDS "has other shards than on another rank; give all ranks the same data"
-
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct split {
     const split_config *config;
     source source;
+    commons *shared;
     cache *cache;
     uint64_t cache_limit;
     pipeline transforms;

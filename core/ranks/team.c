@@ -60,6 +60,11 @@ const th_ranks *team_place(void)
     return &team.place;
 }
 
+double team_timeout(void)
+{
+    return team.timeout;
+}
+
 const channel *team_channel(void)
 {
     return &team.link;

@@ -22,6 +22,7 @@ th_status team_join(registry *plugins, double timeout, th_error *error);
 int team_leave(int exit_status);
 
 const th_ranks *team_place(void);
+double team_timeout(void);
 
 static inline int team_rank(void)
 {

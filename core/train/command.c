@@ -66,10 +66,11 @@ static void announce(const trainer *run)
         message_info("backend = auto chose %s: %s", work->config.backend.plugin->name,
                      work->config.backend_reason);
     const order_rules *rules = &work->train.rules;
-    if (rules->shuffle && rules->lanes % rules->ranks && rules->shard_count > 1)
+    if (rules->shuffle && rules->lanes % rules->ranks && rules->shard_count > 1 &&
+        team_place()->local_count < team_place()->count)
         message_warning(
             "[train] lanes is %" PRId64
-            ", which %d ranks do not divide: ranks that share a lane each fetch its shards",
+            ", which %d ranks do not divide: machines that share a lane each fetch its shards",
             rules->lanes, team_count());
 }
 

@@ -1,13 +1,16 @@
 """Which samples and which shards the ranks get."""
 
+import os
 import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 from support import idx, ranks, tiny_shards
 from support.host import warnings_in
+from support.proxy import Proxy
 from support.ranks import Census
 from support.web_server import WebServer
 
@@ -33,12 +36,11 @@ def test_every_sample_once_however_few_the_shards_and_the_last_batch(
 ):
     census = Census(host, sizes, batch_size)
     settings = census.settings | EVAL | more
-    said = ranks.train(host, count, settings).stderr
+    ranks.train(host, count, settings)
     keys = keys_of(host, count, settings)
     assert sorted(keys) == list(range(sum(sizes)))
     census.check(keys)
     assert host.output().summary()["eval/samples"] == sum(sizes)
-    assert ("which 3 ranks do not divide" in said) == ("train.lanes" in more)
 
 
 def test_four_ranks_resumed_as_two_and_then_three_train_on_each_sample_once(host):
@@ -172,10 +174,57 @@ def test_a_single_shard_is_fetched_once(host, web):
     assert fetches(web) == {"000.tar": 1}
 
 
-def test_ranks_that_share_lanes_fetch_each_shard_once_through_the_caches_folder(host, web):
-    settings = serve_shards(host, web, [8] * 6) | {"train.shard_samples": 8}
-    ranks.train(host, 3, settings | {"train.shuffle": "false", "cache.dir": "cache"})
+UNSHUFFLED = {"train.shuffle": "false"}
+
+
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        pytest.param(UNSHUFFLED, marks=pytest.mark.sanitized),
+        {"train.lanes": 2, "train.shard_samples": 8},
+        UNSHUFFLED | {"train.shard_samples": 8, "cache.dir": "cache"},
+    ],
+)
+def test_a_machine_fetches_a_shard_once_for_all_its_ranks_and_epochs(host, web, sharing):
+    settings = serve_shards(host, web, [8] * 6) | {"run.duration": "3ep"}
+    assert not warnings_in(ranks.train(host, 3, settings | sharing).stderr)
     assert list(fetches(web).values()) == [1] * 6
+
+
+def shared_bytes(process):
+    """What the process's files in memory take."""
+    files = Path(f"/proc/{process}/fd").iterdir()
+    return sum(512 * f.stat().st_blocks for f in files if "memfd:trainhost" in os.readlink(f))
+
+
+def test_shared_shards_come_once_within_the_limit_though_a_rank_has_room_for_one(host, web):
+    """Four times the limit streams by. The run is held at its last shard, to be measured."""
+    sizes, limit = [8] * 20, 160 * 1024
+    census = Census(host, sizes, 3, side=36)
+    for path in (host.folder / "shards").iterdir():
+        web.write(f"{web.url}/{path.name}", path.read_bytes())
+    measured = []
+
+    def measure(request, forward):
+        measured.extend(map(shared_bytes, job.ranks().values()))
+        return forward(request)
+
+    with Proxy(web.endpoint) as proxy:
+        proxy.rule(measure, path="019.tar", skip=1)
+        settings = census.settings | UNSHUFFLED | {"cache.limit": limit, "train.shard_samples": 8}
+        settings["train.source"] = f"{proxy.endpoint}/files/{{000..019}}.tar"
+        job = ranks.supervised(host, 3, settings)
+        job.end(0)
+    assert list(fetches(web).values()) == [1] * 20
+    assert limit / 2 < min(measured) <= max(measured) < 1.1 * limit  # in whole pages
+    census.check(list(range(sum(sizes))))
+
+
+def test_ranks_that_cannot_share_memory_say_so_and_fetch_for_themselves(host, web):
+    settings = serve_shards(host, web, [8] * 2) | UNSHUFFLED | {"train.shard_samples": 8}
+    small_files = ["prlimit", f"--fsize={2**30}", *ranks.command_line(settings), "-n", 2]
+    assert ranks.Job(host, small_files).end(0).count("cannot share memory (File too large)") == 1
+    assert list(fetches(web).values()) == [2] * 2
 
 
 def test_the_ranks_share_the_counting_pass_and_an_evaluations_shards(host, web):

@@ -51,6 +51,13 @@ class Cluster:
     def read(self, name):
         return self.server.read(f"{self.url}/{name}")
 
+    def fetched(self):
+        """The bytes of shards, by machine."""
+        return [
+            sum(request.reply_bytes for request in proxy.requests("GET", r"\.tar"))
+            for proxy in self.proxies
+        ]
+
     def has_ranks(self):
         return any("trainhost" in each.processes().values() for each in self.pair.machines)
 
@@ -90,11 +97,14 @@ def test_the_ranks_together_download_the_data_little_more_than_once_an_epoch(clu
     size = cluster.upload([SHARD_SAMPLES + number % 5 for number in range(32)])
     settings = {"run.duration": f"{epochs}ep", "train.lanes": 4, "cache.limit": "160KiB"}
     cluster.start(2, settings).end(0)
-    fetched = [
-        sum(request.reply_bytes for request in proxy.requests("GET", r"\.tar"))
-        for proxy in cluster.proxies
-    ]
+    fetched = cluster.fetched()
     assert 0.8 * epochs * size < sum(fetched) <= 1.3 * epochs * size
     assert max(fetched) <= 0.65 * epochs * size
     assert len(cluster.proxies[0].requests("GET", "index.json")) == 1
     assert not cluster.proxies[1].requests(path=r"index\.json|/run\b")
+
+
+def test_each_machine_fetches_the_shards_of_a_shared_lane_once(cluster):
+    size = cluster.upload([SHARD_SAMPLES] * 6)
+    assert "machines that share a lane each fetch" in cluster.start(2, {"train.lanes": 1}).end(0)
+    assert cluster.fetched() == [size, size]

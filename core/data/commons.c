@@ -1,0 +1,212 @@
+/* One sparse file: a ledger, and then a region for each shard. There is no lock, so a rank that
+ * hangs holds up only those that wait for its shard. */
+#include "data/commons.h"
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "ranks/neighbours.h"
+#include "ranks/team.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define REGION_BYTES (INT64_C(1) << 39)
+#define TURN_POLL_SECONDS 0.002
+
+enum {
+    BUSY = -1,
+    ABSENT,
+    UNUSED
+}; /* each rank that has it adds 1 to UNUSED */
+
+typedef struct account {
+    _Atomic int64_t state;
+    _Atomic int64_t last_use;
+    _Atomic uint64_t bytes; /* set by the rank that has made it BUSY */
+} account;
+
+typedef struct ledger {
+    _Atomic uint64_t limit;
+    _Atomic uint64_t bytes;
+    _Atomic int64_t end; /* of the accounts that were ever used */
+    account accounts[MAX_SHARDS];
+} ledger;
+
+struct commons {
+    int file;
+    ledger *book;
+    uint64_t own_limit;
+};
+
+static off_t region_of(int64_t index)
+{
+    return (index + 1) * REGION_BYTES;
+}
+
+static void *map(int file, off_t offset, uint64_t bytes)
+{
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static th_status refuse_mapping(th_error *error)
+{
+    return th_fail(error, TH_NO_MEMORY, "no memory for the shards (%s); lower [cache] limit",
+                   strerror(errno));
+}
+
+th_status commons_open(const split_config *config, const options *keys, commons **opened,
+                       th_error *error)
+{
+    *opened = NULL;
+    const char *purpose =
+        options_text(keys, "dir") ? NULL : options_text(config->dataset.options, "source");
+    int file;
+    TH_TRY(neighbours_share_memory(purpose, (uint64_t)region_of(MAX_SHARDS), &file, error));
+    if (file < 0)
+        return TH_OK;
+    ledger *book = map(file, 0, sizeof *book);
+    if (!book) {
+        th_status status = refuse_mapping(error);
+        close(file);
+        return status;
+    }
+    *opened = memory_new(sizeof **opened);
+    **opened = (commons){.file = file, .book = book};
+    return TH_OK;
+}
+
+void commons_close(commons *shared)
+{
+    if (!shared)
+        return;
+    munmap(shared->book, sizeof *shared->book);
+    close(shared->file);
+    free(shared);
+}
+
+static bool change_state(account *one, int64_t from, int64_t to)
+{
+    return atomic_compare_exchange_strong(&one->state, &from, to);
+}
+
+/* Of a BUSY shard: gives back all but its first `bytes`. */
+static void cut(commons *shared, int64_t index, uint64_t bytes)
+{
+    fallocate(shared->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              region_of(index) + (off_t)bytes, REGION_BYTES - (off_t)bytes);
+    shared->book->bytes += bytes - atomic_exchange(&shared->book->accounts[index].bytes, bytes);
+}
+
+static void discard(commons *shared, int64_t index)
+{
+    cut(shared, index, 0);
+    shared->book->accounts[index].state = ABSENT;
+}
+
+static void keep_limit(commons *shared)
+{
+    ledger *book = shared->book;
+    while (book->bytes > book->limit) {
+        account *earliest = NULL;
+        for (account *each = book->accounts, *end = each + book->end; each < end; each++)
+            if (each->state == UNUSED && (!earliest || each->last_use < earliest->last_use))
+                earliest = each;
+        if (!earliest)
+            return;
+        if (change_state(earliest, UNUSED, BUSY))
+            discard(shared, earliest - book->accounts);
+    }
+}
+
+void commons_set_limit(commons *shared, uint64_t limit)
+{
+    if (!shared)
+        return;
+    shared->book->limit += limit - shared->own_limit;
+    shared->own_limit = limit;
+    keep_limit(shared);
+}
+
+/* Makes an ABSENT shard BUSY, or counts this rank among those that have it. */
+static th_status await_turn(account *one, const _Atomic bool *cancelled, th_error *error)
+{
+    for (double deadline = clock_now() + team_timeout();;) {
+        int64_t state = one->state;
+        if (state != BUSY && change_state(one, state, state == ABSENT ? BUSY : state + 1))
+            return TH_OK;
+        if (*cancelled)
+            return th_fail(error, STATUS_STOPPED, "stopped");
+        if (clock_now() > deadline)
+            return th_fail(error, STATUS_RANK_LOST,
+                           "another rank has been fetching a shard for longer than [run] "
+                           "rank_timeout");
+        clock_sleep(TURN_POLL_SECONDS);
+    }
+}
+
+static void let_go(commons *shared, int64_t index, int64_t last_use)
+{
+    account *one = &shared->book->accounts[index];
+    one->last_use = last_use;
+    if (one->state == BUSY)
+        discard(shared, index);
+    else
+        one->state--;
+}
+
+th_status commons_take(commons *shared, int64_t index, const _Atomic bool *cancelled,
+                       stock *records, th_error *error)
+{
+    if (!shared)
+        return TH_OK;
+    ledger *book = shared->book;
+    for (int64_t end = book->end; end <= index;)
+        atomic_compare_exchange_strong(&book->end, &end, index + 1);
+    TH_TRY(await_turn(&book->accounts[index], cancelled, error));
+    uint64_t bytes = book->accounts[index].bytes;
+    uint64_t mapped = MAX(bytes, 1); /* a stock grows by remapping */
+    char *data = map(shared->file, region_of(index), mapped);
+    if (!data) {
+        th_status status = refuse_mapping(error);
+        let_go(shared, index, 0);
+        return status;
+    }
+    *records = (stock){data, bytes, mapped};
+    return TH_OK;
+}
+
+th_status commons_make_room(commons *shared, int64_t index, uint64_t bytes, th_error *error)
+{
+    if (!shared)
+        return TH_OK;
+    if (bytes > REGION_BYTES)
+        return th_fail(error, TH_INVALID, "a shard takes more than %s; use smaller shards",
+                       text_bytes(REGION_BYTES).text);
+    account *one = &shared->book->accounts[index];
+    if (bytes > one->bytes) /* a second reading starts again from nothing */
+        shared->book->bytes += bytes - atomic_exchange(&one->bytes, bytes);
+    keep_limit(shared);
+    return TH_OK;
+}
+
+void commons_publish(commons *shared, int64_t index, const stock *records)
+{
+    if (!shared)
+        return;
+    cut(shared, index, records->bytes);
+    shared->book->accounts[index].state = UNUSED + 1;
+}
+
+void commons_drop(commons *shared, int64_t index, stock *records, int64_t last_use)
+{
+    bool taken = shared && records->data;
+    stock_free(records);
+    if (!taken)
+        return;
+    let_go(shared, index, last_use);
+    keep_limit(shared);
+}
