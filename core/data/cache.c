@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "base/thread.h"
 #include "data/intake.h"
+#include "ranks/alarm.h"
 
 #define NEVER INT64_MAX
 #define NONE (-1)
@@ -416,6 +417,8 @@ th_status cache_get(cache *shards, int cursor, int64_t position, sample_place pl
         pthread_cond_clockwait(&shards->shard_arrived, &shards->lock, CLOCK_MONOTONIC, &until);
         if (shards->interrupted || stop_signal())
             own->status = th_fail(&own->error, STATUS_STOPPED, "stopped");
+        else if (alarm_cause())
+            own->status = th_fail(&own->error, STATUS_STOPPED, "%s", alarm_cause());
     }
     th_status status = own->status;
     if (status == TH_OK)

@@ -49,7 +49,7 @@ void cache_expect(cache *shards, shard_uses *uses);
 void cache_claim(cache *shards, int cursor, int64_t first, int64_t end);
 
 /* Waits for the shard. The record holds until the cursor's next call. STATUS_STOPPED where a signal
- * comes first, or the stream is interrupted. */
+ * or another rank's alarm comes first, or the stream is interrupted. */
 th_status cache_get(cache *shards, int cursor, int64_t position, sample_place place, record *found,
                     th_error *error);
 

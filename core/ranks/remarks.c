@@ -6,13 +6,13 @@
 
 #define MOST_WAITING_BYTES MIB
 #define REMEMBERED 256
-#define OVERDUE_SECONDS 20
 
 /* Under the lock of the messages. */
 static buffer waiting; /* texts, each with its NUL */
 static uint32_t said[REMEMBERED];
 static size_t said_count;
 static int own_rank;
+static double patience;
 static double last_met;
 
 static void print_waiting(void)
@@ -26,7 +26,7 @@ static bool hold_back(uint32_t level, const char *text)
 {
     if (level == TH_LEVEL_WARNING && waiting.bytes < MOST_WAITING_BYTES)
         buffer_add(&waiting, text, strlen(text) + 1);
-    if (clock_now() - last_met > OVERDUE_SECONDS)
+    if (clock_now() - last_met > patience)
         print_waiting();
     return true;
 }
@@ -49,8 +49,9 @@ static bool overhear(uint32_t level, const char *text)
     return false;
 }
 
-void remarks_begin(int rank)
+void remarks_begin(int rank, double overdue_seconds)
 {
+    patience = overdue_seconds;
     own_rank = rank;
     last_met = clock_now();
     message_intercept(rank == 0 ? overhear : hold_back);

@@ -6,7 +6,8 @@
 
 #include "base/text.h"
 
-void remarks_begin(int rank);
+/* A rank is overdue once its last meeting is `overdue_seconds` ago. */
+void remarks_begin(int rank, double overdue_seconds);
 
 /* From now on every rank speaks for itself. */
 void remarks_end(void);

@@ -1,5 +1,6 @@
 #include "ranks/supervisor.h"
 
+#include "base/clock.h"
 #include "base/nonce.h"
 #include "base/status.h"
 #include "base/stop.h"
@@ -15,11 +16,10 @@
 #include <unistd.h>
 
 #define SUPERVISOR_VARIABLE "TRAINHOST_SUPERVISOR" /* its process id */
-#define NEWS_SIGNAL SIGRTMIN                       /* carries an exit status, or a greeting */
+#define NEWS_SIGNAL SIGRTMIN                       /* carries an exit status, or GREETING */
 #define GREETING (-1)
-#define LEADERS_GREETING (-2)
-#define TEARDOWN_SECONDS 30  /* for the launcher, once the result is known */
-#define ENDING_SIGNAL SIGHUP /* has the launcher kill the ranks, and clean up after them */
+#define MOST_TEARDOWN_SECONDS 30.0 /* for the launcher, once the result is known */
+#define ENDING_SIGNAL SIGHUP       /* has the launcher kill the ranks, and clean up after them */
 #define LAUNCHER "mpirun"
 
 /* The user's own values win. */
@@ -36,9 +36,8 @@ static const char *const launcher_settings[][2] = {
 
 typedef struct watch {
     pid_t launcher;
-    LIST(pid_t) greeted;
-    bool leader_has_greeted;
-    int stop_signal; /* the last that was passed on, or 0 */
+    struct timespec teardown;
+    pid_t leader;    /* 0 until it has greeted */
     int exit_status; /* -1 until it is known */
     bool called_off; /* before the leader greeted */
 } watch;
@@ -99,14 +98,10 @@ static void become_launcher(char *const *words, pid_t supervisor)
 
 static void take_news(watch *ranks, const siginfo_t *news)
 {
-    if (news->si_value.sival_int >= 0) {
+    if (news->si_value.sival_int == GREETING)
+        ranks->leader = news->si_pid;
+    else
         ranks->exit_status = news->si_value.sival_int;
-        return;
-    }
-    *list_add(&ranks->greeted) = news->si_pid;
-    ranks->leader_has_greeted |= news->si_value.sival_int == LEADERS_GREETING;
-    if (ranks->stop_signal)
-        kill(news->si_pid, ranks->stop_signal);
 }
 
 /* The kernel hands over other signals first, also those that came later. */
@@ -124,20 +119,16 @@ static bool is_over(const watch *ranks)
     return ranks->exit_status >= 0 || ranks->called_off;
 }
 
-/* To every rank, since any may be the one that waits for a store. */
 static void pass_stop_on(watch *ranks, int number)
 {
     take_waiting_news(ranks);
     if (is_over(ranks))
         return;
-    ranks->called_off = !ranks->leader_has_greeted;
-    if (ranks->called_off) {
+    ranks->called_off = !ranks->leader;
+    if (ranks->leader)
+        kill(ranks->leader, number);
+    else
         kill(ranks->launcher, ENDING_SIGNAL);
-        return;
-    }
-    ranks->stop_signal = number;
-    for (size_t i = 0; i < ranks->greeted.count; i++)
-        kill(ranks->greeted.items[i], number);
 }
 
 static th_status await_launcher(watch *ranks, const sigset_t *awaited, th_error *error)
@@ -145,8 +136,7 @@ static th_status await_launcher(watch *ranks, const sigset_t *awaited, th_error 
     int ending;
     while (waitpid(ranks->launcher, &ending, WNOHANG) == 0) {
         siginfo_t news;
-        int number = sigtimedwait(awaited, &news,
-                                  is_over(ranks) ? &(struct timespec){TEARDOWN_SECONDS, 0} : NULL);
+        int number = sigtimedwait(awaited, &news, is_over(ranks) ? &ranks->teardown : NULL);
         if (number < 0 && errno == EAGAIN)
             kill(ranks->launcher, SIGKILL);
         else if (number == NEWS_SIGNAL)
@@ -170,7 +160,8 @@ static th_status await_launcher(watch *ranks, const sigset_t *awaited, th_error 
     return STATUS_PASSED_ON + status;
 }
 
-th_status supervisor_run(registry *plugins, int count, char *const *words, th_error *error)
+th_status supervisor_run(registry *plugins, int count, double timeout, char *const *words,
+                         th_error *error)
 {
     const plugin *collective; /* its lack is said once, not by each rank */
     TH_TRY(registry_load(plugins, TH_KIND_COLLECTIVE, DEFAULT_COLLECTIVE, &collective, error));
@@ -185,14 +176,15 @@ th_status supervisor_run(registry *plugins, int count, char *const *words, th_er
     sigprocmask(SIG_BLOCK, &awaited, NULL);
     text_list command = launcher_words(count, program, words);
     pid_t self = getpid();
-    watch ranks = {.launcher = fork(), .exit_status = -1};
+    watch ranks = {.launcher = fork(),
+                   .teardown = clock_timespec(MIN(timeout, MOST_TEARDOWN_SECONDS)),
+                   .exit_status = -1};
     if (ranks.launcher == 0)
         become_launcher(command.items, self);
     th_status status =
         ranks.launcher < 0
             ? th_fail(error, TH_FAILED, "cannot start " LAUNCHER ": %s", strerror(errno))
             : await_launcher(&ranks, &awaited, error);
-    free(ranks.greeted.items);
     text_list_free(&command);
     return status;
 }
@@ -233,7 +225,8 @@ void supervisor_follow(void)
 
 void supervisor_greet(bool is_leader)
 {
-    tell_supervisor(is_leader ? LEADERS_GREETING : GREETING);
+    if (is_leader)
+        tell_supervisor(GREETING);
 }
 
 int supervisor_report(int exit_status, bool is_leader)

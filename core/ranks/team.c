@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "plugin/defaults.h"
 #include "plugin/services.h"
+#include "ranks/alarm.h"
 #include "ranks/remarks.h"
 #include "ranks/supervisor.h"
 #include "ranks/watchdog.h"
@@ -17,6 +18,8 @@
 /* When a rank is lost, the leader gets this long to store what it has before another ends all. */
 #define MOST_GRACE_SECONDS 120.0
 #define LEAST_GRACE_SECONDS 20.0
+
+#define OVERDUE_SECONDS 20.0
 
 /* A rank's letter is its parcel, its remarks and its failure's message. Most fit the envelope, and
  * a meeting is then one exchange. */
@@ -70,6 +73,24 @@ const channel *team_channel(void)
     return &team.link;
 }
 
+static phrase own_name(void)
+{
+    char machine[HOST_NAME_MAX + 1] = "";
+    gethostname(machine, HOST_NAME_MAX);
+    phrase name;
+    snprintf(name.text, sizeof name.text, "rank %d on %s", team_rank(), machine);
+    return name;
+}
+
+/* What follows the name of a signal that came to this rank. */
+static phrase own_place(void)
+{
+    phrase place = {""};
+    if (!team_is_leader())
+        snprintf(place.text, sizeof place.text, " at %.100s", own_name().text);
+    return place;
+}
+
 static th_status open_channel(const char *name, th_collective_context context, channel *opened,
                               th_ranks *place, th_error *error)
 {
@@ -104,8 +125,8 @@ th_status team_join(registry *plugins, double timeout, th_error *error)
                        "the launcher started %d ranks, but " DEFAULT_COLLECTIVE " connects %u; "
                        "give srun --mpi=pmix, or run each process by itself with -n 1",
                        team.expected, place.count);
-    remarks_begin(team_rank());
-    return TH_OK;
+    remarks_begin(team_rank(), OVERDUE_SECONDS);
+    return alarm_start(&team.link, own_place(), error);
 }
 
 th_status team_open_channel(const th_memory *memory, channel *opened, th_error *error)
@@ -121,15 +142,6 @@ th_status team_open_channel(const th_memory *memory, channel *opened, th_error *
         error));
     th_status status = open_channel(memory->collective, context, opened, &ignored, error);
     return status == TH_OK ? TH_OK : team_lose(status, error);
-}
-
-static phrase own_name(void)
-{
-    char machine[HOST_NAME_MAX + 1] = "";
-    gethostname(machine, HOST_NAME_MAX);
-    phrase name;
-    snprintf(name.text, sizeof name.text, "rank %d on %s", team_rank(), machine);
-    return name;
 }
 
 th_status team_lose(th_status status, th_error *error)
@@ -182,12 +194,14 @@ static th_status exchange(envelope *own, const buffer *letter, th_error *error)
 static void add_cause(buffer *letter, th_status status, const th_error *cause)
 {
     char *text = secret_redact(cause->message);
-    if (team_is_leader())
+    size_t start = letter->bytes;
+    if (team_is_leader() || (alarm_cause() && text_equal(cause->message, alarm_cause())))
         buffer_print(letter, "%s", text);
     else if (status == STATUS_STOPPED)
-        buffer_print(letter, "%s at %s", text, own_name().text);
+        buffer_print(letter, "%s%s", text, own_place().text);
     else
         buffer_print(letter, "%s: %s", own_name().text, text);
+    alarm_raise(letter->data + start);
     free(text);
 }
 
@@ -297,6 +311,7 @@ int team_leave(int exit_status)
     if (!team.envelopes)
         return exit_status;
     th_error error;
+    alarm_stop();
     fflush(stdout); /* a launcher kills all ranks once one has ended badly */
     if (team.lost)
         return abandon(exit_status);

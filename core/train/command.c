@@ -209,7 +209,8 @@ static th_status train(trainer *run, workspace *space, th_error *error)
 static th_status run_command(workspace *space, const arguments *given, th_error *error)
 {
     if (team_expected() > 1 && launcher_find().count == 1)
-        return supervisor_run(space->plugins, team_expected(), given->line, error);
+        return supervisor_run(space->plugins, team_expected(), replicas_timeout(&space->settings),
+                              given->line, error);
     trainer run = {.launched_at = space->opened_at};
     TH_TRY(stop_catch_signals(error));
     TH_TRY(replicas_join(space, error));

@@ -10,8 +10,7 @@
 #define TIMEOUT_KEY "rank_timeout"
 #define PIECE_FLOATS (INT64_C(1) << 22)
 
-/* It is needed before the settings are checked, which then names a bad value. */
-static double read_timeout(const settings *all)
+double replicas_timeout(const settings *all)
 {
     const th_option *const *declared = run_keys;
     while (!text_equal((*declared)->name, TIMEOUT_KEY))
@@ -26,7 +25,7 @@ static double read_timeout(const settings *all)
 
 th_status replicas_join(workspace *space, th_error *error)
 {
-    TH_TRY(team_join(space->plugins, read_timeout(&space->settings), error));
+    TH_TRY(team_join(space->plugins, replicas_timeout(&space->settings), error));
     return cores_share(error);
 }
 

@@ -1,9 +1,13 @@
-/* Makes the other ranks copies of the leader, which alone reads the run's folder. Each call is a
- * meeting, and does nothing for a single rank. */
+/* Makes the other ranks copies of the leader, which alone reads the run's folder. Each call but
+ * the first is a meeting, and does nothing for a single rank. */
 #ifndef CORE_TRAIN_REPLICAS_H
 #define CORE_TRAIN_REPLICAS_H
 
 #include "train/position.h"
+
+/* [run] rank_timeout. It is needed before the settings are checked, which then names a bad value.
+ */
+double replicas_timeout(const settings *all);
 
 /* Joins the team, and shares out the cores. */
 th_status replicas_join(workspace *space, th_error *error);

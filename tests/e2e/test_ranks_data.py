@@ -109,14 +109,10 @@ def test_one_decision_where_accuracy_falls_on_one_rank_and_rises_on_the_other(ho
     assert output.metric("eval/loss") == pytest.approx(host.output("alone").metric("eval/loss"))
 
 
-def spoiling(*bad):
-    return lambda number, side: b"P6 no" if number in bad else tiny_shards.image(number, side)
-
-
 def test_bad_samples_are_passed_over_and_counted_over_all_ranks(host):
     """Rank 1 loses one of its two samples, then both; later each rank loses all."""
     bad = (3, 6, 7, 8, 9, 10, 11)
-    census = Census(host, [8, 8], 4, pixels=spoiling(*bad))
+    census = Census(host, [8, 8], 4, pixels=tiny_shards.spoiling(*bad))
     settings = census.settings | {"train.shuffle": "false"}
     said = ranks.train(host, 2, settings | {"train.max_bad_samples": 7}).stderr
     assert sorted(int(re.search(r'"(\d+)"', line)[1]) for line in warnings_in(said)) == list(bad)
@@ -153,9 +149,7 @@ def fetches(web):
 
 def serve_shards(host, web, sizes):
     host.write("run.ini", tiny_shards.CONFIG)
-    for name, content in tiny_shards.make_shards(sizes).items():
-        web.write(f"{web.url}/{name}", content)
-    return {"run.duration": "1ep", "train.source": f"{web.url}/{{000..{len(sizes) - 1:03}}}.tar"}
+    return {"run.duration": "1ep", "train.source": tiny_shards.serve_shards(web, sizes)}
 
 
 @pytest.mark.sanitized

@@ -2,14 +2,15 @@
 
 import os
 import re
+import shutil
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import ranks, tiny_shards
+from support import ranks, sdk, tiny_shards
 from support.host import BINARY, checkpoint_step, wait_until
-from support.proxy import Proxy, stall
+from support.proxy import Proxy
 from support.ranks import ENDLESS, command_line, mpirun, supervised
 from support.small_run import EACH_STEP, faulty
 from support.web_server import WebServer
@@ -49,11 +50,14 @@ XTERM = {"TERM": "xterm"}
 def test_a_signal_stops_all_ranks_at_one_step_with_a_checkpoint(host, shards, target, number):
     job = supervised(host, 2, ENDLESS | RARELY).once_it_trains()
     everyone = ranks.descendants(job.process.pid)
+    assert {os.getsid(each) for each in everyone} == {os.getsid(0)}  # schedulers go by that
+    assert list(host.folder.glob("trainhost-*"))  # a scratch folder that no other run removes
     own = [job.process.pid]
     for process in {"supervisor": own, "rank 1": [job.ranks()[1]], "all": everyone + own}[target]:
         ranks.send(process, number)
     said = job.end(75)
     assert f"stopped by {number.name}" + " at rank 1" * (target == "rank 1") in said
+    assert said.count(number.name) == 1
     assert "mpirun" not in said
     assert not list(host.folder.glob("trainhost-*"))
     if target == "rank 1":
@@ -62,20 +66,82 @@ def test_a_signal_stops_all_ranks_at_one_step_with_a_checkpoint(host, shards, ta
         assert checkpoint_step(host.output().latest().name) == stopped_step(said)
 
 
-def test_a_signal_is_heeded_while_another_rank_waits_for_a_shard(host):
-    """Only rank 1 needs the fourth shard of the first epoch, and that never comes."""
+@contextmanager
+def last_rank_kept_waiting(host, count, bad_positions=()):
+    """Settings under which the last rank's shard for step 5 comes only after a checkpoint."""
+    host.write("run.ini", tiny_shards.CONFIG)
+    sizes = [16] * 2 * count
     with WebServer() as web, Proxy(web.endpoint) as proxy:
-        host.write("run.ini", tiny_shards.CONFIG)
-        for name, content in tiny_shards.make_shards([16] * 4).items():
-            web.write(f"{web.url}/{name}", content)
-        settings = ENDLESS | RARELY | {"train.shard_samples": 16, "train.shuffle_window": 32}
-        settings["train.source"] = f"{proxy.endpoint}/files/{{000..003}}.tar"
-        last = tiny_shards.keys(host, settings | {"train.lanes": 2})[-1] // 16
-        proxy.rule(stall, path=f"{last:03}.tar", skip=1)  # after rank 0's look at its size
-        job = supervised(host, 2, settings | {"run.log_every": "1ba", "store.http.timeout": "5s"})
+        tiny_shards.serve_shards(web, sizes)
+        settings = {
+            "run.batch_size": 4 * count,
+            "run.log_every": "1ba",
+            "train.source": f"{proxy.endpoint}/files/{{000..{len(sizes) - 1:03}}}.tar",
+            "train.shard_samples": 16,
+            "train.shuffle_window": 16 * count,
+            "train.lanes": count,
+            "store.http.timeout": "1h",
+        }
+
+        def hold(request, forward):
+            wait_until((host.output().path / "checkpoints/latest.json").exists, 2 * ranks.LIMIT)
+            return forward(request)
+
+        keys = tiny_shards.keys(host, settings)
+        pixels = tiny_shards.spoiling(*(keys[position] for position in bad_positions))
+        tiny_shards.serve_shards(web, sizes, pixels=pixels)
+        proxy.rule(hold, path=f"{keys[-1] // 16:03}.tar", skip=1)  # after rank 0's look at its size
+        yield ENDLESS | RARELY | settings
+
+
+@pytest.mark.parametrize(("count", "signalled"), [(2, 0), (4, 2)])
+def test_a_signal_to_one_rank_is_heeded_while_another_waits_for_a_shard(host, count, signalled):
+    """From rank 2 to rank 3 the alarm goes through both others."""
+    with last_rank_kept_waiting(host, count) as settings:
+        job = mpirun(host, "-n", count, *command_line(settings))
         wait_until(lambda: "step 4/" in job.text(), ranks.LIMIT)
-        job.process.terminate()
-        assert stopped_step(job.end(75)) == 4
+        os.kill(job.ranks()[signalled], signal.SIGTERM)
+        said = job.end(75)
+    place = rf" at rank {signalled} on \S+" if signalled else ""
+    assert re.search(f"stopped by SIGTERM{place}; the last", said)
+    assert stopped_step(said) == checkpoint_step(host.output().latest().name) == 4
+
+
+def test_a_failure_ends_all_while_another_rank_waits_for_a_shard(host):
+    """Rank 0's first sample of step 5 cannot be decoded."""
+    with last_rank_kept_waiting(host, 2, bad_positions=[32]) as settings:
+        said = mpirun(host, "-n", 2, *command_line(settings)).end(1)
+    assert "max_bad_samples lets 0" in said
+    assert checkpoint_step(host.output().latest().name) == 4
+
+
+def with_launcher(host, script):
+    """The environment in which `script` is mpirun."""
+    host.write("bin/mpirun", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    return {"PATH": f"{host.folder}/bin:{host.env['PATH']}"}
+
+
+def test_a_signal_that_overtakes_the_leaders_greeting_still_saves(host, shards):
+    """The supervisor sleeps through both, and the kernel then hands it SIGTERM first."""
+    env = with_launcher(host, f'kill -STOP $PPID; exec {shutil.which("mpirun")} "$@"')
+    job = supervised(host, 2, ENDLESS | RARELY, env).once_it_trains()
+    job.process.terminate()
+    job.process.send_signal(signal.SIGCONT)
+    assert stopped_step(job.end(75)) == checkpoint_step(host.output().latest().name)
+
+
+def test_a_launcher_that_will_not_end_is_killed(host, shards):
+    env = with_launcher(host, "trap '' HUP; echo deaf; exec sleep 300")
+    job = supervised(host, 2, {"run.rank_timeout": "0.1s"}, env)
+    wait_until(lambda: "deaf" in job.text())
+    job.process.terminate()
+    assert "stopped before training began" in job.end(75)
+
+
+def test_a_rank_that_never_joins_ends_all_after_the_timeout(host, shards):
+    words = command_line({"run.rank_timeout": "0.5s"})
+    said = mpirun(host, "-n", 1, *words, ":", "-n", 1, "sleep", 300).end(75)
+    assert "the ranks have not found each other" in said
 
 
 def test_sigusr1_to_mpirun_stops_without_its_countdown(host, shards):
@@ -164,6 +230,25 @@ def test_a_rank_with_another_config_ends_all_with_the_cause(host, shards, settin
     said = mpirun(host, "-n", 1, *command_line(), ":", "-n", 1, *command_line(settings)).end(2)
     assert said.count(cause) == 1
     assert not (host.folder / "runs").exists()
+
+
+def test_a_rank_with_another_build_of_a_plugin_is_refused(host, shards):
+    text = (sdk.TEMPLATES / "model_tiny.c").read_text()
+    host.write("run.ini", tiny_shards.CONFIG.replace("mlp\nhidden = 8", "tiny"))
+    each = []
+    for name in "scores", "logits":
+        source = host.write(f"{name}/model_tiny.c", text.replace('"scores"', f'"{name}"'))
+        sdk.build_module(source, source.with_suffix(".so"))
+        each.append(["-n", 1, "env", f"TRAINHOST_PLUGIN_PATH={source.parent}", *command_line()])
+    assert "rank 1 has other tensors than rank 0" in mpirun(host, *each[0], ":", *each[1]).end(2)
+
+
+def test_a_cause_loses_the_secrets_that_only_its_rank_knows(run):
+    first = command_line(faulty() | {"store.faulty.token": "another-token"})
+    second = command_line(faulty() | {"store.faulty.token": "hunter22", "train.source": "hunter22"})
+    said = mpirun(run.host, "-n", 1, *first, ":", "-n", 1, *second).end(None)
+    assert re.search(r"error: rank 1 on \S+: \S*\*\*\*", said)
+    assert "hunter22" not in said
 
 
 @pytest.mark.sanitized

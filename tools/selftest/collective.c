@@ -1,4 +1,5 @@
 /* The promises of collective.h, among as many ranks as a launcher has started. */
+#include "base/clock.h"
 #include "plugin/services.h"
 #include "selftest.h"
 
@@ -74,13 +75,27 @@ static void a_gather_is_in_the_order_of_the_ranks(void)
         require(all[rank] == rank + 1, "the place of rank %u holds other bytes", rank);
 }
 
+static void an_alarm_reaches_every_rank(void)
+{
+    if (!table->alarm)
+        return;
+    bool raises = ranks.rank == ranks.count - 1;
+    char heard[TH_ALARM_BYTES] = "";
+    double deadline = clock_now() + TIMEOUT;
+    do {
+        table->alarm(collective, raises ? "fire" : NULL, heard);
+        clock_sleep(0.001);
+    } while (!raises && !*heard && clock_now() < deadline);
+    require(raises || text_equal(heard, "fire"), "it has heard \"%s\"", heard);
+}
+
 th_status collective_suite(th_error *error)
 {
     (void)error;
     static const check first[] = {CHECK(it_finds_its_ranks)};
-    static const check checks[] = {CHECK(several_weighted_sums_run_at_once),
-                                   CHECK(a_broadcast_comes_from_its_root),
-                                   CHECK(a_gather_is_in_the_order_of_the_ranks)};
+    static const check checks[] = {
+        CHECK(several_weighted_sums_run_at_once), CHECK(a_broadcast_comes_from_its_root),
+        CHECK(a_gather_is_in_the_order_of_the_ranks), CHECK(an_alarm_reaches_every_rank)};
     if (checks_run(first, TH_COUNT(first)) && table) {
         checks_run(checks, TH_COUNT(checks));
         table->destroy(collective);

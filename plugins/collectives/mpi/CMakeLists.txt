@@ -4,4 +4,5 @@ if(NOT MPI_FOUND)
   return()
 endif()
 
-trainhost_add_plugin(collective_mpi SOURCES mpi.c LIBRARIES PkgConfig::MPI DEPENDS openmpi-bin)
+trainhost_add_plugin(collective_mpi SOURCES mpi.c LIBRARIES PkgConfig::MPI Threads::Threads
+  DEPENDS openmpi-bin)

@@ -1,5 +1,6 @@
 /* The ranks over MPI. Every call is non-blocking and polled, which is what gives it a deadline. */
 #include <mpi.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -27,7 +28,21 @@ typedef struct piece {
     MPI_Request request;
 } piece;
 
+/* An alarm spreads along a binary tree. Each rank sends one message to each of its neighbours
+ * there, at the latest when it ends, so that none is left unmatched. */
+#define MOST_NEIGHBOURS 3
+
+typedef struct grapevine {
+    int count;
+    int neighbours[MOST_NEIGHBOURS];
+    MPI_Request requests[2 * MOST_NEIGHBOURS]; /* what comes from each, then what goes */
+    char heard[MOST_NEIGHBOURS][TH_ALARM_BYTES];
+    char told[TH_ALARM_BYTES];
+    bool has_told;
+} grapevine;
+
 typedef struct world {
+    grapevine alarms;
     double timeout;
     int64_t piece_floats;
     piece *pieces; /* since the last wait, in the order in which every rank starts them */
@@ -37,24 +52,42 @@ typedef struct world {
     size_t finished;
 } world;
 
+/* Between `create` and the end, the alarm's thread and the main one take turns at MPI. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static int end_turn(int code)
+{
+    pthread_mutex_unlock(&turn);
+    return code;
+}
+
+#define IN_TURN(call) end_turn((pthread_mutex_lock(&turn), (call)))
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
 static th_status check(int code, th_error *error)
 {
     if (code == MPI_SUCCESS)
         return TH_OK;
     char text[MPI_MAX_ERROR_STRING] = "";
     int length;
-    MPI_Error_string(code, text, &length);
+    IN_TURN(MPI_Error_string(code, text, &length));
     return th_fail(error, TH_RETRY, "MPI failed: %s", text);
 }
 
 static th_status await(const world *self, MPI_Request *request, double eager, th_error *error)
 {
-    for (double start = MPI_Wtime();;) {
+    for (double start = now();;) {
         int done;
-        TH_TRY(check(MPI_Test(request, &done, MPI_STATUS_IGNORE), error));
+        TH_TRY(check(IN_TURN(MPI_Test(request, &done, MPI_STATUS_IGNORE)), error));
         if (done)
             return TH_OK;
-        double waited = MPI_Wtime() - start;
+        double waited = now() - start;
         if (waited > self->timeout)
             return th_fail(error, TH_RETRY, "a rank has not answered for %g s", self->timeout);
         double nap = waited / 50 < LONGEST_NAP_SECONDS ? waited / 50 : LONGEST_NAP_SECONDS;
@@ -75,11 +108,60 @@ static th_status find_place(MPI_Comm among, uint32_t *rank, uint32_t *count, th_
     return TH_OK;
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows MPI_Wait, but not MPI_Test. */
+
+static th_status listen_to_neighbours(grapevine *vine, const th_ranks *ranks, th_error *error)
+{
+    int rank = (int)ranks->rank;
+    const int near[MOST_NEIGHBOURS] = {(rank + 1) / 2 - 1, 2 * rank + 1, 2 * rank + 2};
+    for (int i = 0; i < MOST_NEIGHBOURS; i++)
+        if (near[i] >= 0 && near[i] < (int)ranks->count)
+            vine->neighbours[vine->count++] = near[i];
+    for (int i = 0; i < vine->count; i++) {
+        vine->requests[vine->count + i] = MPI_REQUEST_NULL;
+        TH_TRY(check(MPI_Irecv(vine->heard[i], TH_ALARM_BYTES, MPI_CHAR, vine->neighbours[i], 0,
+                               MPI_COMM_WORLD, &vine->requests[i]),
+                     error));
+    }
+    return TH_OK;
+}
+
+/* A link that has failed is for the main thread to find. */
+static void tell_neighbours(grapevine *vine, const char *cause)
+{
+    if (vine->has_told)
+        return;
+    vine->has_told = true;
+    snprintf(vine->told, sizeof vine->told, "%s", cause);
+    for (int i = 0; i < vine->count; i++)
+        MPI_Isend(vine->told, TH_ALARM_BYTES, MPI_CHAR, vine->neighbours[i], 0, MPI_COMM_WORLD,
+                  &vine->requests[vine->count + i]);
+}
+
+static void spread_alarm(void *collective, const char *cause, char heard[TH_ALARM_BYTES])
+{
+    grapevine *vine = &((world *)collective)->alarms;
+    pthread_mutex_lock(&turn);
+    if (cause)
+        tell_neighbours(vine, cause);
+    int which;
+    int done;
+    if (MPI_Testany(2 * vine->count, vine->requests, &which, &done, MPI_STATUS_IGNORE) ==
+            MPI_SUCCESS &&
+        done && which != MPI_UNDEFINED && which < vine->count && *vine->heard[which]) {
+        memcpy(heard, vine->heard[which], TH_ALARM_BYTES);
+        tell_neighbours(vine, heard);
+    }
+    pthread_mutex_unlock(&turn);
+}
+
 static th_status create(const th_collective_context *context, void **collective, th_ranks *ranks,
                         th_error *error)
 {
     int provided;
-    TH_TRY(check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided), error));
+    TH_TRY(check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided), error));
+    if (provided < MPI_THREAD_SERIALIZED)
+        return th_fail(error, TH_UNSUPPORTED, "this MPI library was built without threads");
     TH_TRY(check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), error));
     TH_TRY(find_place(MPI_COMM_WORLD, &ranks->rank, &ranks->count, error));
     MPI_Comm machine;
@@ -94,26 +176,26 @@ static th_status create(const th_collective_context *context, void **collective,
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     self->timeout = context->timeout;
     self->piece_floats = ranks->local_count == ranks->count ? PIECE_FLOATS_NEAR : PIECE_FLOATS_FAR;
-    return TH_OK;
+    return listen_to_neighbours(&self->alarms, ranks, error);
 }
 
 static void destroy(void *collective)
 {
     world *self = collective;
+    tell_neighbours(&self->alarms, "");
+    MPI_Waitall(2 * self->alarms.count, self->alarms.requests, MPI_STATUSES_IGNORE);
     free(self->pieces);
     free(self);
     MPI_Finalize();
 }
-
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows MPI_Wait, but not MPI_Test. */
 
 /* MPI picks the order of the additions by the sizes alone, and hands all ranks the same result. */
 static th_status start_pieces(world *self, th_error *error)
 {
     while (self->started < self->queued && self->started < self->finished + PIECES_UNDER_WAY) {
         piece *next = &self->pieces[self->started++];
-        TH_TRY(check(MPI_Iallreduce(MPI_IN_PLACE, next->values, next->count, MPI_FLOAT, MPI_SUM,
-                                    MPI_COMM_WORLD, &next->request),
+        TH_TRY(check(IN_TURN(MPI_Iallreduce(MPI_IN_PLACE, next->values, next->count, MPI_FLOAT,
+                                            MPI_SUM, MPI_COMM_WORLD, &next->request)),
                      error));
     }
     return TH_OK;
@@ -135,8 +217,9 @@ static th_status advance_sums(void *collective, th_error *error)
     world *self = collective;
     for (int done = 1; done && self->finished < self->queued; self->finished += done != 0) {
         TH_TRY(start_pieces(self, error));
-        TH_TRY(check(MPI_Test(&self->pieces[self->finished].request, &done, MPI_STATUS_IGNORE),
-                     error));
+        TH_TRY(check(
+            IN_TURN(MPI_Test(&self->pieces[self->finished].request, &done, MPI_STATUS_IGNORE)),
+            error));
     }
     return TH_OK;
 }
@@ -176,8 +259,8 @@ static th_status broadcast(void *collective, void *data, uint64_t bytes, uint32_
     for (uint64_t done = 0; done < bytes; done += MOST_BYTES_A_CALL) {
         uint64_t part = bytes - done < MOST_BYTES_A_CALL ? bytes - done : MOST_BYTES_A_CALL;
         MPI_Request request;
-        TH_TRY(check(MPI_Ibcast((char *)data + done, (int)part, MPI_BYTE, (int)root, MPI_COMM_WORLD,
-                                &request),
+        TH_TRY(check(IN_TURN(MPI_Ibcast((char *)data + done, (int)part, MPI_BYTE, (int)root,
+                                        MPI_COMM_WORLD, &request)),
                      error));
         TH_TRY(await(collective, &request, EAGER_SUM_SECONDS, error));
     }
@@ -190,8 +273,8 @@ static th_status gather(void *collective, const void *mine, uint64_t bytes, void
     if (bytes > MOST_BYTES_A_CALL)
         return th_fail(error, TH_INVALID, "a rank has too much to tell the others");
     MPI_Request request;
-    TH_TRY(check(MPI_Iallgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
-                                MPI_COMM_WORLD, &request),
+    TH_TRY(check(IN_TURN(MPI_Iallgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
+                                        MPI_COMM_WORLD, &request)),
                  error));
     return await(collective, &request, EAGER_SECONDS, error);
 }
@@ -212,7 +295,8 @@ static const th_collective table = {.size = sizeof table,
                                     .broadcast = broadcast,
                                     .gather = gather,
                                     .abandon = abandon,
-                                    .advance = advance_sums};
+                                    .advance = advance_sums,
+                                    .alarm = spread_alarm};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_COLLECTIVE, .name = "mpi", .table = &table,
                     .summary = "connects the ranks that mpirun, srun or -n started"))

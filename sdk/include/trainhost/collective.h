@@ -5,6 +5,8 @@
 
 #include "backend.h"
 
+#define TH_ALARM_BYTES 256
+
 typedef struct th_ranks {
     uint32_t size;
     uint32_t reserved;
@@ -60,6 +62,11 @@ struct th_collective {
 
     /* May be NULL. Lets the sums that are under way get on, without waiting for them. */
     th_status (*advance)(void *collective, th_error *error);
+
+    /* May be NULL. Unlike the others, one further thread calls it, over and over until before
+     * `destroy` or `abandon`, and it does not wait. The first `cause` that is not NULL spreads to
+     * all ranks, unless another is faster; one that has come is written to `heard`. */
+    void (*alarm)(void *collective, const char *cause, char heard[TH_ALARM_BYTES]);
 };
 
 #endif

@@ -83,8 +83,8 @@ class Job:
         return self.text()
 
 
-def supervised(host, ranks, settings=None):
-    return Job(host, [*command_line(settings), "-n", ranks])
+def supervised(host, ranks, settings=None, env=None):
+    return Job(host, [*command_line(settings), "-n", ranks], env)
 
 
 def mpirun(host, *words):

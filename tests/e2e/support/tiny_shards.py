@@ -29,6 +29,11 @@ def image(number, side):
     return b"P6 %d %d 255\n" % (side, side) + random.Random(number).randbytes(3 * side * side)
 
 
+def spoiling(*bad):
+    """In place of `image`: the samples of these numbers cannot be decoded."""
+    return lambda number, side: b"P6 no" if number in bad else image(number, side)
+
+
 def tar_bytes(members):
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w", format=tarfile.USTAR_FORMAT) as tar:
@@ -58,6 +63,13 @@ def write_shards(host, sizes, **options):
     (host.folder / "shards").mkdir(exist_ok=True)
     for name, content in make_shards(sizes, **options).items():
         (host.folder / "shards" / name).write_bytes(content)
+
+
+def serve_shards(web, sizes, **options):
+    """Returns their source."""
+    for name, content in make_shards(sizes, **options).items():
+        web.write(f"{web.url}/{name}", content)
+    return f"{web.url}/{{000..{len(sizes) - 1:03}}}.tar"
 
 
 def keys(host, settings=None, epoch=0):
