@@ -136,6 +136,7 @@ check_image() {
     inside 'mpirun --allow-run-as-root --oversubscribe -n 2 trainhost selftest mpi'
     stage sagemaker-mpi
     inside '/usr/sbin/sshd -t; /opt/sagemaker/bin/python -c "import sagemaker_training.cli.train"'
+    inside '/usr/share/trainhost/sagemaker/init.py true'
 }
 
 check_image_build() {

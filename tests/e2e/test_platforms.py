@@ -6,14 +6,15 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 import yaml
 from safetensors.numpy import load
-from support import idx
+from support import idx, ranks, tiny_shards
 from support.curves import stored_curve
-from support.host import BINARY, ROOT, wait_until
+from support.host import BINARY, ROOT, Output, checkpoint_step, wait_until
 from support.s3_server import S3Server
 from support.sagemaker import Container
 from support.small_run import STEPS
@@ -24,23 +25,14 @@ PACKAGING = ROOT / "packaging"
 ESTIMATOR = json.loads((PACKAGING / "sagemaker/estimator.json").read_text())
 SMALL = {"model.plugin": "mlp", "model.hidden": 8, "run.threads": 1}
 
-# Two slots on this machine, and no socket beyond loopback.
-LOCAL_MPI = {
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-}
 
-
-def launch(host, command, env=None, cwd=None):
+def launch(host, command, env=None):
     """Starts a launcher that finds trainhost on its PATH."""
     path = {"PATH": f"{host.folder}/bin:{BINARY.parent}:{os.environ['PATH']}"}
     process = subprocess.Popen(
         list(map(str, command)),
-        cwd=cwd or host.folder,
-        env=host.env | path | LOCAL_MPI | {"TMPDIR": str(host.folder)} | (env or {}),
+        cwd=host.folder,
+        env=host.env | path | ranks.ON_THIS_MACHINE | {"TMPDIR": str(host.folder)} | (env or {}),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -56,19 +48,26 @@ def finish(process, status=0):
     return said
 
 
-def mpi_distribution(container, hyperparameters, env=None, status=0):
-    """What the training toolkit's leader runs, as two ranks of one machine."""
-    code = container.root / "code"
-    shutil.copy(PACKAGING / "sagemaker" / ESTIMATOR["entry_point"], code)
+# Stands in for the training toolkit's `train`: it passes no signal on, and quotes a failure.
+TOOLKIT = """\
+#!/bin/sh
+cd "$SAGEMAKER_BASE_DIR/code"
+mpirun -np 2 --allow-run-as-root --tag-output -bind-to none -map-by slot -x PATH \\
+    -mca orte_abort_on_non_zero_status 1 /bin/sh -c "./entry.sh --config ignored" && exit
+status=$?
+cd ../output
+[ -e failure ] || printf 'ExecuteUserScriptError:\\nExitCode %d\\n' $status >failure
+exit 1
+"""
+
+
+def mpi_distribution(container, hyperparameters, env=None):
+    """Starts the image's entry point, with two ranks on one machine."""
+    shutil.copy(PACKAGING / "sagemaker" / ESTIMATOR["entry_point"], container.root / "code")
     container.lay_out(hyperparameters, hosts=2)
-    command = ["mpirun", "-np", 2, "--allow-run-as-root", "--tag-output", "-bind-to", "none"]
-    command += ["-map-by", "slot", "-mca", "orte_abort_on_non_zero_status", 1, "-x", "PATH"]
-    command += [
-        "/bin/sh",
-        "-c",
-        f"./{ESTIMATOR['entry_point']} --config {hyperparameters['config']}",
-    ]
-    return finish(launch(container.host, command, container.env | (env or {}), code), status)
+    container.host.write("bin/train", TOOLKIT).chmod(0o755)
+    command = [sys.executable, PACKAGING / "sagemaker/init.py", "train"]
+    return launch(container.host, command, container.env | (env or {}))
 
 
 def write_tfrecords(folder, shards, samples):
@@ -90,7 +89,7 @@ def test_cinic_horovod_under_sagemakers_mpi_distribution(host):
         short = {"run.duration": "2ep", "run.batch_size": 8, "checkpoint.every": "never"}
         short |= {"run.threads": 1} | server.settings
         env = server.env | {"TRAINHOST_OUTPUT": server.url}
-        said = mpi_distribution(container, ESTIMATOR["hyperparameters"] | short, env)
+        said = finish(mpi_distribution(container, ESTIMATOR["hyperparameters"] | short, env))
         curves = {
             name: list(stored_curve(server, f"{server.url}/cinic-horovod", name).values())
             for name in ("train/loss", "train/accuracy", "eval/loss", "eval/accuracy")
@@ -113,8 +112,28 @@ def test_cinic_horovod_under_sagemakers_mpi_distribution(host):
 def test_a_sharded_channel_is_refused_on_several_hosts(run):
     container = Container(run.host)
     container.channel("train", S3DistributionType="ShardedByS3Key")
-    mpi_distribution(container, {"config": run.folder / "run.ini"}, status=2)
+    finish(mpi_distribution(container, {"config": run.folder / "run.ini"}), 1)
     assert "the channel train is ShardedByS3Key" in container.failure()
+
+
+def test_sigterm_to_the_container_saves_under_the_mpi_distribution(host):
+    container = Container(host)
+    tiny_shards.write_shards(host, [12, 12])
+    job = {"config": host.folder / "run.ini", "train.source": host.folder / "shards"}
+    job |= ranks.ENDLESS | {"run.threads": 1, "checkpoint.every": "10min"}
+    process = mpi_distribution(container, job)
+    assert any("train:" in line for line in process.stdout)
+    process.terminate()
+    finish(process, 75)
+    assert checkpoint_step(Output(container.root / "checkpoints/run").latest().name) > 0
+    assert container.failure().startswith("stopped before the end")
+
+
+def test_a_host_that_mpirun_has_lost_is_a_reason_to_resume(host):
+    container = Container(host)
+    host.write("bin/mpirun", "#!/bin/sh\nexit 205\n").chmod(0o755)
+    finish(mpi_distribution(container, {}), 75)
+    assert container.failure().startswith("a host was lost")
 
 
 def test_fashion_resnet18_on_two_ranks(host):
