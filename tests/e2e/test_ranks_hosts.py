@@ -42,11 +42,11 @@ class Cluster:
             self.server.write(f"{self.url}/data/{name}", content)
         return sum(map(len, shards.values()))
 
-    def start(self, each, settings):
+    def start(self, each, settings, env=None):
         places = {"train.source": f"{self.url}/data/index.json", "run.output": self.url}
         near, far = ({"ENDPOINT": proxy.endpoint} for proxy in self.proxies)
         words = ranks.command_line(places | settings)
-        return self.pair.mpirun(self.host, each, words, self.server.env | near, far)
+        return self.pair.mpirun(self.host, each, words, self.server.env | near | (env or {}), far)
 
     def read(self, name):
         return self.server.read(f"{self.url}/{name}")
@@ -89,6 +89,18 @@ def test_a_machine_that_is_cut_off_stops_both_and_the_run_resumes(cluster):
     assert f"at step {step}\n" in cluster.start(1, settings).end(0)
     cluster.start(1, settings | {"run.name": "unbroken"}).end(0)
     assert cluster.read("run/model.safetensors") == cluster.read("unbroken/model.safetensors")
+
+
+def test_mpirun_exits_205_where_it_is_the_first_to_miss_a_machine(cluster):
+    """The manual and sagemaker/init.py go by that number."""
+    cluster.upload([SHARD_SAMPLES] * 2)
+    impatient = {f"OMPI_MCA_oob_tcp_keepalive_{name}": "1" for name in ("time", "intvl", "probes")}
+    job = cluster.start(
+        1, ranks.ENDLESS | {"checkpoint.every": "10min"}, impatient
+    ).once_it_trains()
+    cluster.pair.cut_cable()
+    job.end(205)
+    wait_until(lambda: not cluster.has_ranks(), ranks.LIMIT)
 
 
 @pytest.mark.parametrize("epochs", [1, 3])
