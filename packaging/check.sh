@@ -5,8 +5,8 @@
 #   models       `trainhost selftest` on every model
 #   clone        a clone of this commit is built and installed, and then removed
 #   debs         the .deb files and the tarball, in a clean root
-#   image        the Containerfile's steps after its build, on those .deb files, in a clean root
-#   image-build  the Containerfile's build, in a clean root
+#   image-build  the Containerfile's three images, built and tried: by Docker where it runs, else by
+#                buildah on the clean root, which needs neither a daemon nor a registry
 #   readme       the README's two commands, on a clone of this commit in a clean root
 # The clean root is made once with debootstrap, in TRAINHOST_CLEAN_ROOT; each part uses a copy.
 set -euo pipefail
@@ -63,24 +63,6 @@ whole='--set run.target_accuracy=0.85 --set run.log_every=1ep --set run.threads=
 brief='--set run.duration=5ba --set eval.batches=1 --set run.threads=1'
 apt='apt-get install -y -qq --no-install-recommends >/dev/null'
 
-root_with_packages() {
-    [ -n "${packaged-}" ] || "$root/packaging/build.sh"
-    packaged=yes
-    fresh_root
-    cp -r "$packages" "$jail/packages"
-}
-
-# stage NAME: the RUN steps of that stage of the Containerfile.
-stage() {
-    local step steps
-    mapfile -t steps < <(sed -e ':a' -e '/\\$/{N;s/\\\n//;ba}' "$root/packaging/Containerfile" |
-        awk -v name="$1" '/^FROM / { on = $NF == name } on && sub(/^RUN /, "")')
-    [ ${#steps[@]} -gt 0 ]
-    for step in "${steps[@]}"; do
-        inside "$step" >/dev/null
-    done
-}
-
 check_models() {
     build "$TRAINHOST_BUILD"
     local name binary=$TRAINHOST_BUILD/bin/trainhost
@@ -101,7 +83,9 @@ check_clone() {
 
 # Each package must bring all that its plugins need, so each is installed alone and removed again.
 check_debs() {
-    root_with_packages
+    "$root/packaging/build.sh"
+    fresh_root
+    cp -r "$packages" "$jail/packages"
     inside "apt-get update -qq; $apt /packages/trainhost_*.deb dataset-fashion-mnist"
     # shellcheck disable=SC2016
     local usable='list=$(trainhost plugins); if grep unusable: <<<"$list"; then exit 1; fi'
@@ -127,24 +111,40 @@ check_debs() {
     inside "$(quickstart /opt/trainhost "$brief")"
 }
 
-check_image() {
-    root_with_packages
-    rm -f "$jail"/packages/*-{cuda,nccl}_*.deb # the image's own build has no CUDA toolkit
-    stage runtime
-    inside 'trainhost train --help; trainhost selftest cpu; trainhost plugins s3'
-    stage mpi
-    inside 'mpirun --allow-run-as-root --oversubscribe -n 2 trainhost selftest mpi'
-    stage sagemaker-mpi
-    inside '/usr/sbin/sshd -t; /opt/sagemaker/bin/python -c "import sagemaker_training.cli.train"'
-    inside '/usr/share/trainhost/sagemaker/init.py true'
+# Defines `docker build` as buildah's, which takes the same arguments.
+stand_in_for_docker() {
+    command -v buildah >/dev/null || apt-get install -y -qq --no-install-recommends buildah
+    fresh_root
+    buildah=(buildah --root "$work/images" --runroot "$work/run" --storage-driver vfs)
+    local container
+    container=$("${buildah[@]}" from scratch)
+    "${buildah[@]}" add --quiet "$container" "$jail" /
+    "${buildah[@]}" commit --quiet --rm "$container" clean-root >/dev/null
+    # shellcheck disable=SC2317
+    docker() {
+        "${buildah[@]}" "$1" --isolation chroot --layers --pull-never --build-arg BASE=clean-root "${@:2}"
+    }
 }
 
-check_image_build() {
-    fresh_root
-    git clone -q "file://$root" "$jail/source"
-    stage build
-    ls "$jail"/source/build/packages/trainhost_*.deb
+# try_image IMAGE COMMAND
+try_image() {
+    mkdir -p "$work/trial"
+    printf 'FROM %s\nRUN %s\n' "$1" "$2" >"$work/trial/Dockerfile"
+    docker build --no-cache "$work/trial"
 }
+
+check_image_build() (
+    [ -S /var/run/docker.sock ] || stand_in_for_docker
+    git clone -q "file://$root" "$work/source"
+    cd "$work/source"
+    docker build -f packaging/Containerfile -t trainhost .
+    try_image trainhost 'trainhost train --help && trainhost selftest cpu && trainhost plugins s3'
+    docker build -f packaging/Containerfile -t trainhost:mpi --target mpi .
+    try_image trainhost:mpi 'mpirun --oversubscribe -n 2 trainhost selftest mpi'
+    docker build -f packaging/Containerfile -t trainhost:sagemaker-mpi --target sagemaker-mpi .
+    try_image trainhost:sagemaker-mpi '/usr/sbin/sshd -t && python -c "import sagemaker_training.cli.train"'
+    try_image trainhost:sagemaker-mpi '/usr/share/trainhost/sagemaker/init.py true'
+)
 
 check_readme() {
     fresh_root
@@ -152,7 +152,7 @@ check_readme() {
     inside 'cd /source; tools/quickstart.sh; test -s runs/quickstart/model.safetensors; tools/test.sh'
 }
 
-[ $# -gt 0 ] || set -- models clone debs image image-build readme
+[ $# -gt 0 ] || set -- models clone debs image-build readme
 for part; do
     if ! declare -F "check_${part//-/_}" >/dev/null; then
         echo "There is no part \"$part\"; the head of $0 lists them." >&2
