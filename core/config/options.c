@@ -1,44 +1,97 @@
 #include "config/options.h"
 
 #include "base/secret.h"
+#include "base/status.h"
 #include "config/syntax.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
-static const value *find_item(const th_options *reader, const char *name, uint32_t item)
+static const value *find_item(const option *one, uint32_t item)
 {
     static const value absent = {0};
-    const option *found = options_find((const options *)reader, name);
-    return found && item < found->count ? &found->items[item] : &absent;
+    return one && item < one->count ? &one->items[item] : &absent;
 }
 
-static uint32_t read_count(const th_options *reader, const char *name)
+static int64_t integer_of(const options *all, const option *one, uint32_t item)
 {
-    const option *found = options_find((const options *)reader, name);
-    return found ? found->count : 0;
-}
-
-static int64_t read_integer(const th_options *reader, const char *name, uint32_t item)
-{
-    const value *found = find_item(reader, name, item);
-    const options *all = (const options *)reader;
-    if (!all->pace || !(found->number.unit & UNITS_OF_TRAINING))
+    const value *found = find_item(one, item);
+    if (!one || !all->pace || !(found->number.unit & UNITS_OF_TRAINING))
         return found->integer;
-    if (options_find(all, name)->declared->type == TH_OPTION_EVALUATIONS)
+    if (one->declared->type == TH_OPTION_EVALUATIONS)
         return quantity_intervals(found->number, all->between_evaluations, all->pace);
     return quantity_batches(found->number, all->pace);
 }
 
+static double real_of(const options *all, const option *one, uint32_t item)
+{
+    const value *found = find_item(one, item);
+    return found->number.unit & UNITS_OF_TRAINING ? (double)integer_of(all, one, item)
+                                                  : found->number.amount;
+}
+
+void (*options_on_misreading)(const char *message);
+
+/* A reader cannot fail, and the plugin would go on with a 0 or a NULL that nobody chose. */
+__attribute__((noreturn)) static void refuse_reading(const options *all, const char *name,
+                                                     const char *fault, const char *hint)
+{
+    const char *owner = options_text(all, "plugin");
+    th_error error;
+    th_error_set(&error, "%s%s%s: the plugin has a fault: it reads the option \"%s\"%s%s",
+                 all->label, owner ? " " : "", owner ? owner : "", name, fault, hint);
+    if (options_on_misreading)
+        options_on_misreading(error.message);
+    else
+        dprintf(STDERR_FILENO, "error: %s\n", error.message);
+    _exit(EXIT_FAILED);
+}
+
+static const option *find_declared(const th_options *reader, const char *name)
+{
+    const options *all = (const options *)reader;
+    const option *found = options_find(all, name);
+    if (found)
+        return found;
+    speller spelling = {.wrong = name};
+    for (size_t i = 0; i < all->count; i++)
+        speller_consider(&spelling, all->items[i].declared->name);
+    refuse_reading(all, name, ", which it does not declare", speller_hint(&spelling).text);
+}
+
+static const option *find_number(const th_options *reader, const char *name, bool whole)
+{
+    const options *all = (const options *)reader;
+    const option *found = find_declared(reader, name);
+    uint32_t type = found->declared->type;
+    bool is_real = type == TH_OPTION_REAL || type == TH_OPTION_SECONDS;
+    if (type == TH_OPTION_TEXT || (whole ? is_real : type == TH_OPTION_CHOICE))
+        refuse_reading(all, name,
+                       whole ? " as an integer, but its type is " : " as a real, but its type is ",
+                       value_type_name(found->declared).text);
+    if (!all->pace && (find_item(found, 0)->number.unit & UNITS_OF_TRAINING))
+        refuse_reading(all, name, " as a number of batches, which only a schedule can", "");
+    return found;
+}
+
+static uint32_t read_count(const th_options *reader, const char *name)
+{
+    return find_declared(reader, name)->count;
+}
+
+static int64_t read_integer(const th_options *reader, const char *name, uint32_t item)
+{
+    return integer_of((const options *)reader, find_number(reader, name, true), item);
+}
+
 static double read_real(const th_options *reader, const char *name, uint32_t item)
 {
-    const value *found = find_item(reader, name, item);
-    return found->number.unit & UNITS_OF_TRAINING ? (double)read_integer(reader, name, item)
-                                                  : found->number.amount;
+    return real_of((const options *)reader, find_number(reader, name, false), item);
 }
 
 static const char *read_text(const th_options *reader, const char *name, uint32_t item)
 {
-    return find_item(reader, name, item)->text;
+    return find_item(find_declared(reader, name), item)->text;
 }
 
 static size_t count_declared(const th_option *const *declared)
@@ -204,17 +257,33 @@ options *options_from_section(settings *owner, const char *section, const th_opt
     return all;
 }
 
+const char *options_text(const options *all, const char *name)
+{
+    return find_item(options_find(all, name), 0)->text;
+}
+
+int64_t options_integer(const options *all, const char *name)
+{
+    return integer_of(all, options_find(all, name), 0);
+}
+
+double options_real(const options *all, const char *name)
+{
+    return real_of(all, options_find(all, name), 0);
+}
+
 quantity options_quantity(const options *all, const char *name)
 {
-    return find_item(&all->reader, name, 0)->number;
+    return find_item(options_find(all, name), 0)->number;
 }
 
 text_list options_texts(const options *all, const char *name)
 {
-    uint32_t count = read_count(&all->reader, name);
+    const option *one = options_find(all, name);
+    uint32_t count = one ? one->count : 0;
     char **texts = pool_keep(&all->owner->memory, memory_new(count * sizeof *texts));
     for (uint32_t i = 0; i < count; i++)
-        texts[i] = (char *)read_text(&all->reader, name, i);
+        texts[i] = (char *)one->items[i].text;
     return (text_list){texts, count, count};
 }
 

@@ -50,20 +50,14 @@ options *options_from_section(settings *owner, const char *section, const th_opt
 /* A problem with a value that its type alone does not show. */
 TH_PRINTF(3, 4) void options_problem(const options *all, const char *name, const char *format, ...);
 
-static inline const char *options_text(const options *all, const char *name)
-{
-    return th_option_text(&all->reader, name);
-}
+/* The host's own readings, for which an option that is not declared is 0 or NULL. */
+const char *options_text(const options *all, const char *name);
+int64_t options_integer(const options *all, const char *name);
+double options_real(const options *all, const char *name);
 
-static inline int64_t options_integer(const options *all, const char *name)
-{
-    return th_option_integer(&all->reader, name);
-}
-
-static inline double options_real(const options *all, const char *name)
-{
-    return th_option_real(&all->reader, name);
-}
+/* A plugin that reads what it did not declare, or as another type, ends the process. Where this is
+ * set, it gets the message in place of standard error. */
+extern void (*options_on_misreading)(const char *message);
 
 /* Of a length; zeroed where it is unset. */
 quantity options_quantity(const options *all, const char *name);

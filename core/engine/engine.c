@@ -104,7 +104,8 @@ static th_status describe_update(engine *model, th_error *error)
     const component *part = &model->config->optimizer;
     const text_list no_decay = options_texts(part->options, "no_decay");
     const update_recipe recipe = {&part->plugin->optimizer, &part->options->reader,
-                                  options_real(part->options, "clip_norm"), &no_decay};
+                                  options_real(part->options, "clip_norm"), &no_decay,
+                                  options_real(part->options, "weight_decay")};
     graph *built;
     th_status status = update_program_build(&recipe, &model->variables, &built, error);
     if (status != TH_OK)

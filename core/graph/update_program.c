@@ -124,7 +124,7 @@ static void describe_parameter(const update_recipe *recipe, graph *built, size_t
         .name = parameter.name,
         .parameter = graph_value(built, self.first_tensor),
         .gradient = clipping ? th_multiply(gradient, *clipping) : gradient,
-        .weight_decay = exempt ? 0 : th_option_real(recipe->options, "weight_decay"),
+        .weight_decay = exempt ? 0 : recipe->weight_decay,
         .scalar = read_scalar,
         .state = declare_state,
         .assign = assign,

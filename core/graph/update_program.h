@@ -9,6 +9,7 @@ typedef struct update_recipe {
     const th_options *options;
     double clip_norm;          /* 0 for none */
     const text_list *no_decay; /* globs, or NULL */
+    double weight_decay;
 } update_recipe;
 
 /* Once, after a training program has shown which parameters are trained. It adds the optimizer's

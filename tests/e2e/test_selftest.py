@@ -101,7 +101,6 @@ def assert_passes(result, least=6):
     passed = [line for line in result.stdout.splitlines() if line.startswith("ok ")]
     assert result.returncode == 0, result.stdout + result.stderr
     assert len(passed) >= least
-    assert "without declaring it" not in result.stderr
 
 
 def installed(host, kind):
@@ -199,14 +198,23 @@ def test_a_store_is_not_called_from_inside_its_listing(host):
     assert_passes(host.run("selftest", *arguments, status=None))
 
 
-def test_a_misspelt_option_draws_a_warning(host):
-    arguments = build_edited(
-        host,
-        "model_tiny",
-        "int64_t width =",
-        'int64_t width = th_option_integer(context->options, "widht") +',
-    )
-    assert host.run("selftest", *arguments).stderr.count('reads the option "widht"') == 1
+# A template, the edit with which it misreads an option, and what the user is told.
+MISREADINGS = [
+    ("model_tiny", 'options, "width")', 'options, "widht")', '"widht", which it does not declare; did you mean "width"?'),
+    ("model_tiny", 'th_option_integer(context->options, "width")', 'th_option_is_set(context->options, "depth") + 8', '"depth", which it does not declare'),
+    ("model_tiny", "TH_OPTION_INTEGER", "TH_OPTION_REAL", '"width" as an integer, but its type is real'),
+    ("model_tiny", 'INTEGER, "the convolution\'s channels", .fallback = "8"', 'LENGTH, "-", .fallback = "8ba"', '"width" as a number of batches'),
+    ("transform_cutout", 'options, "side")', 'options, "size")', '"size", which it does not declare'),
+    ("store_flat", 'options, "folder")', 'options, "path")', '"path", which it does not declare'),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "old", "new", "message"), MISREADINGS)
+def test_a_misread_option_fails_the_selftest_and_a_run(host, name, old, new, message):
+    assert message in failures(host, *build_edited(host, name, old, new))[-1]
+    host.env["TRAINHOST_PLUGIN_PATH"] = f"{host.folder}:{BUILD / 'templates'}"
+    host.write("run.ini", EVERY_TEMPLATE)
+    assert message in host.run("-c", "run.ini", status=1).stderr
 
 
 def test_a_backend_that_does_not_accumulate_is_found(host):

@@ -25,6 +25,7 @@ enum ending {
 static struct report {
     phrase running;
     int counts[ENDINGS];
+    th_error misreading; /* of an option, which has ended the process */
     bool returned;
     th_status status;
     th_error error;
@@ -126,9 +127,15 @@ bool checks_run(const check *checks, size_t count)
     return report->counts[FAILED] == failed;
 }
 
+static void note_misreading(const char *message)
+{
+    th_error_set(&report->misreading, "%s", message);
+}
+
 __attribute__((noreturn)) static void run_as_child(th_status (*suite)(th_error *error))
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    options_on_misreading = note_misreading;
     report->status = suite(&report->error);
     report->returned = true;
     if (report->counts[FAILED]) /* a check that fails leaves things open */
@@ -142,7 +149,9 @@ static void record_death(int how)
 {
     if (!*report->running.text)
         report->running = (phrase){"outside the checks"};
-    if (WIFSIGNALED(how) && WTERMSIG(how) == SIGALRM)
+    if (*report->misreading.message)
+        th_error_set(&cause, ": %s", report->misreading.message);
+    else if (WIFSIGNALED(how) && WTERMSIG(how) == SIGALRM)
         th_error_set(&cause, ": it did not return within %d s", CHECK_SECONDS);
     else if (WIFSIGNALED(how))
         th_error_set(&cause, ": it crashed (%s)", strsignal(WTERMSIG(how)));

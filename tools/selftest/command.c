@@ -40,7 +40,7 @@ static th_status run_suites(th_error *error)
     if (!declaration_suite())
         return TH_OK;
     if (wanted_kind != TH_KIND_STORE)
-        tested.options = options_watched(options_for(tested.plugin));
+        tested.options = options_for(tested.plugin);
     TH_TRY(settings_report(&tested.space->settings, error));
     TH_TRY(suites[wanted_kind](error));
     if (wanted_kind != TH_KIND_COLLECTIVE) /* a launcher's library reports crashes itself */

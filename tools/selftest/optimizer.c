@@ -71,7 +71,8 @@ static result descend(descent how)
     const text_list everything = {(char *[]){"*"}, 1, 1};
     const update_recipe recipe = {.optimizer = &how.optimizer->optimizer,
                                   .options = &how.keys->reader,
-                                  .no_decay = how.exempt ? &everything : NULL};
+                                  .no_decay = how.exempt ? &everything : NULL,
+                                  .weight_decay = options_real(how.keys, "weight_decay")};
     graph *built;
     add_parameters(&end.all);
     require_ok(update_program_build(&recipe, &end.all, &built, &check_error));

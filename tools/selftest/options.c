@@ -4,7 +4,6 @@
 #include "config/transforms.h"
 #include "selftest.h"
 
-#include <stdatomic.h>
 #include <strings.h>
 
 static const struct {
@@ -90,43 +89,4 @@ options *options_for(const plugin *part)
         read->origin = made_up;
     options_complete(read);
     return read;
-}
-
-static th_options unwatched;
-
-/* The host itself reads these two, whether a plugin declares them or not. */
-static void watch(const th_options *reader, const char *name)
-{
-    static atomic_bool warned;
-    if (options_find((const options *)reader, name) || text_equal(name, "weight_decay") ||
-        text_equal(name, "monitor") || atomic_exchange(&warned, true))
-        return;
-    message_warning("it reads the option \"%s\" without declaring it, and so gets 0 or NULL", name);
-}
-
-static int64_t watch_integer(const th_options *reader, const char *name, uint32_t item)
-{
-    watch(reader, name);
-    return unwatched.integer(reader, name, item);
-}
-
-static double watch_real(const th_options *reader, const char *name, uint32_t item)
-{
-    watch(reader, name);
-    return unwatched.real(reader, name, item);
-}
-
-static const char *watch_text(const th_options *reader, const char *name, uint32_t item)
-{
-    watch(reader, name);
-    return unwatched.text(reader, name, item);
-}
-
-options *options_watched(options *all)
-{
-    unwatched = all->reader;
-    all->reader.integer = watch_integer;
-    all->reader.real = watch_real;
-    all->reader.text = watch_text;
-    return all;
 }

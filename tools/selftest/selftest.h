@@ -51,9 +51,6 @@ th_status checks_isolate(th_status (*suite)(th_error *error), th_error *error);
  * that is not given is made up. What is wrong becomes a problem of the settings. */
 options *options_for(const plugin *part);
 
-/* Returns `all`, which from now on warns of the first undeclared option that is read. */
-options *options_watched(options *all);
-
 /* The keys that the host adds to such a plugin's section, or NULL. */
 const th_option *const *host_keys_of(uint32_t kind);
 

@@ -15,17 +15,11 @@ static th_shape shape_of(const int64_t *dims, uint32_t most)
     return shape;
 }
 
-/* Gives a model or an optimizer its case, and zero for any option. */
+/* Gives a model its case. */
 typedef struct case_options {
     th_options reader;
     const test_case *described;
 } case_options;
-
-static double read_zero(const th_options *options, const char *name, uint32_t item)
-{
-    (void)options, (void)name, (void)item;
-    return 0;
-}
 
 static th_value describe(th_scope root, th_value x, const th_model_context *context)
 {
@@ -86,7 +80,6 @@ static th_status build_update(trial *made, th_error *error)
         variables_train(&made->all, &made->all.list.items[index]);
     }
     const update_recipe recipe = {.optimizer = &(th_optimizer){.describe = made->described->update},
-                                  .options = &(th_options){.real = read_zero},
                                   .clip_norm = made->described->clip_norm};
     return update_program_build(&recipe, &made->all, &made->built, error);
 }
