@@ -31,6 +31,12 @@ const char *default_store_name(const char *name)
     return name;
 }
 
+const char *default_meaning(uint32_t kind, const char *name)
+{
+    bool means_gpu = text_after(name, "gpu") || text_equal(name, "nvidia");
+    return kind == TH_KIND_BACKEND && means_gpu ? DEVICE_BACKEND : NULL;
+}
+
 const char *default_packages(uint32_t kind, const char *name)
 {
     for (size_t i = 0; i < TH_COUNT(known); i++)

@@ -18,6 +18,9 @@
 /* The store that a scheme or a section's name stands for: itself, unless it is a second name. */
 const char *default_store_name(const char *name);
 
+/* Our plugin that somebody who writes this name means, though it is spelt otherwise; or NULL. */
+const char *default_meaning(uint32_t kind, const char *name);
+
 /* The Debian packages without which one of our plugins is not built, or NULL. */
 const char *default_packages(uint32_t kind, const char *name);
 

@@ -153,6 +153,8 @@ static th_status explain_absence(const registry *plugins, uint32_t kind, const c
         speller_consider(&spelling, names.items[i]);
         buffer_join(&all, ", ", names.items[i]);
     }
+    if (default_meaning(kind, name))
+        spelling.nearest = default_meaning(kind, name);
     th_error_set(error, "there is no %s \"%s\"%s", module_kind_name(kind), text_excerpt(name).text,
                  speller_hint(&spelling).text);
     if (!spelling.nearest)

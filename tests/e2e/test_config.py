@@ -108,7 +108,7 @@ def test_all_mistakes_are_reported_at_once_in_order(run):
         ("run.name", "../other", "a folder below `output`"),
         ("run.output", "s3:/bucket", "write s3:// for a store"),
         ("run.output", "s4://bucket", 'no store "s4"; did you mean "s3"?'),
-        ("run.backend", "gpu", 'no backend "gpu"'),
+        ("run.backend", "gpu", 'no backend "gpu"; did you mean "cuda"?'),
         ("run.loggers", "jsonl, jsonl", "twice"),
         ("run.loggers", "jsonl,, file", "empty"),
         ("run.stop_after", "5", "one of the units"),
