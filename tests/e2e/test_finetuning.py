@@ -195,6 +195,7 @@ def test_cifar_webdataset(host):
             "run.log_every": "1ba",
             "train.batches": 10,
             "eval.batches": 1,
+            "run.target_accuracy": 0.9,
         }
         host.run("-c", config, settings=short, env=env, status=21)
 
