@@ -9,6 +9,7 @@
 #include "stored_model.h"
 
 #include <float.h>
+#include <internal/image_names.h>
 
 #define FILES_AT_ONCE 16
 #define MOST_BATCH_BYTES (32 * MIB)
@@ -236,18 +237,6 @@ static th_status add_file(predictor *self, const picture *file, th_error *error)
 {
     self->waiting[self->waiting_count++] = *file;
     return self->waiting_count == FILES_AT_ONCE ? finish_waiting(self, error) : TH_OK;
-}
-
-/* The names that torchvision's ImageFolder takes, unless they are hidden. */
-static bool is_image_name(const char *name)
-{
-    static const char *const suffixes[] = {".jpg", ".jpeg", ".png",  ".ppm", ".bmp",
-                                           ".pgm", ".tif",  ".tiff", ".webp"};
-    const char *suffix = strrchr(name, '.');
-    for (size_t i = 0; suffix && i < TH_COUNT(suffixes); i++)
-        if (strcasecmp(suffix, suffixes[i]) == 0)
-            return *name != '.' && !strstr(name, "/.");
-    return false;
 }
 
 static th_status add_url(predictor *self, const char *url, th_error *error)

@@ -1,7 +1,6 @@
 #include "catalog.h"
 
-/* torchvision's. What cannot be decoded is listed too, so that it fails by name and is not lost. */
-#define IMAGE_SUFFIXES ".jpg;.jpeg;.png;.ppm;.bmp;.pgm;.tif;.tiff;.webp"
+#include <internal/image_names.h>
 
 static th_status note_class(void *user, const char *name, const th_object *object, th_error *error)
 {
@@ -13,8 +12,7 @@ static th_status note_class(void *user, const char *name, const th_object *objec
 static th_status note_file(void *user, const char *name, const th_object *object, th_error *error)
 {
     catalog *images = user;
-    if (!strchr(name, '/') || *name == '.' || strstr(name, "/.") ||
-        !string_ends_with(name, IMAGE_SUFFIXES))
+    if (!strchr(name, '/') || !is_image_name(name))
         return TH_OK;
     TH_TRY(strings_add(&images->paths, error, "%s", name));
     const image_file file = {

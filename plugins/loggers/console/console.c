@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
+#include <internal/clock.h>
 #include <unistd.h>
 
 #include "keras.h"
@@ -37,13 +37,6 @@ static const th_option *const options[] = {
     NULL,
 };
 
-static double clock_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static th_status create(const th_logger_context *context, void **logger, th_error *error)
 {
     console *self = malloc(sizeof *self);
@@ -53,10 +46,10 @@ static th_status create(const th_logger_context *context, void **logger, th_erro
     *self =
         (console){.host = context->host,
                   .run = run_length_of(context),
-                  .watch = stopwatch_begin(context, clock_seconds()),
+                  .watch = stopwatch_begin(context, clock_now()),
                   .has_bar = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
                   .as_keras = strcmp(th_option_text(context->options, "style"), "keras") == 0,
-                  .keras = keras_begin(context, clock_seconds())};
+                  .keras = keras_begin(context, clock_now())};
     *logger = self;
     return TH_OK;
 }
@@ -153,7 +146,7 @@ static th_status show_progress(void *logger, const th_progress *progress, th_err
 {
     (void)error;
     console *self = logger;
-    double now = clock_seconds();
+    double now = clock_now();
     if (self->as_keras) {
         text_line lines = {0};
         keras_progress(&self->keras, progress, now, &lines);
@@ -184,14 +177,14 @@ static th_status show_metrics(void *logger, const th_metrics *metrics, th_error 
     console *self = logger;
     text_line line = {0};
     if (self->as_keras) {
-        keras_metrics(&self->keras, metrics, clock_seconds(), &line);
+        keras_metrics(&self->keras, metrics, clock_now(), &line);
         fputs(line.text, stderr);
         return TH_OK;
     }
     if (bar_stands_for(self, metrics))
         return TH_OK;
     text_line time = {0};
-    stopwatch_metrics(&self->watch, metrics, clock_seconds(), &time);
+    stopwatch_metrics(&self->watch, metrics, clock_now(), &time);
     tell_time(self, &time);
     line_add_metrics(&line, self->run, metrics);
     bar_erase(self);

@@ -21,7 +21,7 @@ static void add_row(tracked_run *run, const char *text, size_t bytes, int64_t mo
     json_t *members = json_loadb(text, bytes, JSON_DECODE_INT_AS_REAL, NULL);
     json_int_t step = (json_int_t)json_number_value(json_object_get(members, "step"));
     const json_t *time = json_object_get(members, "time");
-    json_int_t when = run_milliseconds(time ? json_number_value(time) : outbox_time());
+    json_int_t when = run_milliseconds(time ? json_number_value(time) : clock_since_1970());
     const char *name;
     json_t *number;
     json_object_foreach (members, name, number) {

@@ -1,25 +1,9 @@
 #include "outbox.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-double outbox_time(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static struct timespec deadline_in(double seconds)
-{
-    struct timespec at;
-    clock_gettime(CLOCK_MONOTONIC, &at);
-    int64_t nanoseconds = at.tv_nsec + (int64_t)(seconds * 1e9);
-    return (struct timespec){at.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
+#include <internal/thread.h>
 
 /* Under the lock. False once the deadline has passed. */
 static bool wait_until(outbox *box, const struct timespec *deadline)
@@ -66,11 +50,7 @@ th_status outbox_start(outbox *box, outbox_courier courier, void *user, th_error
 {
     box->courier = courier;
     box->user = user;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&box->thread, NULL, run_courier, box);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = thread_create_deaf(&box->thread, run_courier, box);
     box->running = !failure;
     return failure ? th_fail(error, TH_FAILED, "cannot start a thread: %s", strerror(failure))
                    : TH_OK;
@@ -81,7 +61,7 @@ static bool stop_courier(outbox *box, double seconds)
 {
     if (!box->running)
         return true;
-    const struct timespec deadline = deadline_in(seconds);
+    const struct timespec deadline = clock_timespec(clock_now() + seconds);
     pthread_mutex_lock(&box->lock);
     box->closing = true;
     pthread_cond_broadcast(&box->changed);
@@ -171,7 +151,7 @@ th_status outbox_post(outbox *box, row *line, bool vital, th_error *error)
 th_status outbox_post_metrics(outbox *box, const th_metrics *metrics, th_error *error)
 {
     row line = {0};
-    row_add(&line, "{\"event\": \"metrics\", \"time\": %.3f, ", outbox_time());
+    row_add(&line, "{\"event\": \"metrics\", \"time\": %.3f, ", clock_since_1970());
     row_add_metrics(&line, metrics);
     row_add(&line, "}");
     return post(box, &line, metrics->step, false, error);
@@ -215,7 +195,7 @@ size_t outbox_peek(outbox *box, const letter **letters, size_t most)
 
 bool outbox_pause(outbox *box, double seconds)
 {
-    const struct timespec deadline = deadline_in(seconds);
+    const struct timespec deadline = clock_timespec(clock_now() + seconds);
     pthread_mutex_lock(&box->lock);
     bool was_closing = box->closing;
     while (box->closing == was_closing && !box->cancelled && wait_until(box, &deadline))

@@ -4,6 +4,7 @@
 #define LOGGERS_OUTBOX_H
 
 #include <pthread.h>
+#include <internal/clock.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -79,8 +80,5 @@ void outbox_remove(outbox *box, size_t count);
 
 /* For the courier. Sleeps, but wakes when the outbox begins to close. False once cancelled. */
 bool outbox_pause(outbox *box, double seconds);
-
-/* Since 1970. */
-double outbox_time(void);
 
 #endif

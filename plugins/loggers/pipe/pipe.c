@@ -34,7 +34,7 @@ static th_status deliver(void *user, th_error *error)
 static row begin_event(const char *event)
 {
     row line = {0};
-    row_add(&line, "{\"event\": \"%s\", \"time\": %.3f", event, outbox_time());
+    row_add(&line, "{\"event\": \"%s\", \"time\": %.3f", event, clock_since_1970());
     return line;
 }
 

@@ -1,7 +1,7 @@
 /* TensorBoard's event files: protocol buffers `Event`, each in a TFRecord frame. */
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <internal/clock.h>
 
 #include <trainhost/plugin.h>
 
@@ -100,10 +100,8 @@ static void put_checksum(encoding *out, const th_host *host, size_t start)
 static encoding record_encode(const th_host *host, int64_t step, enum field_key key,
                               const void *content, size_t length)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     encoding event = {0}, record = {0};
-    put_double(&event, EVENT_WALL_TIME, (double)now.tv_sec + (double)now.tv_nsec / 1e9);
+    put_double(&event, EVENT_WALL_TIME, clock_since_1970());
     put_integer(&event, EVENT_STEP, step);
     put_delimited(&event, key, content, length);
 

@@ -1,5 +1,5 @@
 /* Densely connected networks, as torchvision defines them. */
-#include <trainhost/plugin.h>
+#include "../common/convolution.h"
 
 static const th_option *const options[] = {
     TH_OPTION("drop_rate", TH_OPTION_REAL, "the share dropped of each layer's new channels",
@@ -10,13 +10,7 @@ static const th_option *const options[] = {
 static th_value conv(th_scope scope, const char *name, th_value x, int64_t channels, int64_t kernel,
                      int64_t stride)
 {
-    return th_conv2d(scope, name, x,
-                     (th_conv){.channels = channels,
-                               .kernel = kernel,
-                               .stride = stride,
-                               .padding = kernel / 2,
-                               .no_bias = 1,
-                               .weight = th_init_kaiming(th_dim(x, 1) * kernel * kernel)});
+    return th_conv2d(scope, name, x, conv_for_norm(channels, kernel, stride, th_dim(x, 1)));
 }
 
 /* Appends `growth` channels to x. */

@@ -1,6 +1,6 @@
 /* Residual networks, as torchvision defines them, and the pre-activation ResNet-50 of timm under a
  * head of two linear layers. */
-#include <trainhost/plugin.h>
+#include "../common/convolution.h"
 
 enum {
     STEM_IMAGENET,
@@ -24,13 +24,7 @@ static const th_option *const v2_options[] = {
 static th_value conv(th_scope scope, const char *name, th_value x, int64_t channels, int64_t kernel,
                      int64_t stride)
 {
-    return th_conv2d(scope, name, x,
-                     (th_conv){.channels = channels,
-                               .kernel = kernel,
-                               .stride = stride,
-                               .padding = kernel / 2,
-                               .no_bias = 1,
-                               .weight = th_init_kaiming(channels * kernel * kernel)});
+    return th_conv2d(scope, name, x, conv_for_norm(channels, kernel, stride, channels));
 }
 
 static th_value bn_relu(th_scope scope, const char *name, th_value x)

@@ -1,9 +1,8 @@
 #include "command.h"
 
-#include "web/transfer.h"
-
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/clock.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -37,7 +36,7 @@ static int start(const char *command, int output, pid_t *child)
 static th_status watch(const web_call *call, pid_t child, int input, char *output, int *outcome)
 {
     double timeout = call->request->timeout;
-    double started = web_now();
+    double started = clock_now();
     struct pollfd watched = {.fd = input, .events = POLLIN};
     size_t bytes = 0;
     for (bool exited = false;;) {
@@ -50,7 +49,7 @@ static th_status watch(const web_call *call, pid_t child, int input, char *outpu
         } else {
             exited = waitpid(child, outcome, WNOHANG) != 0;
         }
-        if (!exited && timeout > 0 && web_now() - started > timeout) {
+        if (!exited && timeout > 0 && clock_now() - started > timeout) {
             kill(-child, SIGKILL);
             waitpid(child, NULL, 0);
             return th_fail(call->error, TH_RETRY, "did not finish in %g s", timeout);

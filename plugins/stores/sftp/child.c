@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/thread.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -93,11 +94,7 @@ static void *keep(void *argument)
 
 static int start_keeper(child_process *child)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&child->keeper, NULL, keep, child);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = thread_create_deaf(&child->keeper, keep, child);
     while (!failure && sem_wait(&child->spawned) != 0)
         continue;
     return failure;

@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <internal/clock.h>
 
 enum {
     MOST_CALLS = 8, /* by default, sshd drops logins when ten are under way */
@@ -140,10 +140,8 @@ static void give_back(session_pool *pool, sftp_session *session)
 
 static th_status wait_for_turn(session_pool *pool, double timeout, th_error *error)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += (time_t)ceil(fmin(timeout, 1e9));
-    while (sem_timedwait(&pool->free_calls, &deadline) != 0)
+    const struct timespec deadline = clock_timespec(clock_now() + fmin(timeout, 1e9));
+    while (sem_clockwait(&pool->free_calls, CLOCK_MONOTONIC, &deadline) != 0)
         if (errno != EINTR)
             return th_fail(error, TH_RETRY, "all %d connections stayed busy for %g s", MOST_CALLS,
                            timeout);

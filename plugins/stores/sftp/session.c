@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
+#include <internal/clock.h>
 
 enum {
     PROTOCOL_VERSION = 3,
@@ -37,18 +37,11 @@ th_status session_fail_protocol(sftp_session *session, th_error *error)
                    "something at login, silence it");
 }
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static th_status wait_for(sftp_session *session, short events, th_error *error)
 {
     struct pollfd watch = {.fd = child_socket(session->ssh), .events = events};
-    double deadline = seconds_now() + session->timeout;
-    for (double left; (left = deadline - seconds_now()) > 0;)
+    double deadline = clock_now() + session->timeout;
+    for (double left; (left = deadline - clock_now()) > 0;)
         if (poll(&watch, 1, (int)ceil(fmin(left, 3600) * 1000)) > 0)
             return TH_OK;
     disconnect(session);

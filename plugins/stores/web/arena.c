@@ -52,20 +52,14 @@ void *web_allocate(web_arena *arena, size_t bytes)
     return web_own(arena, calloc(1, bytes), free);
 }
 
-const char *web_format_list(web_arena *arena, const char *format, va_list list)
-{
-    char *text;
-    text = web_own(arena, vasprintf(&text, format, list) < 0 ? NULL : text, free);
-    return text ? text : "";
-}
-
 const char *web_format(web_arena *arena, const char *format, ...)
 {
     va_list list;
     va_start(list, format);
-    const char *text = web_format_list(arena, format, list);
+    char *text;
+    text = web_own(arena, vasprintf(&text, format, list) < 0 ? NULL : text, free);
     va_end(list);
-    return text;
+    return text ? text : "";
 }
 
 const char *web_copy(web_arena *arena, const char *text, size_t bytes)

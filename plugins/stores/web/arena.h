@@ -25,7 +25,6 @@ void web_disown(web_arena *arena, const void *resource);
 /* Zeroed, or NULL. */
 void *web_allocate(web_arena *arena, size_t bytes);
 
-TH_PRINTF(2, 0) const char *web_format_list(web_arena *arena, const char *format, va_list list);
 TH_PRINTF(2, 3) const char *web_format(web_arena *arena, const char *format, ...);
 const char *web_copy(web_arena *arena, const char *text, size_t bytes);
 

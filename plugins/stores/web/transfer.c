@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <time.h>
+#include <internal/clock.h>
 
 #define HEAD_LIMIT (256 << 10)
 #define TEXT_LIMIT (32 << 20) /* a page of a thousand escaped keys is a tenth of this */
@@ -61,13 +61,6 @@ void web_set_body(web_request *request, const char *type, const char *text)
 {
     web_add_header(request, "content-type", type);
     request->body[0] = (web_bytes){text, strlen(text)};
-}
-
-double web_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static uint64_t least(uint64_t a, uint64_t b)
@@ -305,7 +298,7 @@ static void advance(web_reply *reply)
 static th_status receive(const web_call *call, web_reply *reply, size_t held_bytes)
 {
     double timeout = call->request->timeout;
-    double progressed = web_now();
+    double progressed = clock_now();
     for (bool first = true; reply->position < reply->window_end || reply->held.bytes < held_bytes;
          first = false) {
         if (!reply->connection)
@@ -317,8 +310,8 @@ static th_status receive(const web_call *call, web_reply *reply, size_t held_byt
         uint64_t traffic = reply->sent_bytes + reply->received_bytes;
         advance(reply);
         if (reply->sent_bytes + reply->received_bytes != traffic)
-            progressed = web_now();
-        if (reply->connection && timeout > 0 && web_now() - progressed > timeout)
+            progressed = clock_now();
+        if (reply->connection && timeout > 0 && clock_now() - progressed > timeout)
             return th_fail(call->error, TH_RETRY, "%s made no progress for %g s", reply->origin,
                            timeout);
     }

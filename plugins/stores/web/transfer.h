@@ -73,7 +73,4 @@ const char *web_body(const web_reply *reply);
 size_t web_body_bytes(const web_reply *reply);
 uint64_t web_position(const web_reply *reply);
 
-/* Seconds on a clock that never jumps. */
-double web_now(void);
-
 #endif
