@@ -57,7 +57,7 @@ static th_status add_sheet(workbook *self, const char *header, const char *first
     else
         snprintf(prefix, sizeof prefix, ROWS_FOLDER "%s-", added->group);
     added->file = self->files->open(self->files, prefix, ".csv", header, strlen(header));
-    return added->header && added->file ? TH_OK : th_fail(error, TH_NO_MEMORY, "out of memory");
+    return added->header ? TH_OK : th_fail(error, TH_NO_MEMORY, "out of memory");
 }
 
 static th_status find_sheet(workbook *self, const th_metrics *metrics, const sheet **found,

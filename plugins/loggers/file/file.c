@@ -13,7 +13,7 @@ static th_status create(const th_logger_context *context, void **logger, th_erro
 {
     const th_log_files *files = context->files;
     th_log_file *file = files->open(files, "logs/", ".log", "", 0);
-    text_log *self = file ? malloc(sizeof *self) : NULL;
+    text_log *self = malloc(sizeof *self);
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *self = (text_log){.run = run_length_of(context), .files = files, .file = file};

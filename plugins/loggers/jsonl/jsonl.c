@@ -12,7 +12,7 @@ static th_status create(const th_logger_context *context, void **logger, th_erro
 {
     const th_log_files *files = context->files;
     th_log_file *file = files->open(files, ROWS_FOLDER, ROWS_JSON_SUFFIX, "", 0);
-    row_log *self = file ? malloc(sizeof *self) : NULL;
+    row_log *self = malloc(sizeof *self);
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *self = (row_log){.files = files, .file = file};

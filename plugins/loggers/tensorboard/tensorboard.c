@@ -1,7 +1,7 @@
 /* TensorBoard's event files: protocol buffers `Event`, each in a TFRecord frame. */
+#include <internal/clock.h>
 #include <stdlib.h>
 #include <string.h>
-#include <internal/clock.h>
 
 #include <trainhost/plugin.h>
 
@@ -127,7 +127,7 @@ static th_status create(const th_logger_context *context, void **logger, th_erro
     const th_log_files *files = context->files;
     th_log_file *file =
         files->open(files, "tensorboard/events.out.tfevents.", "", header.bytes, header.length);
-    event_log *self = file ? malloc(sizeof *self) : NULL;
+    event_log *self = malloc(sizeof *self);
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *self = (event_log){.host = context->host, .files = files, .file = file};
