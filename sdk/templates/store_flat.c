@@ -19,10 +19,6 @@
 static const th_option *const options[] = {
     TH_OPTION("folder", TH_OPTION_TEXT, "holds the objects", .fallback = "flat-store"), NULL};
 
-typedef struct flat {
-    int folder;
-} flat;
-
 typedef struct name {
     char text[NAME_MAX + 8]; /* one that is cut here is refused as too long */
 } name;
@@ -52,56 +48,51 @@ static th_status fail(th_error *error)
     return th_fail(error, code, "%s", strerror(errno));
 }
 
-/* Each write makes a new file, so this changes with the content. */
-static void describe(const struct stat *facts, th_object *object)
-{
-    object->bytes = facts->st_size;
-    snprintf(object->version, sizeof object->version, "%ju-%jd.%ld", (uintmax_t)facts->st_ino,
-             (intmax_t)facts->st_mtim.tv_sec, facts->st_mtim.tv_nsec);
-}
-
+/* The instance is the folder's descriptor. */
 static th_status create(const th_store_context *context, void **store, th_error *error)
 {
     const char *path = th_option_text(context->options, "folder");
     mkdir(path, 0777);
-    flat *self = *store = malloc(sizeof *self);
-    if (self && (self->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
+    int *folder = *store = malloc(sizeof *folder);
+    if (folder && (*folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
         return TH_OK;
-    free(self);
+    free(folder);
     return th_fail(error, TH_INVALID, "%s: %s; change `folder`", path, strerror(errno));
 }
 
 static void destroy(void *store)
 {
-    close(((flat *)store)->folder);
+    close(*(int *)store);
     free(store);
 }
 
-static th_status stat_key(const flat *self, const char *key, th_object *object, th_error *error)
+/* `file` in the folder `at`, or with "" the open file `at`. Each write makes a new file, so the
+ * version changes with the content. */
+static th_status describe(int at, const char *file, th_object *object, th_error *error)
 {
     struct stat facts;
-    if (fstatat(self->folder, file_of(key).text, &facts, 0) != 0)
+    if (fstatat(at, file, &facts, AT_EMPTY_PATH) != 0)
         return fail(error);
-    describe(&facts, object);
+    object->bytes = facts.st_size;
+    snprintf(object->version, sizeof object->version, "%ju-%jd.%ld", (uintmax_t)facts.st_ino,
+             (intmax_t)facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
     return TH_OK;
 }
 
 static th_status stat_object(void *store, const th_request *request, th_object *object,
                              th_error *error)
 {
-    return stat_key(store, request->path, object, error);
+    return describe(*(int *)store, file_of(request->path).text, object, error);
 }
 
 static th_status read_range(void *store, const th_request *request, const char *version,
                             uint64_t offset, uint64_t bytes, void *buffer, th_error *error)
 {
-    int file = openat(((flat *)store)->folder, file_of(request->path).text, O_RDONLY | O_CLOEXEC);
+    int file = openat(*(int *)store, file_of(request->path).text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return fail(error);
-    struct stat facts = {0};
     th_object found;
-    th_status status = fstat(file, &facts) == 0 ? TH_OK : fail(error);
-    describe(&facts, &found);
+    th_status status = describe(file, "", &found, error);
     if (status == TH_OK && *version && strcmp(version, found.version) != 0)
         status = th_fail(error, TH_CONFLICT, "has changed");
     if (status == TH_OK && pread(file, buffer, bytes, (off_t)offset) != (ssize_t)bytes)
@@ -115,7 +106,7 @@ static th_status list(void *store, const th_request *request, uint32_t recursive
                       void *user, th_error *error)
 {
     struct dirent **files;
-    int count = scandirat(((flat *)store)->folder, ".", &files, NULL, alphasort);
+    int count = scandirat(*(int *)store, ".", &files, NULL, alphasort);
     if (count < 0)
         return fail(error);
     th_status status = TH_OK;
@@ -127,7 +118,7 @@ static th_status list(void *store, const th_request *request, uint32_t recursive
         if (status != TH_OK || *files[i]->d_name != '=' ||
             strncmp(key.text, request->path, prefix) != 0)
             continue;
-        status = stat_key(store, key.text, &object, error);
+        status = describe(*(int *)store, files[i]->d_name, &object, error);
         char *slash = recursive ? NULL : strchr(key.text + prefix, '/');
         if (slash) {
             slash[1] = 0;
@@ -143,24 +134,23 @@ static th_status list(void *store, const th_request *request, uint32_t recursive
     return status;
 }
 
-static th_status put_locked(const flat *self, const char *key, const th_write *wanted,
-                            const void *data, th_error *error)
+static th_status put_locked(int folder, const char *file, const th_write *wanted, const void *data,
+                            th_error *error)
 {
     th_object old = {.size = sizeof old};
-    th_status found = stat_key(self, key, &old, error);
+    th_status found = describe(folder, file, &old, error);
     TH_TRY(found == TH_NOT_FOUND ? TH_OK : found);
     if ((wanted->condition == TH_WRITE_IF_ABSENT && found == TH_OK) ||
         (wanted->condition == TH_WRITE_IF_VERSION && strcmp(old.version, wanted->version) != 0))
         return th_fail(error, TH_CONFLICT, "another writer was first");
-    int file = openat(self->folder, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (file < 0)
+    int out = openat(folder, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (out < 0)
         return fail(error);
     errno = ENOSPC; /* what a short write means */
-    int stored = write(file, data, wanted->bytes) == (ssize_t)wanted->bytes && fsync(file) == 0 &&
-                 renameat(self->folder, UNFINISHED, self->folder, file_of(key).text) == 0 &&
-                 fsync(self->folder) == 0;
+    int stored = write(out, data, wanted->bytes) == (ssize_t)wanted->bytes && fsync(out) == 0 &&
+                 renameat(folder, UNFINISHED, folder, file) == 0 && fsync(folder) == 0;
     th_status status = stored ? TH_OK : fail(error);
-    close(file);
+    close(out);
     return status;
 }
 
@@ -168,11 +158,11 @@ static th_status put_locked(const flat *self, const char *key, const th_write *w
 static th_status put(void *store, const th_request *request, const th_write *wanted,
                      const void *data, th_error *error)
 {
-    int lock = openat(((flat *)store)->folder, ".", O_RDONLY | O_CLOEXEC);
+    int lock = openat(*(int *)store, ".", O_RDONLY | O_CLOEXEC);
     if (lock < 0)
         return fail(error);
     th_status status = flock(lock, LOCK_EX) == 0
-                           ? put_locked(store, request->path, wanted, data, error)
+                           ? put_locked(lock, file_of(request->path).text, wanted, data, error)
                            : fail(error);
     close(lock);
     return status;
@@ -180,7 +170,7 @@ static th_status put(void *store, const th_request *request, const th_write *wan
 
 static th_status remove_object(void *store, const th_request *request, th_error *error)
 {
-    int removed = unlinkat(((flat *)store)->folder, file_of(request->path).text, 0) == 0;
+    int removed = unlinkat(*(int *)store, file_of(request->path).text, 0) == 0;
     return removed || errno == ENOENT ? TH_OK : fail(error);
 }
 

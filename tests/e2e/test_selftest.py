@@ -190,8 +190,8 @@ def test_a_fault_is_found(host, fault):
 def test_a_store_is_not_called_from_inside_its_listing(host):
     """A store that holds a lock while it lists would hang."""
     edits = {
-        "static void describe(": "static _Thread_local int busy; static void describe(",
-        "object->bytes = facts->st_size;": "object->bytes = facts->st_size; if (busy) abort();",
+        "static th_status describe(": "static _Thread_local int busy; static th_status describe(",
+        "object->bytes = facts.st_size;": "object->bytes = facts.st_size; if (busy) abort();",
         "status = visit(user, key.text + prefix, &object, error)": "busy = 1, status = visit(user, key.text + prefix, &object, error), busy = 0",
     }
     arguments = build_edited(host, "store_flat", *(text for edit in edits.items() for text in edit))
