@@ -14,11 +14,13 @@ import sys
 import termios
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import idx
 from support.host import Host, wait_until
+from support.manual import commands_of_the_manual
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 STEPS = 20
@@ -199,10 +201,12 @@ def test_tensorboards_reader_sees_one_curve(resumed):
 
 @contextlib.contextmanager
 def tensorboard(folder, fast):
-    """Yields the address of a running TensorBoard."""
-    flags = ["--logdir", folder, "--host", "127.0.0.1", "--port", "0", f"--load_fast={fast}"]
-    command = [sys.executable, "-m", "tensorboard.main", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    """Yields the address of TensorBoard, started in `folder` as the manual says."""
+    [line] = commands_of_the_manual("tensorboard ")
+    program, *flags = line.split()
+    flags += ["--host", "127.0.0.1", "--port", "0", f"--load_fast={fast}"]
+    command = [Path(sys.executable).with_name(program), *flags]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
         try:
             found = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
             yield next(filter(None, found)).group()
@@ -223,5 +227,5 @@ def test_tensorboards_server_shows_one_curve(resumed, fast):
             points = [(step, value) for _, step, value in json.load(reply)]
             return points if points and points[-1][0] == STEPS else None
 
-    with tensorboard(resumed.path.parent, fast) as address:
+    with tensorboard(resumed.path.parents[1], fast) as address:
         assert wait_until(lambda: finished_curve(address)) == curve(resumed, "train/loss")

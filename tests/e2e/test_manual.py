@@ -12,7 +12,7 @@ import sys
 import pytest
 from support import idx, tiny_shards
 from support.host import ROOT
-from support.manual import PAGES, blocks
+from support.manual import PAGES, blocks, commands_of_the_manual
 from support.sdk import call
 from tfrecord.writer import TFRecordWriter
 
@@ -27,16 +27,16 @@ RUN_ELSEWHERE = [
     ("cmake -S . -B build && cmake --build build -j", "packaging/check.sh", "cmake --build"),
     ("cmake --install build", "tests/e2e/support/installed.py", '"--install"'),
     ("packaging/build.sh", "packaging/check.sh", "packaging/build.sh"),
+    (
+        "docker build -f packaging/Containerfile ",
+        "packaging/check.sh",
+        "docker build -f packaging/",
+    ),
     ("sbatch ", "tests/e2e/test_platforms.py", "slurm/train.sbatch"),
     ("sudo apt-get install ./build/packages/", "packaging/check.sh", "$apt /packages/"),
+    ("tensorboard ", "tests/e2e/test_loggers.py", 'commands_of_the_manual("tensorboard ")'),
+    ("tools/bench/run ", "tests/e2e/test_manual_bench.py", 'of_the_manual("tools/bench/run ")'),
 ]
-
-# How one begins, and why no test runs it.
-NOT_RUN = {
-    "tools/bench/run ": "a benchmark takes minutes, and wants an idle machine",
-    "docker build ": "it needs a container engine; packaging/check.sh runs the file's steps",
-    "tensorboard --logdir ": "it serves until it is stopped; test_loggers.py uses its reader",
-}
 
 # Folders stand in for the servers, which have their own tests, and nothing else can be reached.
 SITE = """\
@@ -55,7 +55,7 @@ plugin = file
 
 
 def is_accounted_for(command):
-    return command.startswith((*(row[0] for row in RUN_ELSEWHERE), *NOT_RUN))
+    return command.startswith(tuple(row[0] for row in RUN_ELSEWHERE))
 
 
 def script_of(text):
@@ -126,10 +126,8 @@ def test_a_command_cannot_slip_through(shell):
 
 
 def test_the_rows_are_true():
-    commands = [each for page in PAGES for block in blocks(read(page)) for each in block.commands()]
-    for beginning in [*(row[0] for row in RUN_ELSEWHERE), *NOT_RUN]:
-        assert any(command.startswith(beginning) for command in commands), beginning
-    for _, file, text in RUN_ELSEWHERE:
+    for beginning, file, text in RUN_ELSEWHERE:
+        assert commands_of_the_manual(beginning), beginning
         assert text in read(file), file
 
 

@@ -37,3 +37,9 @@ def blocks(text):
         Block(found["language"], textwrap.dedent(found["text"]), found["file"])
         for found in BLOCK.finditer(text)
     ]
+
+
+def commands_of_the_manual(beginning):
+    """Those that begin so, in the pages' order and each once."""
+    found = (block.commands() for page in PAGES for block in blocks((ROOT / page).read_text()))
+    return list({each: None for some in found for each in some if each.startswith(beginning)})
