@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.host import BINARY, BUILD, ROOT
+from support.host import BINARY, BUILD
 from support.small_run import files_below
 
 PLUGINS = BUILD / "lib/trainhost"
@@ -132,39 +132,6 @@ def test_a_run_opens_only_the_modules_that_it_uses(run):
     }
 
 
-def test_the_host_links_no_plugins_library_and_a_module_exports_one_symbol():
+def test_the_host_links_no_plugins_library():
     linked = subprocess.check_output(["ldd", BINARY], text=True)
     assert not re.search("curl|dnnl|archive|mpi|cuda|gomp|crypto", linked)
-    for module in PLUGINS.glob("*.so"):
-        symbols = subprocess.check_output(["nm", "-D", "--defined-only", module], text=True)
-        assert [line.split()[-1] for line in symbols.splitlines()] == ["trainhost_plugins"], module
-
-
-def test_an_installation_finds_its_plugins_and_its_sdk_builds_one(run):
-    prefix = run.folder / "prefix"
-    subprocess.run(
-        ["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True
-    )
-    assert not (prefix / "include/trainhost/backend.h").exists()
-    strict = ["-Wall", "-Wextra", "-Wpadded", "-Werror", f"-I{prefix}/include"]
-    header = prefix / "include/trainhost/plugin.h"
-    subprocess.run(["c++", "-std=c++17", *strict, "-fsyntax-only", "-xc++", header], check=True)
-    module = prefix / "lib/trainhost/model_mlp.so"
-    module.unlink()
-    source = ROOT / "plugins/models/mlp/mlp.c"
-    subprocess.run(
-        ["cc", "-std=c11", "-pedantic", *strict, "-shared", "-fPIC", source, "-o", module, "-lm"],
-        check=True,
-    )
-    (run.folder / "link").symlink_to(prefix / "bin/trainhost")
-    command = [run.folder / "link", "-c", "run.ini", "--set", "model.plugin=mlp"]
-    loading = subprocess.run(
-        command,
-        cwd=run.folder,
-        env={"LD_DEBUG": "files"},
-        check=True,
-        capture_output=True,
-        text=True,
-    )
-    assert str(module) in loading.stderr
-    assert run.output.summary()["steps"] == 6

@@ -11,11 +11,9 @@ import torch_zoo
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from support import idx, one_step
-from support.curves import stored_curve
-from support.gcs_server import GcsServer
 from support.host import ROOT
 from support.photos import logits
-from support.real_data import pretrained, real_data
+from support.real_data import pretrained
 from torchvision import transforms
 
 STILL = {"model.weights": "weights", "optimizer.lr": 0, "run.duration": "1ba"}
@@ -177,34 +175,6 @@ def test_photos_finetune(host):
     named = [json.loads(line)["top"][0]["name"] for line in lines]
     right = sum(name == file.parent.name for name, file in zip(named, files, strict=True))
     assert right / len(files) == output.summary()["eval/accuracy"]
-
-
-def test_cifar_webdataset(host):
-    config = ROOT / "configs" / "cifar-webdataset.ini"
-    with GcsServer() as server:
-        for name in "train-000000.tar.gz", "train-000001.tar.gz", "test-000000.tar.gz":
-            server.write(f"{server.url}/cifar/{name}", (real_data("cifar10") / name).read_bytes())
-        env = server.env | {
-            "TRAINHOST_SHARDS": f"{server.url}/cifar",
-            "TRAINHOST_OUTPUT": server.url,
-        }
-        folder = f"{server.url}/cifar-webdataset"
-        short = server.settings | {
-            "run.duration": "1ep",
-            "run.batch_size_per_rank": 8,
-            "run.log_every": "1ba",
-            "train.batches": 10,
-            "eval.batches": 1,
-            "run.target_accuracy": 0.9,
-        }
-        host.run("-c", config, settings=short, env=env, status=21)
-
-        summary = json.loads(server.read(f"{folder}/summary.json"))
-        assert (summary["samples"], summary["eval/samples"]) == (80, 64)
-        rates = list(stored_curve(server, folder, "train/lr").values())
-        assert rates == pytest.approx([0.5 * step / 9 for step in range(10)])
-        best = json.loads(server.read(f"{folder}/checkpoints/latest.json"))["best"]
-        assert f"{best}/optimizer.safetensors" in server.names(f"{folder}/checkpoints")
 
 
 def test_skipping_weights_needs_some(run):

@@ -31,6 +31,17 @@ def test_nothing_leads_back_to_the_build(shell, prefix):
     assert str(ROOT) not in linking
 
 
+def test_a_link_to_the_program_finds_its_plugins(host, prefix):
+    (host.folder / "link").symlink_to(prefix / "bin/trainhost")
+    listed = json.loads(call(host.folder / "link", "plugins", "--json", env=host.env))
+    assert f"{prefix}/lib/trainhost/model_mlp.so" in [each.get("path") for each in listed]
+
+
+def test_the_backends_interface_is_not_installed(prefix):
+    assert (prefix / "include/trainhost/plugin.h").exists()
+    assert not (prefix / "include/trainhost/backend.h").exists()
+
+
 def test_a_module_exports_one_symbol(prefix):
     for module in (prefix / "lib/trainhost").glob("*.so"):
         if not module.is_symlink():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import idx
 from support.batches import CONFIG, first_batch, read_data
+from support.formats import flipped
 from support.host import FASHION
 
 IMAGES_NAME = "train-images-idx3-ubyte"
@@ -31,12 +32,6 @@ def assert_batch(batch, images, labels):
 
 def header(*dims):
     return bytes([0, 0, 8, len(dims)]) + struct.pack(f">{len(dims)}I", *dims)
-
-
-def flipped(data, at):
-    changed = bytearray(data)
-    changed[at] ^= 0xFF
-    return bytes(changed)
 
 
 def test_debians_files_are_read_whole(host):
@@ -95,9 +90,8 @@ def test_a_resume_goes_by_content_not_by_packing(host):
     write(host, {IMAGES_NAME: PACKED})
     host.run("-c", config, settings={"run.duration": "2ep"})
     for name, good in FORMS["plain"].items():
-        write(host, FORMS["plain"] | {name: good[:-1] + bytes([good[-1] ^ 1])})
-        result = host.run("-c", config, settings={"run.duration": "3ep"}, status=None)
-        assert result.returncode != 0
+        write(host, FORMS["plain"] | {name: flipped(good, -1)})
+        result = host.run("-c", config, settings={"run.duration": "3ep"}, status=2)
         assert IMAGES_NAME in result.stderr
     assert host.output().summary()["steps"] == 2
 
@@ -143,9 +137,7 @@ def test_damaged_labels_are_named(host):
 
 def test_missing_files_are_named(host):
     for name in (IMAGES_NAME, LABELS_NAME):
-        result = read_data(host, status=None)
-        assert result.returncode in (1, 2)
-        assert f"data/{name}: not found" in result.stderr
+        assert f"data/{name}: not found" in read_data(host, status=1).stderr
         write(host, {IMAGES_NAME: GOOD_IMAGES})
 
 

@@ -63,6 +63,34 @@ def test_wikitext_async(host):
         assert load(model)["embedding.weight"].shape == (13_777, 100)
 
 
+def test_cifar_webdataset(host):
+    config = CONFIGS / "cifar-webdataset.ini"
+    with GcsServer() as server:
+        for name in "train-000000.tar.gz", "train-000001.tar.gz", "test-000000.tar.gz":
+            server.write(f"{server.url}/cifar/{name}", (real_data("cifar10") / name).read_bytes())
+        env = server.env | {
+            "TRAINHOST_SHARDS": f"{server.url}/cifar",
+            "TRAINHOST_OUTPUT": server.url,
+        }
+        folder = f"{server.url}/cifar-webdataset"
+        short = server.settings | {
+            "run.duration": "1ep",
+            "run.batch_size_per_rank": 8,
+            "run.log_every": "1ba",
+            "train.batches": 10,
+            "eval.batches": 1,
+            "run.target_accuracy": 0.9,
+        }
+        host.run("-c", config, settings=short, env=env, status=21)
+
+        summary = json.loads(server.read(f"{folder}/summary.json"))
+        assert (summary["samples"], summary["eval/samples"]) == (80, 64)
+        rates = list(stored_curve(server, folder, "train/lr").values())
+        assert rates == pytest.approx([0.5 * step / 9 for step in range(10)])
+        best = json.loads(server.read(f"{folder}/checkpoints/latest.json"))["best"]
+        assert f"{best}/optimizer.safetensors" in server.names(f"{folder}/checkpoints")
+
+
 @pytest.mark.parametrize("name", ["one-bucket", "cloud-machines"])
 def test_the_site_examples_are_valid(host, name):
     report = host.run("site", env={"TRAINHOST_SITE": str(CONFIGS / "site" / f"{name}.ini")}).stdout

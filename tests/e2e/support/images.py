@@ -1,7 +1,6 @@
 """Feeds image files to `trainhost data` in a tar shard, and reads what the model would get."""
 
 import io
-import tarfile
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ from PIL import Image
 from torchvision.transforms import functional
 
 from support import batches
+from support.formats import tar_file
 
 
 def noise(*shape, highest=255):
@@ -36,12 +36,12 @@ def stack(images):
 
 def write_shard(host, files):
     """Every file is called a JPEG, for its name must not matter. Returns the settings."""
-    with tarfile.open(host.folder / "images.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
-        for number, file in enumerate(files):
-            for field, content in (("cls", b"0"), ("jpg", file)):
-                member = tarfile.TarInfo(f"image{number}.{field}")
-                member.size = len(content)
-                shard.addfile(member, io.BytesIO(content))
+    members = (
+        (f"image{number}.{field}", content)
+        for number, file in enumerate(files)
+        for field, content in (("cls", b"0"), ("jpg", file))
+    )
+    (host.folder / "images.tar").write_bytes(tar_file(members))
     return {
         "run.batch_size": len(files),
         "model.classes": 2,

@@ -5,12 +5,12 @@ import getpass
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 from support.host import wait_until
+from support.loopback import free_port
 
 CONFIG = """\
 ListenAddress 127.0.0.1:{port}
@@ -64,8 +64,7 @@ class SshServer:
         self.folder.chmod(0o755)
         self.root = self.folder / "files"
         self.root.mkdir()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.origin = f"sftp://{getpass.getuser()}@127.0.0.1:{self.port}"
         self.url = f"{self.origin}{self.root}"
 

@@ -1,9 +1,9 @@
 """WebDataset shards of small noise images, whose keys count up from 0."""
 
-import io
 import itertools
 import random
-import tarfile
+
+from support.formats import tar_file
 
 CONFIG = """\
 [run]
@@ -34,21 +34,11 @@ def spoiling(*bad):
     return lambda number, side: b"P6 no" if number in bad else image(number, side)
 
 
-def tar_bytes(members):
-    data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w", format=tarfile.USTAR_FORMAT) as tar:
-        for name, content in members:
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            tar.addfile(info, io.BytesIO(content))
-    return data.getvalue()
-
-
 def make_shards(sizes, side=4, label=lambda number: number % 10, pixels=image):
     """Name to content."""
     numbers = itertools.count()
     return {
-        f"{index:03}.tar": tar_bytes(
+        f"{index:03}.tar": tar_file(
             member
             for n in itertools.islice(numbers, size)
             for member in ((f"{n}.ppm", pixels(n, side)), (f"{n}.cls", b"%d" % label(n)))
