@@ -1,10 +1,10 @@
 /* Standard error: a progress bar on a terminal, plain lines elsewhere; or Keras's lines. */
+#include <internal/clock.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <internal/clock.h>
 #include <unistd.h>
 
 #include "keras.h"

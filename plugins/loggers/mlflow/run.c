@@ -56,8 +56,9 @@ static th_status find_or_create(const tracked_run *run, const web_call *call, co
         return TH_OK;
     TH_TRY(server_post(&run->remote, call, "mlflow/runs/create",
                        json_pack("{ss ss sI s[o]}", "experiment_id", experiment, "run_name",
-                                 run->start.run_name, "start_time", run_milliseconds(clock_since_1970()),
-                                 "tags", pair(ID_TAG, run->start.run_id)),
+                                 run->start.run_name, "start_time",
+                                 run_milliseconds(clock_since_1970()), "tags",
+                                 pair(ID_TAG, run->start.run_id)),
                        &answer));
     *found = json_object_get(answer, "run");
     return TH_OK;

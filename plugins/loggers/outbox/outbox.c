@@ -1,9 +1,9 @@
 #include "outbox.h"
 
+#include <internal/thread.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <internal/thread.h>
 
 /* Under the lock. False once the deadline has passed. */
 static bool wait_until(outbox *box, const struct timespec *deadline)

@@ -3,8 +3,8 @@
 #ifndef LOGGERS_OUTBOX_H
 #define LOGGERS_OUTBOX_H
 
-#include <pthread.h>
 #include <internal/clock.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 

@@ -1,12 +1,12 @@
 #include "pool.h"
 
 #include <errno.h>
+#include <internal/clock.h>
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
-#include <internal/clock.h>
 
 enum {
     MOST_CALLS = 8, /* by default, sshd drops logins when ten are under way */

@@ -2,12 +2,12 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <internal/clock.h>
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <internal/clock.h>
 
 enum {
     PROTOCOL_VERSION = 3,

@@ -1,11 +1,11 @@
 #include "transfer.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <internal/clock.h>
 
 #define HEAD_LIMIT (256 << 10)
 #define TEXT_LIMIT (32 << 20) /* a page of a thousand escaped keys is a tenth of this */

@@ -9,7 +9,7 @@
  * That includes formats that we cannot decode, so that they fail by name and are not lost. */
 static inline bool is_image_name(const char *path)
 {
-    static const char *const suffixes[] = {".jpg", ".jpeg", ".png",  ".ppm", ".bmp",
+    static const char *const suffixes[] = {".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
                                            ".pgm", ".tif",  ".tiff", ".webp", NULL};
     const char *suffix = strrchr(path, '.');
     for (const char *const *known = suffixes; suffix && *known; known++)
