@@ -72,6 +72,24 @@ def test_the_components_split_the_stores_and_backends_off(host, prefix):
     assert not re.search(r"NEEDED.*(curl|dnnl|mpi|cuda|nccl)", linking)
 
 
+@pytest.mark.parametrize(
+    ("component", "module", "libraries"),
+    [
+        ("BACKEND-CUDA", "backend.so", {"cudart", "cublas", "cudnn"}),
+        ("COLLECTIVE-NCCL", "nccl.so", {"cudart", "nccl"}),
+    ],
+)
+def test_a_package_names_the_nvidia_libraries_that_it_links(component, module, libraries):
+    path = BUILD / "lib/trainhost/cuda" / module
+    if not path.exists():
+        pytest.skip("it needs a build with CUDA")
+    linking = call("readelf", "--dynamic", path)
+    assert set(re.findall(r"NEEDED.*\[lib(cu\w+|nccl|nv\w+)\.", linking)) == libraries
+    config = (BUILD / "CPackConfig.cmake").read_text()
+    depends = re.search(rf'{component}_PACKAGE_DEPENDS "(.*)"', config)[1]
+    assert all(f"lib{library}" in depends for library in libraries)
+
+
 def test_a_missing_store_names_its_package(host):
     call("cmake", "--install", BUILD, "--prefix", host.folder, "--component", "host")
     script = "bin/trainhost store ls gs://bucket/ 2>&1; test $? = 2"

@@ -54,5 +54,6 @@ endif()
 target_compile_options(cuda_backend PRIVATE ${warnings})
 install(TARGETS cuda_backend DESTINATION ${TRAINHOST_PLUGIN_DIR}/cuda COMPONENT backend-cuda)
 
-trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS})
+trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS}
+  DEPENDS ${CUDART_PACKAGE} ${CUBLAS_PACKAGE} libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR})
 add_dependencies(backend_cuda cuda_backend)

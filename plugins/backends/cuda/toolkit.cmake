@@ -6,6 +6,11 @@ if(TRAINHOST_CUDA AND NOT TRAINHOST_SANITIZE) # the driver does not start under 
   find_package(CUDAToolkit 12 QUIET)
   if(CUDAToolkit_FOUND)
     set(CUDA_IS_USABLE ON)
+    # The libraries' packages, as NVIDIA or as Debian names them. dpkg-shlibdeps does not know those
+    # of a toolkit that was not installed from packages.
+    set(release ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
+    set(CUDART_PACKAGE "cuda-cudart-${release} | libcudart${CUDAToolkit_VERSION_MAJOR}")
+    set(CUBLAS_PACKAGE "libcublas-${release} | libcublas${CUDAToolkit_VERSION_MAJOR}")
   endif()
 endif()
 

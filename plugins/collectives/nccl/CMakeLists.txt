@@ -18,6 +18,8 @@ cuda_add_sibling(nccl_collective nccl ${PROJECT_BINARY_DIR}/${TRAINHOST_PLUGIN_D
 target_link_libraries(nccl_collective PRIVATE nccl_host CUDA::cudart ${NCCL_LIBRARY})
 install(TARGETS nccl_collective DESTINATION ${TRAINHOST_PLUGIN_DIR}/cuda COMPONENT collective-nccl)
 
-trainhost_add_plugin(collective_nccl SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS})
+trainhost_add_plugin(collective_nccl SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS}
+  DEPENDS libnccl2 ${CUDART_PACKAGE} "trainhost-backend-cuda (= ${PROJECT_VERSION})"
+          "trainhost-collective-mpi (= ${PROJECT_VERSION})")
 target_include_directories(collective_nccl PRIVATE ${cuda})
 add_dependencies(collective_nccl nccl_collective)
