@@ -62,8 +62,7 @@ typedef struct slice {
 slice order_slice(const order_rules *rules, int64_t batch_size);
 
 /* Adds the rank's uses that begin before `end`, by their beginning, with `offset` added to each
- * position.
- */
+ * position. */
 void order_add_uses(const epoch_order *plan, int64_t end, int64_t offset, shard_uses *uses);
 
 /* The shards in an epoch's order; this needs no `starts`. The caller frees them. */

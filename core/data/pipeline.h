@@ -1,5 +1,5 @@
-/* From a record's input to what the model gets: decoding, channels, the transforms, then floats [C,
- * H, W]. */
+/* From a record's input to what the model gets: decoding, channels, the transforms, then floats
+ * [C, H, W]. */
 #ifndef CORE_DATA_PIPELINE_H
 #define CORE_DATA_PIPELINE_H
 

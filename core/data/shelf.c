@@ -17,9 +17,8 @@
 
 #define FINISHED ".trainhost-shard"
 #define UNFINISHED ".trainhost-part"
-#define TURNS                                                                                      \
-    ".trainhost-turns" /* an empty file; a turn is a lock on the byte at a shard's key             \
-                        */
+/* An empty file; a turn is a lock on the byte at a shard's key. */
+#define TURNS ".trainhost-turns"
 #define MOST_TURN_SECONDS 300
 #define TURN_POLL_SECONDS 0.01
 

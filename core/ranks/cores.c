@@ -4,12 +4,11 @@
 #include "ranks/launcher.h"
 #include "ranks/team.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <unistd.h>
 
 typedef struct seat {
-    char machine[HOST_NAME_MAX + 8];
+    phrase machine;
     cpu_set_t cores;
 } seat;
 
@@ -43,7 +42,7 @@ static int count_overlaps(const seat *own)
         const seat *other = team_parcel(rank).data;
         cpu_set_t both;
         CPU_AND(&both, &own->cores, &other->cores);
-        count += text_equal(own->machine, other->machine) && CPU_COUNT(&both);
+        count += text_equal(own->machine.text, other->machine.text) && CPU_COUNT(&both);
     }
     return count;
 }
@@ -53,8 +52,7 @@ th_status cores_share(th_error *error)
     bool may_unbind = launcher_bound_unasked() && launcher_find().count == team_count();
     if (team_count() == 1 && !may_unbind)
         return TH_OK;
-    seat own = {0};
-    gethostname(own.machine, HOST_NAME_MAX);
+    seat own = {.machine = team_machine()};
     sched_getaffinity(0, sizeof own.cores, &own.cores);
     TH_TRY(team_meet(TH_OK, &own, sizeof own, error));
 

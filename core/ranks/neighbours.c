@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,14 +18,15 @@ typedef struct offer {
     int32_t file;    /* or -1 */
     int32_t failure; /* why, as errno */
     uint32_t purpose;
-    char machine[HOST_NAME_MAX + 8]; /* empty for a rank that takes no part */
+    phrase machine; /* empty for a rank that takes no part */
 } offer;
 
 static offer make_offer(const char *purpose, uint64_t bytes)
 {
     offer own = {.process = getpid(),
                  .file = memfd_create("trainhost", MFD_CLOEXEC),
-                 .purpose = checksum_crc32c(0, purpose, strlen(purpose))};
+                 .purpose = checksum_crc32c(0, purpose, strlen(purpose)),
+                 .machine = team_machine()};
     struct stat about;
     if (own.file >= 0 && ftruncate(own.file, (off_t)bytes) == 0 && fstat(own.file, &about) == 0) {
         own.device = about.st_dev;
@@ -34,7 +34,6 @@ static offer make_offer(const char *purpose, uint64_t bytes)
     } else {
         own.failure = errno;
     }
-    gethostname(own.machine, HOST_NAME_MAX);
     return own;
 }
 
@@ -56,10 +55,10 @@ static int take_offer(const offer *lowest)
 /* The lowest rank that shares with this one, itself included; -1 where no other does. */
 static int find_lowest(const offer *own)
 {
-    for (int rank = 0; rank < team_count() && *own->machine; rank++) {
+    for (int rank = 0; rank < team_count() && *own->machine.text; rank++) {
         const offer *other = team_parcel(rank).data;
         if (rank != team_rank() && other->purpose == own->purpose &&
-            text_equal(other->machine, own->machine))
+            text_equal(other->machine.text, own->machine.text))
             return MIN(rank, team_rank());
     }
     return -1;

@@ -73,12 +73,17 @@ const channel *team_channel(void)
     return &team.link;
 }
 
+phrase team_machine(void)
+{
+    phrase name = {""};
+    gethostname(name.text, HOST_NAME_MAX);
+    return name;
+}
+
 static phrase own_name(void)
 {
-    char machine[HOST_NAME_MAX + 1] = "";
-    gethostname(machine, HOST_NAME_MAX);
     phrase name;
-    snprintf(name.text, sizeof name.text, "rank %d on %s", team_rank(), machine);
+    snprintf(name.text, sizeof name.text, "rank %d on %.80s", team_rank(), team_machine().text);
     return name;
 }
 

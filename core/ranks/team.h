@@ -24,6 +24,9 @@ int team_leave(int exit_status);
 const th_ranks *team_place(void);
 double team_timeout(void);
 
+/* The name of this rank's machine. */
+phrase team_machine(void);
+
 static inline int team_rank(void)
 {
     return (int)team_place()->rank;
