@@ -1,24 +1,22 @@
-"""The files in packaging/ that start ranks, and the two recipes that are about ranks."""
+"""The files in packaging/ that start ranks."""
 
 import json
 import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 import yaml
 from safetensors.numpy import load
-from support import idx, ranks, tiny_shards
+from support import ranks, tiny_shards
 from support.curves import stored_curve
 from support.host import BINARY, ROOT, Output, checkpoint_step, wait_until
 from support.s3_server import S3Server
 from support.sagemaker import Container
 from support.small_run import STEPS
-from support.web_server import WebServer
 from tfrecord.writer import TFRecordWriter
 
 PACKAGING = ROOT / "packaging"
@@ -29,23 +27,7 @@ SMALL = {"model.plugin": "mlp", "model.hidden": 8, "run.threads": 1}
 def launch(host, command, env=None):
     """Starts a launcher that finds trainhost on its PATH."""
     path = {"PATH": f"{host.folder}/bin:{BINARY.parent}:{os.environ['PATH']}"}
-    process = subprocess.Popen(
-        list(map(str, command)),
-        cwd=host.folder,
-        env=host.env | path | ranks.ON_THIS_MACHINE | {"TMPDIR": str(host.folder)} | (env or {}),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    host.processes.append(process)
-    return process
-
-
-def finish(process, status=0):
-    said = process.communicate(timeout=280)[0]
-    assert process.returncode == status, said
-    return said
+    return ranks.Job(host, command, path | ranks.ON_THIS_MACHINE | (env or {}))
 
 
 # Stands in for the training toolkit's `train`: it passes no signal on, and quotes a failure.
@@ -89,7 +71,7 @@ def test_cinic_horovod_under_sagemakers_mpi_distribution(host):
         short = {"run.duration": "2ep", "run.batch_size": 8, "checkpoint.every": "never"}
         short |= {"run.threads": 1} | server.settings
         env = server.env | {"TRAINHOST_OUTPUT": server.url}
-        said = finish(mpi_distribution(container, ESTIMATOR["hyperparameters"] | short, env))
+        said = mpi_distribution(container, ESTIMATOR["hyperparameters"] | short, env).end(0)
         curves = {
             name: list(stored_curve(server, f"{server.url}/cinic-horovod", name).values())
             for name in ("train/loss", "train/accuracy", "eval/loss", "eval/accuracy")
@@ -112,7 +94,7 @@ def test_cinic_horovod_under_sagemakers_mpi_distribution(host):
 def test_a_sharded_channel_is_refused_on_several_hosts(run):
     container = Container(run.host)
     container.channel("train", S3DistributionType="ShardedByS3Key")
-    finish(mpi_distribution(container, {"config": run.folder / "run.ini"}), 1)
+    mpi_distribution(container, {"config": run.folder / "run.ini"}).end(1)
     assert "the channel train is ShardedByS3Key" in container.failure()
 
 
@@ -120,11 +102,9 @@ def test_sigterm_to_the_container_saves_under_the_mpi_distribution(host):
     container = Container(host)
     tiny_shards.write_shards(host, [12, 12])
     job = {"config": host.folder / "run.ini", "train.source": host.folder / "shards"}
-    job |= ranks.ENDLESS | {"run.threads": 1, "checkpoint.every": "10min"}
-    process = mpi_distribution(container, job)
-    assert any("train:" in line for line in process.stdout)
-    process.terminate()
-    finish(process, 75)
+    started = mpi_distribution(container, job | ranks.ENDLESS | ranks.RARELY | {"run.threads": 1})
+    started.once_it_trains().process.terminate()
+    started.end(75)
     assert checkpoint_step(Output(container.root / "checkpoints/run").latest().name) > 0
     assert container.failure().startswith("stopped before the end")
 
@@ -132,32 +112,8 @@ def test_sigterm_to_the_container_saves_under_the_mpi_distribution(host):
 def test_a_host_that_mpirun_has_lost_is_a_reason_to_resume(host):
     container = Container(host)
     host.write("bin/mpirun", "#!/bin/sh\nexit 205\n").chmod(0o755)
-    finish(mpi_distribution(container, {}), 75)
+    mpi_distribution(container, {}).end(75)
     assert container.failure().startswith("a host was lost")
-
-
-def test_fashion_resnet18_on_two_ranks(host):
-    data = idx.write_fashion(host.folder / "data", train=9, test=3)
-    with WebServer() as server:
-        for file in data.iterdir():
-            server.write(f"{server.url}/{file.name}", file.read_bytes())
-        short = {"run.batch_size_per_rank": 2, "run.threads": 1, "checkpoint.every": "never"}
-        config = ROOT / "configs/fashion-resnet18.ini"
-        env = {"TRAINHOST_DATA": server.url}
-        said = host.run("-c", config, "-n", 2, settings=short, env=env).stderr
-    summary = host.output("fashion-resnet18").summary()
-    assert [summary[key] for key in ("ranks", "steps", "samples", "eval/samples")] == [2, 2, 8, 3]
-    for line in r"epoch 1 took [\d.]+ s", r"the evaluation took [\d.]+ s", r"eval: .* accuracy":
-        assert len(re.findall(line, said)) == 1
-
-
-@pytest.mark.parametrize("model", ["efficientnet_b0", "convnext_tiny"])
-def test_fashion_takes_the_other_models_by_one_line(host, model):
-    env = {"TRAINHOST_DATA": str(idx.write_fashion(host.folder / "data", train=1, test=1))}
-    short = {"run.batch_size_per_rank": 1, "run.threads": 1, "checkpoint.every": "never"}
-    config = ROOT / "configs/fashion-resnet18.ini"
-    host.run("-c", config, settings=short | {"model.plugin": model}, env=env)
-    assert np.isfinite(host.output("fashion-resnet18").summary()["eval/loss"])
 
 
 def test_the_slurm_script_requeues_on_75_alone(run):
@@ -172,7 +128,7 @@ def test_the_slurm_script_requeues_on_75_alone(run):
     def job(status, restarts, setting):
         command = [PACKAGING / "slurm/train.sbatch", "-c", "run.ini", "--set", setting]
         env = {"SLURM_JOB_ID": "77", "SLURM_RESTART_COUNT": restarts}
-        finish(launch(run.host, command, env), status)
+        launch(run.host, command, env).end(status)
         return requeued.read_text().count("requeue 77\n")
 
     assert job(2, "", "run.stop_after=two words") == 0
@@ -198,10 +154,10 @@ def test_the_mpijobs_command_saves_on_its_hooks_signal_and_resumes(run):
         command = [word.removeprefix("/config/") for word in launcher["command"]]
         return launch(run.host, command + [f"--set={k}={v}" for k, v in settings.items()], env)
 
-    process = start("100000000ba")
+    started = start("100000000ba")
     wait_until((run.output.path / "checkpoints/latest.json").exists, 200)
-    process.send_signal(signal.Signals["SIG" + re.search(r"kill -(\w+) 1;", hook)[1]])
-    assert "stopped by" in finish(process, 75)
+    started.process.send_signal(signal.Signals["SIG" + re.search(r"kill -(\w+) 1;", hook)[1]])
+    assert "stopped by" in started.end(75)
     step = max(run.output.metric("train/loss"))
-    assert f"at step {step}\n" in finish(start(f"{step + 1}ba"))
+    assert f"at step {step}\n" in start(f"{step + 1}ba").end(0)
     assert run.output.summary()["ranks"] == 2

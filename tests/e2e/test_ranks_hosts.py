@@ -95,9 +95,7 @@ def test_mpirun_exits_205_where_it_is_the_first_to_miss_a_machine(cluster):
     """The manual and sagemaker/init.py go by that number."""
     cluster.upload([SHARD_SAMPLES] * 2)
     impatient = {f"OMPI_MCA_oob_tcp_keepalive_{name}": "1" for name in ("time", "intvl", "probes")}
-    job = cluster.start(
-        1, ranks.ENDLESS | {"checkpoint.every": "10min"}, impatient
-    ).once_it_trains()
+    job = cluster.start(1, ranks.ENDLESS | ranks.RARELY, impatient).once_it_trains()
     cluster.pair.cut_cable()
     job.end(205)
     wait_until(lambda: not cluster.has_ranks(), ranks.LIMIT)

@@ -1,7 +1,9 @@
 """The files in configs/, used as their comments say."""
 
 import json
+import re
 
+import numpy as np
 import pytest
 from safetensors.numpy import load
 from support import idx
@@ -11,6 +13,7 @@ from support.host import ROOT, Host, checkpoint_step
 from support.real_data import real_data
 from support.s3_server import S3Server
 from support.sshd import SshServer
+from support.web_server import WebServer
 
 CONFIGS = ROOT / "configs"
 
@@ -89,6 +92,30 @@ def test_cifar_webdataset(host):
         assert rates == pytest.approx([0.5 * step / 9 for step in range(10)])
         best = json.loads(server.read(f"{folder}/checkpoints/latest.json"))["best"]
         assert f"{best}/optimizer.safetensors" in server.names(f"{folder}/checkpoints")
+
+
+def test_fashion_resnet18_on_two_ranks(host):
+    data = idx.write_fashion(host.folder / "data", train=9, test=3)
+    with WebServer() as server:
+        for file in data.iterdir():
+            server.write(f"{server.url}/{file.name}", file.read_bytes())
+        short = {"run.batch_size_per_rank": 2, "run.threads": 1, "checkpoint.every": "never"}
+        config = CONFIGS / "fashion-resnet18.ini"
+        env = {"TRAINHOST_DATA": server.url}
+        said = host.run("-c", config, "-n", 2, settings=short, env=env).stderr
+    summary = host.output("fashion-resnet18").summary()
+    assert [summary[key] for key in ("ranks", "steps", "samples", "eval/samples")] == [2, 2, 8, 3]
+    for line in r"epoch 1 took [\d.]+ s", r"the evaluation took [\d.]+ s", r"eval: .* accuracy":
+        assert len(re.findall(line, said)) == 1
+
+
+@pytest.mark.parametrize("model", ["efficientnet_b0", "convnext_tiny"])
+def test_fashion_takes_the_other_models_by_one_line(host, model):
+    env = {"TRAINHOST_DATA": str(idx.write_fashion(host.folder / "data", train=1, test=1))}
+    short = {"run.batch_size_per_rank": 1, "run.threads": 1, "checkpoint.every": "never"}
+    config = CONFIGS / "fashion-resnet18.ini"
+    host.run("-c", config, settings=short | {"model.plugin": model}, env=env)
+    assert np.isfinite(host.output("fashion-resnet18").summary()["eval/loss"])
 
 
 @pytest.mark.parametrize("name", ["one-bucket", "cloud-machines"])

@@ -15,6 +15,7 @@ from support.host import BINARY, wait_until
 
 LIMIT = 200  # seconds for one start; a hang would last for rank_timeout's 30 minutes
 ENDLESS = {"run.duration": "1000000ep", "run.loggers": "console", "run.log_every": "1000ep"}
+RARELY = {"checkpoint.every": "10min"}
 ROOT_MAY = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ON_THIS_MACHINE = {
     "OMPI_MCA_plm": "isolated",
