@@ -3,9 +3,9 @@
 #include "mapping.h"
 #include "parallel.h"
 #include "plan/plan.h"
-#include "stopwatch.h"
 #include "update/update.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -185,9 +185,9 @@ static th_status run(void *instance, void *chosen, const th_run *given, th_error
     compiled *running = chosen;
     if (running->model.program)
         return plan_run(&running->model, on, given, error);
-    double start = seconds_now();
+    double start = clock_now();
     update_run(&running->optimizer, on, given);
-    th_interval spent = {.method = "update", .seconds = seconds_now() - start};
+    th_interval spent = {.method = "update", .seconds = clock_now() - start};
     for (; given->interval && (int)spent.thread < on->threads; spent.thread++)
         given->interval(given->listener, &spent);
     return TH_OK;

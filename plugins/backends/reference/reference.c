@@ -1,7 +1,7 @@
 /* The backend that defines the operations: one thread, one node at a time, nothing fused. */
 #include "definitions.h"
-#include "stopwatch.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -230,7 +230,7 @@ static th_status run(void *instance, void *compiled, const th_run *given, th_err
 {
     const backend *self = instance;
     const plan *running = compiled;
-    double called = seconds_now();
+    double called = clock_now();
     TH_TRY(indices_check(running->program, given, error));
     for (int32_t index = 0; index < running->program->node_count; index++) {
         const th_node *node = &running->program->nodes[index];
@@ -243,13 +243,13 @@ static th_status run(void *instance, void *compiled, const th_run *given, th_err
             op.inputs[i] = operand(self, running, given, node->inputs[i]);
         for (uint32_t i = 0; i < node->output_count; i++)
             op.outputs[i] = operand(self, running, given, node->outputs[i]);
-        double start = seconds_now();
+        double start = clock_now();
         definition(node->operation)(&op);
         store_gradients(self, &op, given->accumulate);
         if (given->interval)
             given->interval(given->listener, &(th_interval){.node = node,
                                                             .start = start - called,
-                                                            .seconds = seconds_now() - start});
+                                                            .seconds = clock_now() - start});
         if (given->gradients_ready)
             given->gradients_ready(given->listener,
                                    gradients_final_from(running->program, index + 1));

@@ -1,4 +1,5 @@
 /* The ranks over MPI. Every call is non-blocking and polled, which is what gives it a deadline. */
+#include <internal/clock.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <sched.h>
@@ -63,13 +64,6 @@ static int end_turn(int code)
 
 #define IN_TURN(call) end_turn((pthread_mutex_lock(&turn), (call)))
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static th_status check(int code, th_error *error)
 {
     if (code == MPI_SUCCESS)
@@ -82,12 +76,12 @@ static th_status check(int code, th_error *error)
 
 static th_status await(const world *self, MPI_Request *request, double eager, th_error *error)
 {
-    for (double start = now();;) {
+    for (double start = clock_now();;) {
         int done;
         TH_TRY(check(IN_TURN(MPI_Test(request, &done, MPI_STATUS_IGNORE)), error));
         if (done)
             return TH_OK;
-        double waited = now() - start;
+        double waited = clock_now() - start;
         if (waited > self->timeout)
             return th_fail(error, TH_RETRY, "a rank has not answered for %g s", self->timeout);
         double nap = waited / 50 < LONGEST_NAP_SECONDS ? waited / 50 : LONGEST_NAP_SECONDS;

@@ -2,8 +2,8 @@
  * host never waits for a sum. */
 #include "sibling.h"
 #include "status.h"
-#include "stopwatch.h"
 
+#include <internal/clock.h>
 #include <math.h>
 #include <nccl.h>
 #include <stdlib.h>
@@ -68,12 +68,12 @@ static th_status join(collective *self, const th_collective_context *context, gr
 /* Other ranks may still need this one's part of the last sums. */
 static void let_sums_end(const collective *self)
 {
-    const double deadline = seconds_now() + fmin(self->timeout, MOST_CLOSING_SECONDS);
+    const double deadline = clock_now() + fmin(self->timeout, MOST_CLOSING_SECONDS);
     ncclResult_t state = ncclSuccess;
 
     while (cudaStreamQuery(self->stream) == cudaErrorNotReady &&
            ncclCommGetAsyncError(self->ranks, &state) == ncclSuccess && state == ncclSuccess &&
-           seconds_now() < deadline)
+           clock_now() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 

@@ -1,8 +1,8 @@
 /* Runs a plan's stages. */
 #include "../parallel.h"
 #include "plan.h"
-#include "stopwatch.h"
 
+#include <internal/clock.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,11 +56,11 @@ static void run_steps(const execution *running, span steps, frame *at)
             operand used = at->step->operands[i];
             at->operands[i] = used.value ? address(running, at, used) : NULL;
         }
-        double start = running->seconds ? seconds_now() : 0;
+        double start = running->seconds ? clock_now() : 0;
         at->step->run(at);
         if (running->seconds)
             running->seconds[(int64_t)at->thread * running->plan->step_count + index] +=
-                seconds_now() - start;
+                clock_now() - start;
     }
 }
 
@@ -112,7 +112,7 @@ static void report_intervals(const execution *running, double start)
 
 th_status plan_run(plan *compiled, const machine *on, const th_run *run, th_error *error)
 {
-    double called = seconds_now();
+    double called = clock_now();
     TH_TRY(indices_check(compiled->program, run, error));
     for (value *held = compiled->values; held < compiled->values + compiled->value_count; held++)
         if (held->place == TH_PLACE_SCALAR)
@@ -122,7 +122,7 @@ th_status plan_run(plan *compiled, const machine *on, const th_run *run, th_erro
     if (run->interval)
         running.seconds = calloc((size_t)on->threads * compiled->step_count, sizeof(double));
     for (int32_t i = 0; i < compiled->stage_count && !running.failed; i++) {
-        double start = running.seconds ? seconds_now() - called : 0;
+        double start = running.seconds ? clock_now() - called : 0;
         running.stage = &compiled->stages[i];
         parallel_for(on->threads, running.stage->tasks, run_task, &running);
         if (running.seconds)

@@ -2,8 +2,8 @@
  * and for an update not at all, so the device has work while the next batch is on its way. */
 #include "nodes.h"
 #include "plan/plan.h"
-#include "stopwatch.h"
 
+#include <internal/clock.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,7 +110,7 @@ static th_status report_intervals(const plan *running, const th_run *run, double
 {
     const cudaEvent_t *marks = running->marks, last = marks[running->steps.count];
     CUDA_TRY(cudaEventSynchronize, last);
-    const double ended = seconds_now() - called;
+    const double ended = clock_now() - called;
     for (int32_t i = 0; i < running->steps.count; i++) {
         const step *each = &running->steps.items[i];
         float milliseconds, before_end;
@@ -145,7 +145,7 @@ static th_status queue_steps(plan *running, const arena *memory, const pass *now
 
 th_status plan_run(plan *running, arena *memory, const pass *now, th_error *error)
 {
-    const double called = seconds_now();
+    const double called = clock_now();
     TH_TRY(indices_check(running->program, now->run, error));
     const landing *into = running->program->kind == TH_PROGRAM_UPDATE
                               ? NULL
