@@ -105,7 +105,7 @@ def test_mpirun_exits_205_where_it_is_the_first_to_miss_a_machine(cluster):
 def test_the_ranks_together_download_the_data_little_more_than_once_an_epoch(cluster, epochs):
     """Eight uneven shards a rank, and a cache that holds fewer than that."""
     size = cluster.upload([SHARD_SAMPLES + number % 5 for number in range(32)])
-    settings = {"run.duration": f"{epochs}ep", "train.lanes": 4, "cache.limit": "160KiB"}
+    settings = {"run.duration": f"{epochs}ep", "train.lanes": 4, "cache.limit": "96KiB"}
     cluster.start(2, settings).end(0)
     fetched = cluster.fetched()
     assert 0.8 * epochs * size < sum(fetched) <= 1.3 * epochs * size
