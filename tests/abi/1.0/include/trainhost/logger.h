@@ -23,7 +23,7 @@ struct th_log_files {
 
     /* The file is named PREFIX "a000001-000000" SUFFIX: the attempt, then a
      * piece's number, for on a store that cannot append it is cut into pieces. Names sort by time.
-     * Each piece starts with `header`. The host closes the file. */
+     * Each piece starts with `header`. Never NULL; the host closes the file. */
     th_log_file *(*open)(const th_log_files *files, const char *prefix, const char *suffix,
                          const void *header, uint64_t header_bytes);
 

@@ -46,7 +46,10 @@ typedef struct th_option {
         .size = sizeof(th_option), .name = (name_), .type = (type_), .help = __VA_ARGS__})
 
 /* The values of one plugin's options. They and their texts never change and outlive the plugin's
- * instances; any thread may read them. What is absent reads as 0 or NULL. */
+ * instances; any thread may read them. An option or an item that is not set reads as 0 or NULL, and
+ * any reads as the text that was given. To read one that is not declared, or as a number of another
+ * type than its own, is a fault for which the host ends the run; an integer may be read as a real.
+ */
 typedef struct th_options th_options;
 struct th_options {
     uint32_t size;

@@ -39,7 +39,9 @@ typedef struct th_object {
     char version[TH_VERSION_BYTES]; /* changes when the content does; "" where unknown */
 } th_object;
 
-/* Takes one entry of a listing; `name` is relative to the folder. A failure ends the listing. */
+/* Takes one entry of a listing; `name` is relative to the folder, and a folder's may end in '/'.
+ * The caller sets the object's `size`. A failure ends the listing. The host's visits never call the
+ * store that is listing. */
 typedef th_status (*th_visit)(void *user, const char *name, const th_object *object,
                               th_error *error);
 
@@ -86,7 +88,8 @@ typedef struct th_store {
     th_status (*create)(const th_store_context *context, void **store, th_error *error);
     void (*destroy)(void *store);
 
-    /* TH_NOT_FOUND only where the object is definitely absent; a folder is no object. */
+    /* Fills in `object`, which arrives zeroed but for its `size`. TH_NOT_FOUND only where the
+     * object is definitely absent; a folder is no object. */
     th_status (*stat)(void *store, const th_request *request, th_object *object, th_error *error);
 
     /* Reads exactly `bytes` (above 0) from `offset`, a range that `stat` showed to exist.
@@ -94,7 +97,8 @@ typedef struct th_store {
     th_status (*read)(void *store, const th_request *request, const char *version, uint64_t offset,
                       uint64_t bytes, void *buffer, th_error *error);
 
-    /* The slots from here on are optional. */
+    /* The slots from here on are optional. To hold a run's output a store needs `list`, and `put`
+     * with its conditions; without `remove` old checkpoints stay. */
 
     /* Visits what the folder holds, in any order, but no unfinished write. The URL ends in '/'.
      * A missing folder is an empty one. */
