@@ -11,7 +11,6 @@
 #include <string.h>
 
 enum {
-
     COPY_TASK_FLOATS = 1 << 20,
 };
 
@@ -28,6 +27,7 @@ typedef struct backend {
     mapping memory;
     compiled *plans;
     sparse_gradients sparse;
+    packed_weights packed;
     char variant[128];
 } backend;
 
@@ -40,9 +40,9 @@ static const th_option *const options[] = {
 static uint64_t memory_needed(void *instance)
 {
     const backend *self = instance;
-    return round_up((self->state_floats + self->gradient_floats + self->work_floats + LINE_FLOATS) *
-                        4,
-                    HUGE_PAGE_BYTES);
+    int64_t floats = self->state_floats + self->gradient_floats + self->packed.floats +
+                     self->work_floats + LINE_FLOATS;
+    return round_up(floats * 4, HUGE_PAGE_BYTES);
 }
 
 static void destroy(void *instance)
@@ -56,6 +56,7 @@ static void destroy(void *instance)
         self->plans = next;
     }
     sparse_free(&self->sparse);
+    packed_free(&self->packed);
     onednn_close(self->machine.library);
     mapping_close(&self->memory);
     free(self);
@@ -87,6 +88,7 @@ static th_status create(const th_backend_context *context, void **result, th_err
                               .kernels = instruction_set_kernels(set),
                               .threads = larger(context->threads, 1),
                               .sparse = &self->sparse,
+                              .packed = &self->packed,
                               .uses_bf16 = grants_bf16(context, set)};
     self->state_floats = round_up(context->state_floats, LINE_FLOATS);
     self->gradient_floats = round_up(context->gradient_floats, LINE_FLOATS);
@@ -132,7 +134,8 @@ static th_status reserve(void *instance, th_error *error)
                        memory_needed(self));
     self->machine.state = (float *)self->memory.start;
     self->machine.gradients = self->machine.state + self->state_floats;
-    self->machine.work = self->machine.gradients + self->gradient_floats;
+    self->packed.memory = self->machine.gradients + self->gradient_floats;
+    self->machine.work = self->packed.memory + self->packed.floats;
     return TH_OK;
 }
 
@@ -176,6 +179,8 @@ static th_status write_floats(void *instance, uint32_t place, int64_t at, int64_
     const machine *on = &((backend *)instance)->machine;
     if (place == TH_PLACE_GRADIENT)
         sparse_use_all(on->sparse);
+    else
+        packed_note_change(on->packed, (span){at, at + count});
     return copy_floats(on, (copy){stored(on, place) + at, values, count});
 }
 
@@ -196,7 +201,8 @@ static th_status run(void *instance, void *chosen, const th_run *given, th_error
 static th_memory share(void *instance)
 {
     const machine *on = &((backend *)instance)->machine;
-    on->sparse->is_shared = true;
+    on->sparse->is_shared = on->packed->is_shared = true;
+    packed_note_change(on->packed, (span){0, INT64_MAX});
     return (th_memory){.state = on->state, .gradients = on->gradients};
 }
 

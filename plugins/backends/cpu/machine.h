@@ -4,6 +4,7 @@
 
 #include "kernels/kernels.h"
 #include "onednn.h"
+#include "packed.h"
 #include "sparse.h"
 
 typedef struct machine {
@@ -13,6 +14,7 @@ typedef struct machine {
     bool uses_bf16; /* for the factors of matrix products */
     onednn *library;
     sparse_gradients *sparse;
+    packed_weights *packed;
     float *state, *gradients, *work; /* NULL until memory is reserved */
 } machine;
 
@@ -30,6 +32,8 @@ static inline float *machine_address(const machine *on, const th_run *run, int64
         return (float *)run->inputs[at];
     case TH_PLACE_OUTPUT:
         return run->outputs[at];
+    case PLACE_PACKED:
+        return on->packed->memory + at;
     default:
         return on->work + at;
     }

@@ -5,6 +5,7 @@
  * By default avx512. Each instruction set needs a process, since oneDNN can be held to one only
  * once. */
 #include "comparison.h"
+#include "graphs.h"
 
 #include <omp.h>
 
@@ -90,6 +91,90 @@ static void test_bf16(void **state)
     check_program(*state, TH_PROGRAM_TRAIN, 0, 1);
 }
 
+static void descend(const th_update *update)
+{
+    update->assign(update, update->parameter,
+                   th_add_scaled(update->parameter, update->gradient, -0.01));
+}
+
+/* A pass must give what a new backend gives from the same state, which packs every weight anew. */
+static void check_next_pass(const runner *on, trial *tried)
+{
+    outcome got;
+    th_error error;
+    assert_ok(on->table->read(on->backend, TH_PLACE_STATE, 0, tried->all.state_floats, tried->state,
+                              &error),
+              &error);
+    assert_ok(runner_run_on(on, tried, false, &got, &error), &error);
+    memcpy(tried->gradients, got.gradients, tried->all.gradient_floats * sizeof(float));
+    outcome expected = trial_run(tried, &cpu, false);
+    assert_outcomes_identical(tried, &got, &expected);
+    outcome_free(&got);
+    outcome_free(&expected);
+}
+
+static void run_updates(const runner *on, int count)
+{
+    const th_run run = {.size = sizeof run, .scalars = (const double[]){LOSS_WEIGHT}};
+    th_error error;
+    while (count--)
+        assert_ok(on->table->run(on->backend, on->update_plan, &run, &error), &error);
+}
+
+/* Changes one value of each convolution's weight (of 3x3, a middle tap), by `write` or behind the
+ * backend's back, as a collective may with what the optimizer leaves alone. */
+static void change_weights(const runner *on, const trial *tried, float *shared)
+{
+    th_error error;
+    for (size_t i = 0; i < tried->all.list.count; i++) {
+        const variable *each = &tried->all.list.items[i];
+        const int64_t at = each->at + th_shape_count(&each->shape) - 5;
+        const float changed = each->shape.rank == 4 ? tried->state[at] + 1 : 0;
+        if (each->shape.rank == 4 && !shared)
+            assert_ok(on->table->write(on->backend, TH_PLACE_STATE, at, 1, &changed, &error),
+                      &error);
+        else if (each->shape.rank == 4 && each->frozen)
+            shared[at] = changed;
+    }
+}
+
+static void check_steps(const test_case *described, void (*optimizer)(const th_update *))
+{
+    trial *tried = trial_new(described, TH_PROGRAM_TRAIN, 0, 1);
+    trial_add_update(tried, optimizer);
+    runner on;
+    th_error error;
+    assert_ok(runner_open(&on, &cpu, tried, &error), &error);
+    poison(&on, tried);
+    assert_ok(on.table->write(on.backend, TH_PLACE_STATE, 0, tried->all.state_floats, tried->state,
+                              &error),
+              &error);
+    for (int is_shared = 0; is_shared <= 1; is_shared++) {
+        float *shared = is_shared ? on.table->share(on.backend).state : NULL;
+        for (int updates = 0; updates <= 2; updates++) {
+            run_updates(&on, updates);
+            check_next_pass(&on, tried);
+        }
+        change_weights(&on, tried, shared);
+        check_next_pass(&on, tried);
+    }
+    runner_close(&on);
+    trial_free(tried);
+}
+
+static void test_packed_weights_follow_the_state(void **state)
+{
+    (void)state;
+    static const char *const names[] = {
+        "conv: taps, packed in pieces", "conv: frozen taps", "conv: pixels, one tap, deep and wide",
+        "conv: patches, wider than a vector", "fused: shared layers, on one pixel"};
+    cpu.threads = 2;
+    for (size_t i = 0; i < TH_COUNT(names); i++) {
+        check_steps(case_named(names[i]), descend);
+        check_steps(case_named(names[i]), scaled_by_sums);
+    }
+}
+
 static uint64_t memory_for(const test_case *network)
 {
     trial *tried = trial_new(network, TH_PROGRAM_TRAIN, 0, 1);
@@ -160,9 +245,11 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_fusion_saves_memory),
                                        cmocka_unit_test(test_concatenations_share_memory)};
     int failed = cases_run("agreement", test_agreement, NULL);
-    failed += cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest steps[] = {cmocka_unit_test(test_packed_weights_follow_the_state)};
+    failed += cmocka_run_group_tests(tests, NULL, NULL) + cmocka_run_group_tests(steps, NULL, NULL);
     cpu.precision = TH_PRECISION_BF16;
     if (processor_runs_it())
-        failed += cases_run("bf16", test_bf16, suits_bf16);
+        failed +=
+            cases_run("bf16", test_bf16, suits_bf16) + cmocka_run_group_tests(steps, NULL, NULL);
     return failed != 0;
 }

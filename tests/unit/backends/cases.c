@@ -19,6 +19,7 @@ const test_case cases[] = {
     {"conv: patches, wider than a vector", conv, {2, 2, 9, 23}, 5, {8, 19}, {1, 3}, {2, 1}},
     {"conv: taps", conv_relu, {37, 19, 5, 3}, 21, {3, 3}, {2, 2}, {1, 1}},
     {"conv: taps, only the middle one", conv, {70, 33, 1, 1}, 18, SAME_3X3},
+    {"conv: taps, packed in pieces", conv, {5, 101, 1, 1}, 75, SAME_3X3},
     {"conv: taps, rows that no tap reads", conv, {4, 9, 8, 7}, 11, {1, 1}, {3, 2}},
     {"conv: taps, windows in the padding", conv, {3, 7, 3, 2}, 9, {2, 2}, {1, 1}, {3, 2}},
     {"conv: taps by slices", conv_relu, {3, 261, 2, 2}, 139, SAME_3X3},
@@ -40,6 +41,7 @@ const test_case cases[] = {
     {"conv: oneDNN, many taps", conv, {2, 6, 12, 10}, 7, {9, 6}, {1, 2}, {4, 1}},
     {"conv: oneDNN, only padding", conv, {2, 5, 1, 1}, 3, {1, 1}, {2, 2}, {1, 1}},
     {"conv: frozen weight", conv, {3, 6, 5, 5}, 7, SAME_3X3, .freeze = "conv.weight"},
+    {"conv: frozen taps", conv, {5, 35, 1, 2}, 37, SAME_3X3, .freeze = "conv.weight"},
     {"conv: frozen bias", conv, {3, 6, 5, 5}, 7, SAME_3X3, .freeze = "conv.bias"},
     {"conv: NaN through a fused ReLU", conv_relu, {3, 1, 5, 7}, 9, {1, 1}, {1, 1}, .values = VALUES_SPECIAL},
 
@@ -193,6 +195,7 @@ const test_case cases[] = {
     {"fused: a second reader", forked, {3, 9, 5, 4}, 9, SAME_3X3},
     {"fused: a late addend", late_addend, {3, 9, 5, 4}, 9, SAME_3X3},
     {"fused: shared layers", shared_layers, {5, 5, 4, 3}, 5, SAME_3X3},
+    {"fused: shared layers, on one pixel", shared_layers, {7, 35, 1, 1}, 35, SAME_3X3},
     {"fused: inverted residual", inverted_residual, {7, 9, 5, 8}, 21},
     {"fused: inverted residual, partly frozen", inverted_residual, {5, 16, 3, 3}, 32, .freeze = "*.bn.*"},
     {"fused: scaled block", scaled_block, {7, 19, 4, 9}, 19, {7, 7}, {1, 1}, {3, 3}, .groups = 19},

@@ -57,6 +57,9 @@ th_status runner_open(runner *opened, const subject *which, const trial *tried, 
                                         .precision = which->precision};
     TH_TRY(opened->table->create(&context, &opened->backend, error));
     TH_TRY(opened->table->compile(opened->backend, &tried->built->program, &opened->plan, error));
+    if (tried->update)
+        TH_TRY(opened->table->compile(opened->backend, &tried->update->program,
+                                      &opened->update_plan, error));
     return opened->table->reserve(opened->backend, error);
 }
 
@@ -72,15 +75,13 @@ static th_status run_with(const runner *on, const trial *tried, const th_run *ru
 {
     const th_backend *table = on->table;
     int64_t state = tried->all.state_floats, gradients = tried->all.gradient_floats;
-    TH_TRY(table->write(on->backend, TH_PLACE_STATE, 0, state, tried->state, error));
-    TH_TRY(table->write(on->backend, TH_PLACE_GRADIENT, 0, gradients, tried->gradients, error));
     TH_TRY(table->run(on->backend, on->plan, run, error));
     TH_TRY(table->read(on->backend, TH_PLACE_STATE, 0, state, result->state, error));
     return table->read(on->backend, TH_PLACE_GRADIENT, 0, gradients, result->gradients, error);
 }
 
-th_status runner_run(const runner *on, const trial *tried, bool accumulate, outcome *result,
-                     th_error *error)
+th_status runner_run_on(const runner *on, const trial *tried, bool accumulate, outcome *result,
+                        th_error *error)
 {
     int64_t count = (int64_t)tried->output_ends.count;
     *result = (outcome){memory_new((tried->all.state_floats + 1) * sizeof(float)),
@@ -99,6 +100,17 @@ th_status runner_run(const runner *on, const trial *tried, bool accumulate, outc
     th_status status = run_with(on, tried, &run, result, error);
     free(outputs);
     return status;
+}
+
+th_status runner_run(const runner *on, const trial *tried, bool accumulate, outcome *result,
+                     th_error *error)
+{
+    const th_backend *table = on->table;
+    int64_t state = tried->all.state_floats, gradients = tried->all.gradient_floats;
+    *result = (outcome){0};
+    TH_TRY(table->write(on->backend, TH_PLACE_STATE, 0, state, tried->state, error));
+    TH_TRY(table->write(on->backend, TH_PLACE_GRADIENT, 0, gradients, tried->gradients, error));
+    return runner_run_on(on, tried, accumulate, result, error);
 }
 
 outcome trial_run(const trial *tried, const subject *which, bool accumulate)

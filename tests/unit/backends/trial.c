@@ -69,6 +69,14 @@ static th_status build_layers(trial *made, uint32_t kind, const text_list *freez
     return graph_finish(built, &made->built, error);
 }
 
+static th_status build_optimizer(trial *made, void (*describe_update)(const th_update *update),
+                                 graph **built, th_error *error)
+{
+    const update_recipe recipe = {.optimizer = &(th_optimizer){.describe = describe_update},
+                                  .clip_norm = made->described->clip_norm};
+    return update_program_build(&recipe, &made->all, built, error);
+}
+
 static th_status build_update(trial *made, th_error *error)
 {
     /* 0 stands for rank 0. Equal neighbours share a loop, and the last takes several tasks. */
@@ -79,9 +87,7 @@ static th_status build_update(trial *made, th_error *error)
                                       &shape, &standard);
         variables_train(&made->all, &made->all.list.items[index]);
     }
-    const update_recipe recipe = {.optimizer = &(th_optimizer){.describe = made->described->update},
-                                  .clip_norm = made->described->clip_norm};
-    return update_program_build(&recipe, &made->all, &made->built, error);
+    return build_optimizer(made, made->described->update, &made->built, error);
 }
 
 static void fill(float *floats, const char *name, const th_shape *shape, th_initializer initializer,
@@ -177,8 +183,19 @@ trial *trial_new(const test_case *described, uint32_t kind, int exposed, uint64_
     return made;
 }
 
+void trial_add_update(trial *tried, void (*describe_update)(const th_update *update))
+{
+    const int64_t before = tried->all.state_floats;
+    th_error error;
+    assert_ok(build_optimizer(tried, describe_update, &tried->update, &error), &error);
+    tried->state = memory_resize(tried->state, (tried->all.state_floats + 1) * sizeof(float));
+    memset(tried->state + before, 0, (tried->all.state_floats - before) * sizeof(float));
+}
+
 void trial_free(trial *tried)
 {
+    if (tried->update)
+        graph_free(tried->update);
     graph_free(tried->built);
     variables_free(&tried->all);
     free(tried->output_ends.items);

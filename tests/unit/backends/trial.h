@@ -17,6 +17,7 @@ typedef struct trial {
     const test_case *described;
     variables all;
     graph *built;
+    graph *update; /* NULL, or an optimizer for its parameters, which runners compile too */
     LIST(int64_t) output_ends; /* the outputs lie one after the other in `outcome.outputs` */
     float *state, *gradients;  /* before the run */
     void *inputs[INPUT_COUNT]; /* without classes, the second is the result's gradient */
@@ -24,6 +25,8 @@ typedef struct trial {
 
 /* `kind` is ignored for an optimizer. Each `exposed`-th temporary becomes an output; 0 for none. */
 trial *trial_new(const test_case *described, uint32_t kind, int exposed, uint64_t seed);
+/* Gives a training trial its `update`, whose state starts as 0. */
+void trial_add_update(trial *tried, void (*describe_update)(const th_update *update));
 void trial_free(trial *tried);
 
 /* Where output `index` starts; the index after the last gives their total. */
@@ -42,7 +45,7 @@ extern subject reference;
 typedef struct runner {
     const th_backend *table;
     void *backend;
-    void *plan;
+    void *plan, *update_plan;
     pool owner;
 } runner;
 
@@ -57,6 +60,10 @@ typedef struct outcome {
 /* Runs the trial from its own state and gradients. `result` needs `outcome_free` in any case. */
 th_status runner_run(const runner *on, const trial *tried, bool accumulate, outcome *result,
                      th_error *error);
+
+/* The same from whatever the backend holds. */
+th_status runner_run_on(const runner *on, const trial *tried, bool accumulate, outcome *result,
+                        th_error *error);
 
 /* All of that, which must succeed. */
 outcome trial_run(const trial *tried, const subject *which, bool accumulate);

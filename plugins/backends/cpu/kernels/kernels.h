@@ -240,6 +240,12 @@ typedef struct kernels {
     const form_kernels *forms[FORM_COUNT];
 } kernels;
 
+/* The floats in a row of a panel. */
+static inline int64_t kernels_panel(const kernels *of)
+{
+    return 2 * of->lanes;
+}
+
 extern const kernels kernels_baseline, kernels_avx2, kernels_avx512;
 
 #endif

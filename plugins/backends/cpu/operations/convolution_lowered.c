@@ -36,6 +36,7 @@ typedef struct lowered {
     int64_t row_strides[2]; /* by side */
     bool is_tensor[2];      /* by side: its pixels are its matrix, as they lie */
     bool in_bf16;
+    packed_weight *kept; /* or NULL */
 } lowered;
 
 static const form_kernels *form_of(const frame *at)
@@ -60,8 +61,11 @@ static strip strip_of(const frame *at)
 static void run_pack(const frame *at)
 {
     const lowered *job = at->step->detail;
-    at->kernels->packing->pack(&job->lowering, &job->packing, strip_of(at), at->operands[1],
-                               at->operands[0]);
+    if (job->kept && at->task == 0)
+        job->kept->is_used = true;
+    if (!job->kept || !job->kept->is_fresh)
+        at->kernels->packing->pack(&job->lowering, &job->packing, strip_of(at), at->operands[1],
+                                   at->operands[0]);
 }
 
 /* dweight <- packed, in parts */
@@ -301,7 +305,7 @@ static packing packing_for(const lowering *l, pass which, int64_t panel, bool in
 
 static lowered job_for(const builder *b, const convolution *c, const lowering *l)
 {
-    lowered job = {*l, c->pass, .panel = 2 * b->machine->kernels->lanes,
+    lowered job = {*l, c->pass, .panel = kernels_panel(b->machine->kernels),
                    .in_bf16 = convolution_uses_bf16(b, l)};
     job.packing = packing_for(l, c->pass, job.panel, job.in_bf16);
     job.is_tensor[SIDE_Y] = l->form == FORM_PIXELS || l->form == FORM_PATCHES;
@@ -313,6 +317,38 @@ static lowered job_for(const builder *b, const convolution *c, const lowering *l
     return job;
 }
 
+/* Where the slices are the weight's own taps, a copy is no larger than the weight but for padding.
+ * Winograd's two would take up to six times its memory. */
+static bool is_worth_keeping(const builder *b, const value *weight, const lowering *l)
+{
+    return b->plan->program->kind == TH_PROGRAM_TRAIN && weight->place == TH_PLACE_STATE &&
+           l->form != FORM_WINOGRAD_2 && l->form != FORM_WINOGRAD_4;
+}
+
+/* The value for the packed weights. A kept copy has one value however many layers share it, which
+ * orders their steps. */
+static value_id packed_value(builder *b, const convolution *c, lowered *job)
+{
+    const int64_t floats = job->lowering.slice_count * job->packing.slice_floats;
+    const value *weight = &b->plan->values[c->weight];
+    if (c->pass == PASS_BACKWARD_WEIGHTS || !is_worth_keeping(b, weight, &job->lowering))
+        return builder_temporary(b, floats);
+    job->kept = packed_add(b->machine->packed,
+                           &(packed_weight){.source = {weight->at, weight->at + weight->floats},
+                                            .lowering = job->lowering,
+                                            .packing = job->packing,
+                                            .is_backward = c->pass == PASS_BACKWARD_DATA});
+    if (!job->kept) {
+        b->plan->out_of_memory = true;
+        return 0;
+    }
+    for (value_id id = 1; id < b->plan->value_count; id++)
+        if (b->plan->values[id].place == PLACE_PACKED && b->plan->values[id].at == job->kept->at)
+            return id;
+    return plan_add_value(b->plan,
+                          (value){.place = PLACE_PACKED, .at = job->kept->at, .floats = floats});
+}
+
 step_id convolution_emit_lowered(builder *b, const convolution *c, const lowering *l)
 {
     lowered *job = plan_add_detail(b->plan, sizeof *job);
@@ -320,18 +356,17 @@ step_id convolution_emit_lowered(builder *b, const convolution *c, const lowerin
         return 0;
     *job = job_for(b, c, l);
     bool unpacks = c->pass == PASS_BACKWARD_WEIGHTS;
-    value_id packed = builder_temporary(b, l->slice_count * job->packing.slice_floats);
+    value_id packed = packed_value(b, c, job);
     step weights = {.run = unpacks ? run_unpack : run_pack,
                     .operands = {{unpacks ? WRITE : READ, c->weight}, {WRITE, packed}},
                     .tasks = divide_up(job->packing.columns, job->panel) *
                              strips_per_panel(&job->packing),
                     .method = "packing",
                     .detail = job};
-    if (!unpacks)
+    if (!unpacks && !step_writing(b, packed)->run)
         builder_emit(b, &weights);
     bool by_blocks =
         job->is_tensor[SIDE_Y] ||
-
         convolution_suits_samples(b, &c->window, l->units * lowering_rows(l) / l->slice_count);
     step_id last = (by_blocks ? emit_by_blocks : emit_by_slices)(b, c, job, packed);
     if (unpacks)

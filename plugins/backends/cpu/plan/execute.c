@@ -131,6 +131,7 @@ th_status plan_run(plan *compiled, const machine *on, const th_run *run, th_erro
             run->gradients_ready(run->listener, running.stage->final_from);
     }
     free(running.seconds);
+    packed_note_run(on->packed);
     return running.failed
                ? th_fail(error, TH_FAILED, "oneDNN failed in a step, probably for lack of memory")
                : TH_OK;

@@ -36,6 +36,7 @@ static void form_loops(update *made)
         update_tensor *output = &made->tensors[node->outputs[0]];
         output->first_loop = output->last_loop = index;
         output->is_sum = node->operation == TH_OP_SUM && made->tensors[range].is_array;
+        made->loops[index].has_sums |= output->is_sum;
     }
 }
 

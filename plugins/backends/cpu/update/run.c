@@ -3,6 +3,7 @@
 #include "update.h"
 
 #define MAX_STREAMS 8
+#define MAX_PACKED 8
 
 typedef struct execution {
     const update *update;
@@ -14,6 +15,9 @@ typedef struct execution {
     const sparse_gradient *sparse; /* that the loop reads, or NULL */
     const float *sparse_start;
     int64_t lines_a_node; /* of each stream, to fetch a tile in the time that one takes */
+    packed_weight *packed[MAX_PACKED]; /* copies of what the loop writes, which its tasks fill */
+    int packed_count;
+    int64_t task_floats;
 } execution;
 
 /* Where a tensor's element `first` lies. */
@@ -95,6 +99,40 @@ static void find_streams(execution *running, const th_node *begin, const th_node
     running->lines_a_node = divide_up(TILE_FLOATS / LINE_FLOATS, larger(nodes, 1));
 }
 
+/* Whether the loop's tasks can be whole panels of the copy's output channels. Sums and sparse
+ * gradients need them as they are. */
+static bool can_pack(const execution *running, const packed_weight *copy)
+{
+    if (running->loop->has_sums || running->sparse || running->packed_count == MAX_PACKED)
+        return false;
+    return running->packed_count == 0 ||
+           packed_row_floats(running->packed[0]) == packed_row_floats(copy);
+}
+
+/* Chooses the copies that the loop keeps fresh, and the size of its tasks. */
+static void find_packed(execution *running, const th_node *begin, const th_node *end)
+{
+    packed_weights *all = running->machine->packed;
+    running->packed_count = 0;
+    for (const th_node *node = begin; node < end; node++) {
+        const update_tensor *result = &running->update->tensors[node->outputs[0]];
+        if (result->place != TH_PLACE_STATE || !result->is_array)
+            continue;
+        for (packed_weight *copy = all->first; copy; copy = copy->next) {
+            if (copy->source.begin != result->at)
+                continue;
+            copy->is_fresh = copy->is_used && can_pack(running, copy);
+            copy->is_used = false;
+            if (copy->is_fresh)
+                running->packed[running->packed_count++] = copy;
+        }
+    }
+    running->task_floats = TASK_FLOATS;
+    if (running->packed_count)
+        running->task_floats = round_up(TASK_FLOATS, kernels_panel(running->machine->kernels) *
+                                                         packed_row_floats(running->packed[0]));
+}
+
 /* A tile's nodes take turns, and memory would idle during most. So each fetches a little of the
  * next tile: all of it at once would stall. */
 static void fetch_some(const execution *running, span *ahead)
@@ -131,9 +169,12 @@ static void run_tile(const execution *running, int64_t task, span elements, int 
 static void run_task(void *context, int64_t task, int thread)
 {
     const execution *running = context;
-    span elements = span_piece(running->loop->count, task, TASK_FLOATS);
+    span elements = span_piece(running->loop->count, task, running->task_floats);
     for (int64_t first = elements.begin; first < elements.end; first += TILE_FLOATS)
         run_tile(running, task, (span){first, smaller(first + TILE_FLOATS, elements.end)}, thread);
+    const machine *on = running->machine;
+    for (int i = 0; i < running->packed_count; i++)
+        packed_fill(on->packed, running->packed[i], on->kernels, on->state, elements);
 }
 
 static void run_loop(execution *running)
@@ -145,7 +186,8 @@ static void run_loop(execution *running)
         if (!is_on_arrays(running, node))
             apply(running, node, (span){0, 1}, 0);
     find_streams(running, begin, end);
-    int64_t tasks = divide_up(running->loop->count, TASK_FLOATS);
+    find_packed(running, begin, end);
+    int64_t tasks = divide_up(running->loop->count, running->task_floats);
     parallel_for(running->machine->threads, tasks, run_task, running);
     for (const th_node *node = begin; node < end; node++)
         if (running->update->tensors[node->outputs[0]].is_sum) {

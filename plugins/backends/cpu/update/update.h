@@ -2,7 +2,8 @@
  *
  * Consecutive nodes on arrays of one size form a loop, which takes a tile of the elements through
  * all of them; their temporaries are tiles in the thread's cache. A loop ends where a node needs
- * one of its sums. Nodes on single values run before the loop that they stand in.
+ * one of its sums. Nodes on single values run before the loop that they stand in. A task that
+ * has updated a piece of a weight also packs it, where a copy is kept: see packed.h.
  */
 #ifndef CPU_UPDATE_H
 #define CPU_UPDATE_H
@@ -24,6 +25,7 @@ typedef struct update_tensor {
 typedef struct update_loop {
     span nodes;
     int64_t count; /* of elements; 0 if it has only nodes on single values */
+    bool has_sums;
 } update_loop;
 
 typedef struct update {
