@@ -100,4 +100,13 @@ static inline span axis_bin(const axis *along, int64_t at)
                   ((at + 1) * along->input + along->output - 1) / along->output};
 }
 
+/* The input positions under a pooling's window, or in its bin, at output position `at`. */
+static inline span axis_covered(const axis *along, int64_t at)
+{
+    if (!along->kernel)
+        return axis_bin(along, at);
+    span taps = axis_taps(along, at);
+    return (span){axis_source(along, at, taps.begin), axis_source(along, at, taps.end)};
+}
+
 #endif

@@ -29,12 +29,6 @@ typedef struct factor {
 bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, factor a, factor b, float *c,
                      int64_t c_stride, bool adds);
 
-typedef enum pass {
-    PASS_FORWARD,
-    PASS_BACKWARD_DATA,
-    PASS_BACKWARD_WEIGHTS
-} pass;
-
 /* One pass of a convolution over one sample's pixels. The library owns it. */
 typedef struct onednn_convolution onednn_convolution;
 

@@ -18,7 +18,7 @@ static int64_t weight_index(const window *w, int64_t o, int64_t c, int64_t i, in
 static int64_t axis_reader(const axis *along, int64_t at, int64_t tap)
 {
     int64_t offset = at + along->padding - tap;
-    int exists =
+    bool exists =
         offset >= 0 && offset % along->stride == 0 && offset / along->stride < along->output;
     return exists ? offset / along->stride : -1;
 }

@@ -50,7 +50,7 @@ void batch_norm_backward(const call *op)
     int64_t count = size.batch * size.height * size.width;
     const float *dy = op->inputs[0], *x = op->inputs[1], *weight = op->inputs[2];
     float *dx = op->outputs[0];
-    int from_batch = th_node_attribute(op->node, TH_ATTRIBUTE_BATCH_STATISTICS) != 0;
+    bool from_batch = th_node_attribute(op->node, TH_ATTRIBUTE_BATCH_STATISTICS) != 0;
     for (int64_t c = 0; c < size.channels; c++) {
         double mean = op->inputs[3][c], inverse = op->inputs[4][c];
         double dweight = 0, dbias = 0;

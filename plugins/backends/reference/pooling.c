@@ -42,15 +42,6 @@ void max_pool_backward(const call *op)
                 dx[winner(&w, x, plane, row, column)] += *dy++;
 }
 
-/* The input positions that are averaged into output position `at`. */
-static span averaged(const axis *along, int64_t at)
-{
-    if (!along->kernel)
-        return axis_bin(along, at);
-    span taps = axis_taps(along, at);
-    return (span){axis_source(along, at, taps.begin), axis_source(along, at, taps.end)};
-}
-
 static int64_t area(const window *w, span rows, span columns)
 {
     return w->rows.kernel ? w->rows.kernel * w->columns.kernel
@@ -65,7 +56,7 @@ void average_pool(const call *op)
     for (int64_t plane = 0; plane < w.batch * w.input_channels; plane++)
         for (int64_t row = 0; row < w.rows.output; row++)
             for (int64_t column = 0; column < w.columns.output; column++) {
-                span rows = averaged(&w.rows, row), columns = averaged(&w.columns, column);
+                span rows = axis_covered(&w.rows, row), columns = axis_covered(&w.columns, column);
                 double sum = 0;
                 for (int64_t i = rows.begin; i < rows.end; i++)
                     for (int64_t j = columns.begin; j < columns.end; j++)
@@ -83,7 +74,7 @@ void average_pool_backward(const call *op)
     for (int64_t plane = 0; plane < w.batch * w.input_channels; plane++)
         for (int64_t row = 0; row < w.rows.output; row++)
             for (int64_t column = 0; column < w.columns.output; column++) {
-                span rows = averaged(&w.rows, row), columns = averaged(&w.columns, column);
+                span rows = axis_covered(&w.rows, row), columns = axis_covered(&w.columns, column);
                 float share = *dy++ / (float)area(&w, rows, columns);
                 for (int64_t i = rows.begin; i < rows.end; i++)
                     for (int64_t j = columns.begin; j < columns.end; j++)

@@ -53,12 +53,12 @@ static const char *variant(void *instance)
 }
 
 /* A training pass computes each gradient in the work space, to add it or to store it after. */
-static int is_staged(const th_program *program, const th_tensor *tensor)
+static bool is_staged(const th_program *program, const th_tensor *tensor)
 {
     return tensor->place == TH_PLACE_GRADIENT && program->kind == TH_PROGRAM_TRAIN;
 }
 
-static int is_in_work_space(const th_program *program, const th_tensor *tensor)
+static bool is_in_work_space(const th_program *program, const th_tensor *tensor)
 {
     return tensor->place == TH_PLACE_TEMPORARY || tensor->place == TH_PLACE_SCALAR ||
            is_staged(program, tensor);

@@ -44,12 +44,38 @@ INLINE float *taps_at(const sweep *s, int width, int64_t c, int64_t i)
     return s->job.weights + (c * s->rows.kernel + i * LANES) * width;
 }
 
+INLINE void load_taps(vector *taps, const float *from, int width)
+{
+    UNROLLED
+    for (int j = 0; j < width; j++)
+        taps[j] = load(from + j * LANES);
+}
+
+/* Multiplies the row of x that starts at `x` by the taps and adds that to a tile of y, or by a tile
+ * of dy and adds that to the taps. The tile's first tap lies on column `first`. */
+INLINE void multiply_row(const sweep *s, int width, int stride, const float *x, int64_t first,
+                         vector *taps, vector *tile, bool adds_to_taps)
+{
+    const uint32_t inside = inside_bits(first, s->columns.input);
+    UNROLLED
+    for (int u = 0; u < (TILE - 1) * stride + width; u++) {
+        if (!(inside >> u & 1))
+            continue;
+        vector value = load(x + (first + u) * s->job.channels);
+        UNROLLED
+        for (int t = 0; t < TILE; t++)
+            if (is_inside(u - t * stride, width) && adds_to_taps)
+                taps[u - t * stride] += value * tile[t];
+            else if (is_inside(u - t * stride, width))
+                tile[t] += value * taps[u - t * stride];
+    }
+}
+
 INLINE void forward_tile(const sweep *s, int width, int stride, int64_t row, int64_t column,
                          int64_t c)
 {
     const int64_t channels = s->job.channels, first = column * stride - s->columns.padding;
     const span rows = axis_taps(&s->rows, row);
-    const uint32_t inside = inside_bits(first, s->columns.input);
     fetch_tile(s, s->job.y, (row + 1) * s->columns.output + column, TILE, c);
     vector sums[TILE];
     UNROLLED
@@ -58,19 +84,8 @@ INLINE void forward_tile(const sweep *s, int width, int stride, int64_t row, int
     for (int64_t i = rows.begin; i < rows.end; i++) {
         const float *x = s->job.x + axis_source(&s->rows, row, i) * s->columns.input * channels + c;
         vector taps[MOST_TAPS];
-        UNROLLED
-        for (int j = 0; j < width; j++)
-            taps[j] = load(taps_at(s, width, c, i) + j * LANES);
-        UNROLLED
-        for (int u = 0; u < (TILE - 1) * stride + width; u++) {
-            if (!(inside >> u & 1))
-                continue;
-            vector value = load(x + (first + u) * channels);
-            UNROLLED
-            for (int t = 0; t < TILE; t++)
-                if (is_inside(u - t * stride, width))
-                    sums[t] += value * taps[u - t * stride];
-        }
+        load_taps(taps, taps_at(s, width, c, i), width);
+        multiply_row(s, width, stride, x, first, taps, sums, false);
     }
     float *y = s->job.y + (row * s->columns.output + column) * channels + c;
     UNROLLED
@@ -95,9 +110,7 @@ INLINE void backward_data_tile(const sweep *s, int width, int stride, int64_t ro
             continue;
         const float *dy = s->job.y + reader * s->columns.output * channels + c;
         vector taps[MOST_TAPS];
-        UNROLLED
-        for (int j = 0; j < width; j++)
-            taps[j] = load(taps_at(s, width, c, i) + j * LANES);
+        load_taps(taps, taps_at(s, width, c, i), width);
         UNROLLED
         for (int t = (1 - width) / stride; t < tile / stride; t++) {
             if (!is_inside(column + t, s->columns.output))
@@ -121,7 +134,6 @@ INLINE void backward_weights_tile(const sweep *s, int width, int stride, int64_t
 {
     const int64_t channels = s->job.channels, first = column * stride - s->columns.padding;
     const span rows = axis_taps(&s->rows, row);
-    const uint32_t inside = inside_bits(first, s->columns.input);
     const float *dy = s->job.y + (row * s->columns.output + column) * channels + c;
     fetch_tile(s, s->job.x, axis_source(&s->rows, row, s->rows.kernel) * s->columns.input + first,
                TILE * stride, c);
@@ -132,16 +144,7 @@ INLINE void backward_weights_tile(const sweep *s, int width, int stride, int64_t
     for (int64_t i = rows.begin; i < rows.end; i++) {
         const float *x = s->job.x + axis_source(&s->rows, row, i) * s->columns.input * channels + c;
         vector sums[MOST_TAPS] = {0};
-        UNROLLED
-        for (int u = 0; u < (TILE - 1) * stride + width; u++) {
-            if (!(inside >> u & 1))
-                continue;
-            vector value = load(x + (first + u) * channels);
-            UNROLLED
-            for (int t = 0; t < TILE; t++)
-                if (is_inside(u - t * stride, width))
-                    sums[u - t * stride] += value * gradients[t];
-        }
+        multiply_row(s, width, stride, x, first, sums, gradients, true);
         float *taps = taps_at(s, width, c, i);
         UNROLLED
         for (int j = 0; j < width; j++)
@@ -149,15 +152,9 @@ INLINE void backward_weights_tile(const sweep *s, int width, int stride, int64_t
     }
 }
 
-typedef enum direction {
-    FORWARD,
-    BACKWARD_DATA,
-    BACKWARD_WEIGHTS
-} direction;
-
-INLINE void over_tiles(const sweep *s, direction way, int width, int stride)
+INLINE void over_tiles(const sweep *s, pass which, int width, int stride)
 {
-    const bool over_x = way == BACKWARD_DATA;
+    const bool over_x = which == PASS_BACKWARD_DATA;
     const int64_t rows = over_x ? s->rows.input : s->rows.output;
     const int64_t tile = over_x && stride > 1 ? MOST_TILE / stride : TILE;
     const span columns = {over_x ? s->columns.padding / stride : 0,
@@ -166,46 +163,46 @@ INLINE void over_tiles(const sweep *s, direction way, int width, int stride)
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = columns.begin; column < columns.end; column += tile)
             for (int64_t c = 0; c < s->job.channels; c += LANES)
-                if (way == FORWARD)
+                if (which == PASS_FORWARD)
                     forward_tile(s, width, stride, row, column, c);
-                else if (way == BACKWARD_DATA)
+                else if (which == PASS_BACKWARD_DATA)
                     backward_data_tile(s, width, stride, row, column, c);
                 else
                     backward_weights_tile(s, width, stride, row, column, c);
 }
 
-INLINE void with_stride(const sweep *s, direction way, int width)
+INLINE void with_stride(const sweep *s, pass which, int width)
 {
     if (s->columns.stride == 1)
-        over_tiles(s, way, width, 1);
+        over_tiles(s, which, width, 1);
     else
-        over_tiles(s, way, width, 2);
+        over_tiles(s, which, width, 2);
 }
 
-INLINE void with_width(const depthwise *job, direction way)
+INLINE void with_width(const depthwise *job, pass which)
 {
     const sweep s = {*job, job->window->rows, job->window->columns};
     if (s.columns.kernel == 3)
-        with_stride(&s, way, 3);
+        with_stride(&s, which, 3);
     else if (s.columns.kernel == 5)
-        with_stride(&s, way, 5);
+        with_stride(&s, which, 5);
     else
-        with_stride(&s, way, 7);
+        with_stride(&s, which, 7);
 }
 
 static void forward(const depthwise *job)
 {
-    with_width(job, FORWARD);
+    with_width(job, PASS_FORWARD);
 }
 
 static void backward_data(const depthwise *job)
 {
-    with_width(job, BACKWARD_DATA);
+    with_width(job, PASS_BACKWARD_DATA);
 }
 
 static void backward_weights(const depthwise *job)
 {
-    with_width(job, BACKWARD_WEIGHTS);
+    with_width(job, PASS_BACKWARD_WEIGHTS);
 }
 
 const depthwise_kernels VARIANT(depthwise) = {forward, backward_data, backward_weights};

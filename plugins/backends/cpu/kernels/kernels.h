@@ -2,7 +2,7 @@
  * of this folder are compiled once per instruction set.
  *
  * "Pixels" are a tensor as [N, H, W, C], with C padded by zeros to whole vectors. Every `channels`
- * here counts that padding.
+ * here counts that padding, unless its comment says otherwise.
  */
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
@@ -197,7 +197,6 @@ typedef struct lstm_moment {
 } lstm_moment;
 
 typedef struct lstm_kernels {
-
     /* `projected` and `bias` are the other shares of the gates' sums. */
     void (*forward)(const lstm_moment *now, float *y, const float *projected, const float *bias);
     /* `dcells` comes from the time after, and is left for the time before. */

@@ -20,6 +20,12 @@
 
 #include <stdbool.h>
 
+typedef enum pass {
+    PASS_FORWARD,
+    PASS_BACKWARD_DATA,
+    PASS_BACKWARD_WEIGHTS
+} pass;
+
 typedef enum form {
     FORM_TAPS,       /* a slice per tap, with no rows for padding; a unit is a sample */
     FORM_PIXELS,     /* a slice per tap, all summed in y itself; a unit is a pixel of the output */

@@ -5,7 +5,7 @@
 enum {
     MOST_DEPTH = 16, /* at a time */
     FILTERS = MOST_DEPTH * MAX_SLICES + LANES,
-    LINE_FLOATS_MOST = MOST_DEPTH * MAX_SLICES,
+    MOST_RUN = MOST_DEPTH * MAX_SLICES, /* floats of one column in the weight */
 };
 
 /* The lanes of two vectors in turn, from lane n on. */
@@ -142,9 +142,9 @@ static void unpack_filter(const lowering *l, const packing *p, const float *pack
 static void filters_store(const packing *p, float *dweight, const float *filters, int64_t count,
                           int64_t columns, bool adds)
 {
-    float lines[LANES][LINE_FLOATS_MOST];
+    float lines[LANES][MOST_RUN];
     for (int64_t i = 0; i < count; i += LANES)
-        VARIANT(transpose)(lines[0] + i, LINE_FLOATS_MOST, filters + i * LANES, LANES, count - i);
+        VARIANT(transpose)(lines[0] + i, MOST_RUN, filters + i * LANES, LANES, count - i);
     for (int64_t column = 0; column < columns; column++, dweight += p->column_stride)
         for (int64_t i = 0; i < count; i += LANES) {
             vector before = adds ? load_some(dweight + i, count - i, 0) : splat(0);

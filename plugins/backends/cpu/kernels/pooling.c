@@ -87,22 +87,13 @@ INLINE void patch(pooling job, int64_t pixel, span rows, span columns, float sha
         patch_sized(job, pixel, corner, height, width, share);
 }
 
-/* The input positions under the window of output position `at`. */
-INLINE span covered(const axis *along, int64_t at)
-{
-    if (!along->kernel)
-        return axis_bin(along, at);
-    span taps = axis_taps(along, at);
-    return (span){axis_source(along, at, taps.begin), axis_source(along, at, taps.end)};
-}
-
 INLINE void over_outputs(pooling job, window w)
 {
     const int64_t taps = w.rows.kernel * w.columns.kernel;
     for (int64_t row = 0, pixel = 0; row < w.rows.output; row++) {
-        const span rows = covered(&w.rows, row);
+        const span rows = axis_covered(&w.rows, row);
         for (int64_t column = 0; column < w.columns.output; column++, pixel++) {
-            const span columns = covered(&w.columns, column);
+            const span columns = axis_covered(&w.columns, column);
             const int64_t area = taps ? taps : span_length(rows) * span_length(columns);
             patch(job, pixel, rows, columns, 1 / (float)area);
         }

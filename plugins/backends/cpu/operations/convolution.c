@@ -203,13 +203,14 @@ static bool choose_lowering(const builder *b, const window *w, pass which, lower
     return true;
 }
 
-/* x and y are the tensors that have the shapes of the forward pass's. */
+/* x and y are the tensors that have the shapes of the forward pass's. Returns the step that a ReLU
+ * may join, or 0. */
 static step_id emit_pass(builder *b, const th_node *node, pass which, int32_t x, int32_t weight,
                          int32_t y)
 {
     convolution c = {.pass = which, .window = window_of(b->plan->program, node)};
     lowering l;
-    bool is_lowered = choose_lowering(b, &c.window, which, &l);
+    bool is_lowered = c.window.groups == 1 && choose_lowering(b, &c.window, which, &l);
     if (is_lowered && l.form == FORM_PATCHES)
         c.x = emit_pad(b, &c.window, &l, x);
     else
@@ -218,6 +219,10 @@ static step_id emit_pass(builder *b, const th_node *node, pass which, int32_t x,
     c.y = (which == PASS_FORWARD ? builder_output : builder_input)(b, y, PIXELS);
     if (node->input_count > 2)
         c.bias = builder_input(b, node->inputs[2], PIXELS);
+    if (c.window.groups > 1) {
+        convolution_emit_grouped(b, &c);
+        return 0;
+    }
     return is_lowered ? convolution_emit_lowered(b, &c, &l) : convolution_emit_direct(b, &c);
 }
 

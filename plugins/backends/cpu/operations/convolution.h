@@ -35,6 +35,9 @@ void convolution_sum_parts(const frame *at, int index, span floats);
 step_id convolution_emit_direct(builder *b, const convolution *c);
 step_id convolution_emit_lowered(builder *b, const convolution *c, const lowering *l);
 
+/* Its steps apply no ReLU. */
+void convolution_emit_grouped(builder *b, const convolution *c);
+
 bool convolution_uses_bf16(const builder *b, const lowering *l);
 
 /* Whether each pixel of y comes from the same pixel of x alone. */

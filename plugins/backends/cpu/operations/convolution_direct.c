@@ -15,7 +15,7 @@ enum {
     REORDER_SCRATCH
 };
 
-/* The floats of one output channel's filters, without and with the padded input channels. */
+/* The floats of one output channel's filters over so many input channels. */
 static int64_t filter_floats(const window *w, int64_t channels)
 {
     return channels * w->rows.kernel * w->columns.kernel;
@@ -59,7 +59,6 @@ static void run_unpack(const frame *at)
 /* oneDNN overwrites a weight gradient, so all samples but a task's first go through a buffer. */
 static void run_samples(const frame *at)
 {
-
     float *weights = at->operands[IMAGE_WEIGHTS], *buffer = at->operands[IMAGE_SAMPLE_GRADIENT];
     for (int64_t n = 0; n < span_length(at->samples); n++) {
         bool is_buffered = buffer && (n > 0 || !at->is_first);

@@ -43,7 +43,7 @@ static banding banding_of(const builder *b, const window *w, pass which)
     made.is_depthwise = made.targets == w->groups && made.sources == w->groups &&
                         (kernel == 3 || kernel == 5 || kernel == 7) && w->columns.stride <= 2;
     if (made.targets / w->groups > lanes)
-        made.width = 2 * lanes;
+        made.width = kernels_panel(b->machine->kernels);
     for (int64_t block = 0; !made.is_depthwise && block * made.width < made.targets; block++)
         made.depth = larger(made.depth, span_length(band_of(&made, block)));
     return made;
@@ -196,28 +196,21 @@ static void run_weights(const frame *at)
                                       at->operands[sums], floats, false);
 }
 
-/* x and y are the tensors that have the shapes of the forward pass's. */
-static void emit_pass(builder *b, const th_node *node, pass which, int32_t x, int32_t weight,
-                      int32_t y)
+void convolution_emit_grouped(builder *b, const convolution *c)
 {
-    const bool unpacks = which == PASS_BACKWARD_WEIGHTS;
-    convolution c = {.pass = which, .window = window_of(b->plan->program, node)};
+    const bool unpacks = c->pass == PASS_BACKWARD_WEIGHTS;
     banding *of = plan_add_detail(b->plan, sizeof *of);
     if (!of)
         return;
-    *of = banding_of(b, &c.window, which);
-    c.x = (which == PASS_BACKWARD_DATA ? builder_output : builder_input)(b, x, PIXELS);
-    c.weight = (unpacks ? builder_output : builder_input)(b, weight, PLAIN);
-    c.y = (which == PASS_FORWARD ? builder_output : builder_input)(b, y, PIXELS);
-    c.bias = node->input_count > 2 ? builder_input(b, node->inputs[2], PIXELS) : 0;
+    *of = banding_of(b, &c->window, c->pass);
     const int64_t floats = divide_up(of->targets, of->width) * block_floats(of);
     const value_id packed = builder_temporary(b, floats);
 
     step weights = {.run = unpacks ? run_unpack : run_pack, .method = "packing", .detail = of};
-    weights.operands[WEIGHT] = (operand){unpacks ? WRITE : READ, c.weight};
+    weights.operands[WEIGHT] = (operand){unpacks ? WRITE : READ, c->weight};
     weights.operands[PACKED] = (operand){WRITE, packed};
 
-    step samples = convolution_step(&c);
+    step samples = convolution_step(c);
     samples.run = unpacks ? run_weights : run_images;
     samples.method = of->is_depthwise ? "depthwise" : "bands";
     samples.detail = of;
@@ -226,18 +219,4 @@ static void emit_pass(builder *b, const th_node *node, pass which, int32_t x, in
         samples.operands[IMAGE_SCRATCH] = (operand){SCRATCH, builder_temporary(b, floats)};
     builder_emit(b, unpacks ? &samples : &weights);
     builder_emit(b, unpacks ? &weights : &samples);
-}
-
-void lower_grouped_convolution(builder *b, const th_node *node)
-{
-    const int32_t *in = node->inputs, *out = node->outputs;
-    if (node->operation == TH_OP_CONV2D) {
-        emit_pass(b, node, PASS_FORWARD, in[0], in[1], out[0]);
-    } else if (node->operation == TH_OP_CONV2D_BACKWARD_DATA) {
-        emit_pass(b, node, PASS_BACKWARD_DATA, out[0], in[1], in[0]);
-    } else {
-        emit_channel_sums(b, in[0], out[1]);
-        if (out[0] != TH_NO_TENSOR)
-            emit_pass(b, node, PASS_BACKWARD_WEIGHTS, in[1], out[0], in[0]);
-    }
 }

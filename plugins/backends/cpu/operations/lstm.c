@@ -36,7 +36,7 @@ static packing packing_of(const builder *b, const th_node *node, int64_t hidden)
 static void run_pack(const frame *at)
 {
     const packing *p = at->step->detail;
-    span all = {0, divide_up(p->columns, 2 * at->kernels->lanes)};
+    span all = {0, divide_up(p->columns, kernels_panel(at->kernels))};
     span panels = span_share(all, at->task, at->step->tasks);
     for (strip part = {{0, p->depth}, panels.begin}; part.panel < panels.end; part.panel++)
         at->kernels->packing->pack(NULL, p, part, at->operands[1], at->operands[0]);
@@ -51,7 +51,7 @@ static step recurrent_step(builder *b, const th_node *node, int32_t weight,
     packing *kept = plan_add_detail(b->plan, sizeof p);
     if (kept)
         *kept = p;
-    int64_t panel = 2 * b->machine->kernels->lanes;
+    int64_t panel = kernels_panel(b->machine->kernels);
     value_id plain = builder_input(b, weight, PLAIN);
     value_id packed = builder_temporary(b, packing_rows(&p) * round_up(p.columns, panel));
     builder_emit(b, &(step){.run = run_pack,
@@ -86,7 +86,7 @@ static void carry(const frame *at, int index, int64_t t)
     }
     const packing p = *(const packing *)at->step->detail;
     const product_kernels *kind = p.is_paired ? at->kernels->product_bf16 : at->kernels->product;
-    int64_t columns = kernels_padded(at->kernels, p.columns), panel = 2 * at->kernels->lanes;
+    int64_t columns = kernels_padded(at->kernels, p.columns), panel = kernels_panel(at->kernels);
     kind->multiply(&(product){.rows = span_length(at->samples),
                               .columns = columns,
                               .depth = p.depth,

@@ -22,7 +22,7 @@ typedef struct multiplication {
 
 static void multiply_in_bf16(const frame *at, product job, factor left, factor right)
 {
-    int64_t panel = 2 * at->kernels->lanes;
+    int64_t panel = kernels_panel(at->kernels);
     job.a = left.values;
     job.a_row_stride = left.transposed ? 1 : left.stride;
     job.a_depth_stride = left.transposed ? left.stride : 1;

@@ -15,7 +15,6 @@ void lower_batch_norm(builder *b, const th_node *node);
 void lower_batch_norm_backward(builder *b, const th_node *node);
 void lower_layer_norm(builder *b, const th_node *node);
 void lower_layer_norm_backward(builder *b, const th_node *node);
-void lower_grouped_convolution(builder *b, const th_node *node);
 void lower_activation(builder *b, const th_node *node);
 void lower_activation_backward(builder *b, const th_node *node);
 void lower_multiply(builder *b, const th_node *node);

@@ -190,8 +190,7 @@ static void lower_node(builder *b, const th_node *node)
         return;
     }
     b->node = node;
-    bool has_groups = th_node_attribute(node, TH_ATTRIBUTE_GROUPS) > 1;
-    (has_groups ? lower_grouped_convolution : lowerings[row].lower)(b, node);
+    lowerings[row].lower(b, node);
     for (uint32_t i = 0; i < node->output_count; i++)
         if (node->outputs[i] != TH_NO_TENSOR) {
             b->tensors[node->outputs[i]].node = node;
