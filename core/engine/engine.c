@@ -267,7 +267,7 @@ th_status engine_initialize(engine *model, bool optimizer, th_error *error)
         if (each->role == TH_ROLE_COUNTER)
             memset(values, 0, sizeof(int64_t));
         else
-            variable_initialize(each, seed, values);
+            variable_initialize_on(model->config->threads, each, seed, values);
         status = engine_write(model, each, values, error);
     }
     free(values);

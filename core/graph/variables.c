@@ -1,10 +1,12 @@
 #include "graph/variables.h"
 
 #include "base/random.h"
+#include "base/thread.h"
 
 #include <fnmatch.h>
 
 #define ALIGNMENT_FLOATS 16
+#define PIECE_FLOATS (1 << 14) /* that a thread initialises at a time */
 
 int64_t variables_find(const variables *all, const char *name)
 {
@@ -70,39 +72,63 @@ static float unit_interval(uint64_t bits)
     return ((float)(bits & 0x7FFFFF) + 0.5F) * 0x1p-23F;
 }
 
-/* Box and Muller's method: two values from each draw. */
-static void fill_normal(uint64_t key, float mean, float deviation, int64_t count, float *values)
+/* Box and Muller's method: two values from each draw. `first` is even. */
+static void fill_normal(uint64_t key, float mean, float deviation, int64_t first, int64_t end,
+                        float *values)
 {
-    for (int64_t i = 0; i < count; i += 2) {
+    for (int64_t i = first; i < end; i += 2) {
         uint64_t bits = random_bits(key, (uint64_t)i);
         float radius = deviation * sqrtf(-2 * logf(unit_interval(bits)));
         float sine;
         float cosine;
         sincosf(2 * (float)M_PI * unit_interval(bits >> 32), &sine, &cosine);
         values[i] = mean + radius * cosine;
-        if (i + 1 < count)
+        if (i + 1 < end)
             values[i + 1] = mean + radius * sine;
     }
 }
 
-void variable_initialize(const variable *fresh, uint64_t seed, float *values)
+typedef struct filling {
+    const variable *fresh;
+    uint64_t key;
+    float *values;
+} filling;
+
+static th_status fill_piece(void *user, int64_t index, int worker, th_error *error)
 {
-    uint64_t key = random_bits(seed, RANDOM_INITIALIZE);
-    for (const char *letter = fresh->name; *letter; letter++)
-        key = random_bits(key, (unsigned char)*letter);
-    int64_t count = th_shape_count(&fresh->shape);
-    float a = (float)fresh->initializer.a;
-    float b = (float)fresh->initializer.b;
-    switch (fresh->initializer.distribution) {
+    (void)worker, (void)error;
+    const filling *job = user;
+    const th_initializer *given = &job->fresh->initializer;
+    const float a = (float)given->a, b = (float)given->b;
+    const int64_t first = index * PIECE_FLOATS;
+    const int64_t end = MIN(first + PIECE_FLOATS, th_shape_count(&job->fresh->shape));
+    float *values = job->values;
+    switch (given->distribution) {
     case TH_INIT_NORMAL:
-        fill_normal(key, a, b, count, values);
+        fill_normal(job->key, a, b, first, end, values);
         break;
     case TH_INIT_UNIFORM:
-        for (int64_t i = 0; i < count; i++)
-            values[i] = a + (b - a) * unit_interval(random_bits(key, (uint64_t)i));
+        for (int64_t i = first; i < end; i++)
+            values[i] = a + (b - a) * unit_interval(random_bits(job->key, (uint64_t)i));
         break;
     default:
-        for (int64_t i = 0; i < count; i++)
-            values[i] = fresh->initializer.distribution == TH_INIT_CONSTANT ? a : 0;
+        for (int64_t i = first; i < end; i++)
+            values[i] = given->distribution == TH_INIT_CONSTANT ? a : 0;
     }
+    return TH_OK;
+}
+
+void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, float *values)
+{
+    filling job = {fresh, random_bits(seed, RANDOM_INITIALIZE), values};
+    for (const char *letter = fresh->name; *letter; letter++)
+        job.key = random_bits(job.key, (unsigned char)*letter);
+    int64_t pieces = divide_up(th_shape_count(&fresh->shape), PIECE_FLOATS);
+    th_error never;
+    thread_run_tasks((int)MIN(threads, divide_up(pieces, 2)), pieces, fill_piece, &job, &never);
+}
+
+void variable_initialize(const variable *fresh, uint64_t seed, float *values)
+{
+    variable_initialize_on(1, fresh, seed, values);
 }

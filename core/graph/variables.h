@@ -55,4 +55,7 @@ bool variables_match(const text_list *globs, const char *name);
 /* Fills in a variable's first values, a function of the seed and its name. */
 void variable_initialize(const variable *fresh, uint64_t seed, float *values);
 
+/* The same values, on up to so many threads. */
+void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, float *values);
+
 #endif
