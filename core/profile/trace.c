@@ -50,7 +50,10 @@ char *profile_trace(const profile_record *measured)
     for (size_t i = 0; i < measured->events.count; i++)
         zero = fmin(zero, measured->events.items[i].start);
     buffer text = {0};
-    add_event(&text, "{\"traceEvents\":[\n", name_track(HOST_TRACK));
+    add_event(&text, "{\"traceEvents\":[\n",
+              json_pack("{ss ss si s{ss}}", "name", "process_name", "ph", "M", "pid", 1, "args",
+                        "name", "trainhost"));
+    add_event(&text, ",", name_track(HOST_TRACK));
     for (uint32_t thread = 0; thread < measured->threads; thread++)
         add_event(&text, ",", name_track(thread));
     for (size_t i = 0; i < measured->events.count; i++)

@@ -89,7 +89,8 @@ def test_the_trace_has_ten_steps_whose_events_nest(run):
     idx.write_fashion(run.folder / "data", 64, 4)
     run.train(PROFILED | {"run.duration": "20ba", "eval.every": "5ba"})
     events = run.output.json("trace.json")["traceEvents"]
-    names = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    names = {event.get("tid"): event["args"]["name"] for event in events if event["ph"] == "M"}
+    assert names[None] == "trainhost"
     tracks = defaultdict(list)
     for event in events:
         if event["ph"] == "X":
