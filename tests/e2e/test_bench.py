@@ -65,6 +65,16 @@ def test_an_unfinished_search_is_owned_up_to_and_finished_later():
     assert "untried" not in steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
 
 
+def test_the_model_is_compiled_alone_where_it_fails_with_the_loss():
+    class Fussy(MadeUpPeer):
+        def take_turn(self, trial):
+            if "compiled" in trial.setting and "eager-loss" not in trial.setting:
+                raise harness.FailedError("wrong code")
+            return super().take_turn(trial)
+
+    assert tuned(Fussy(compiled=0.5)).endswith("compiled, eager-loss")
+
+
 @pytest.mark.parametrize(("factor", "ms", "rival"), [(0.5, 50, "bf16"), (2, 100, "fp32")])
 def test_bf16_stands_against_pytorchs_faster_precision(monkeypatch, factor, ms, rival):
     pytorch = MadeUpPeer(bf16=factor)
@@ -94,10 +104,21 @@ def test_the_report_goes_into_the_page_and_the_chart(tmp_path, monkeypatch):
     monkeypatch.setattr(report, "PAGE", tmp_path / "page.md")
     monkeypatch.setattr(report, "CHART", tmp_path / "chart.svg")
     report.PAGE.write_text(before)
-    report.run(argparse.Namespace(results=tmp_path / "results.json", write=True))
+    arguments = argparse.Namespace(results=tmp_path / "results.json", write="Abacus")
+    report.run(arguments)
+    report.run(arguments)
+    first, *_, added = report.MARKED.finditer(report.PAGE.read_text())
+    assert report.PAGE.read_text().replace(f"\n\n{added[0]}", "", 1) == before
+    assert "#### Abacus: a step in fp32" in added[0]
+    assert not report.CHART.exists()
 
-    page = report.PAGE.read_text()
-    assert report.MARKED.sub("", page) == report.MARKED.sub("", before)
+    arguments.write = first[1]
+    report.run(arguments)
+    assert report.MARKED.findall(report.PAGE.read_text()) == [
+        *report.MARKED.findall(before),
+        "Abacus",
+    ]
+    page = next(report.MARKED.finditer(report.PAGE.read_text()))[0]
     words = " ".join(page.split())
     assert "| 100 | 200 | **2.00** (0.50 to 2.00) | 300 (75%) | fused |" in words
     assert "The geometric mean of these 2 of the 5 is **4.00**, and the least 2.00." in words

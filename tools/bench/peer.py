@@ -15,7 +15,8 @@ TCMALLOC = ctypes.util.find_library("tcmalloc_minimal")
 SCRIPT = Path(__file__).with_name("torch_peer.py")
 
 # A setting is those of these that are on. With "passive", OpenMP's threads sleep and do not spin.
-SWITCHES = ("channels-last", "fused", "tcmalloc", "compiled", "passive")
+# With "eager-loss", only the model is compiled.
+SWITCHES = ("channels-last", "fused", "tcmalloc", "compiled", "eager-loss", "passive")
 Setting = frozenset[str]
 
 # For ATen's and torch.compile's kernels, for oneDNN, and for MKL.

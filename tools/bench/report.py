@@ -14,20 +14,24 @@ from workloads import FAMILIES, MAIN, MODES, WORKLOADS
 
 PAGE = harness.ROOT / "docs/performance.md"
 CHART = harness.ROOT / "docs/speed.svg"
-MARKED = re.compile(r"(?<=<!-- tools/bench/run report -->\n).*(?=<!-- end of the report -->)", re.S)
+OPENING, CLOSING = "<!-- tools/bench/run report: {} -->", "<!-- end of the report -->"
+MARKED = re.compile(f"{OPENING.format('(.*?)')}.*?{CLOSING}", re.S)
 
 STEP_TITLES = {
-    "fp32": "A step in fp32",
-    "bf16": "A step in bf16, against PyTorch's faster precision",
-    "avx2": "A step in fp32, both held to AVX2",
-    "families": "A step of the other families, in fp32",
+    "fp32": "a step in fp32",
+    "bf16": "a step in bf16, against PyTorch's faster precision",
+    "avx2": "a step in fp32, both held to AVX2",
+    "families": "a step of the other families, in fp32",
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     results.add_argument(parser)
     parser.add_argument(
-        "--write", action="store_true", help=f"put them into docs/{PAGE.name} and docs/{CHART.name}"
+        "--write",
+        metavar="PROCESSOR",
+        help=f"put them into docs/{PAGE.name} under this name, in place of its earlier ones; "
+        f"docs/{CHART.name} follows the page's first processor",
     )
 
 
@@ -97,27 +101,30 @@ def launch_table(known: Results) -> str:
     return harness.table(header, rows)
 
 
-def paragraphs(known: Results) -> Iterator[str]:
+def paragraphs(known: Results, processor: str) -> Iterator[str]:
     machine = known["machine"]
     peaks = [f"{rate:.0f} in {mode}" for mode, rate in sorted(known.get("peak", {}).items())]
+    yield f"### {processor}"
     yield (
         f"{machine['processor']}, {machine['cores']} cores, PyTorch {machine['pytorch']}."
         + f" The measured peak in GFLOP/s is {', '.join(peaks)}." * bool(peaks)
     )
     for part, title in STEP_TITLES.items():
         if part in known:
-            yield from (f"### {title}", step_table(known, part))
+            yield from (f"#### {processor}: {title}", step_table(known, part))
         if part == "bf16" and "accuracy" in known:
             reached = (f"{value:.4f} in {mode}" for mode, value in known["accuracy"].items())
             yield f"`configs/quickstart.ini` reaches an accuracy of {' and '.join(reached)}."
     if "epoch" in known:
-        yield from ("### An epoch from S3, with an evaluation and a checkpoint", epoch_table(known))
+        yield f"#### {processor}: an epoch from S3, with an evaluation and a checkpoint"
+        yield epoch_table(known)
     if "memory" in known:
-        yield from ("### From launch to the first step's end, and peak memory", launch_table(known))
+        yield f"#### {processor}: from launch to the first step's end, and peak memory"
+        yield launch_table(known)
 
 
-def tables(known: Results) -> str:
-    return "\n\n".join(paragraphs(known))
+def tables(known: Results, processor: str = "This processor") -> str:
+    return "\n\n".join(paragraphs(known, processor))
 
 
 def speedups(known: Results) -> dict[str, dict[str, float]]:
@@ -136,9 +143,13 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.write:
         print(tables(known))
         return
-    page, count = MARKED.subn(lambda _: f"\n{tables(known)}\n\n", PAGE.read_text())
-    if count != 1:
-        sys.exit(f"{PAGE} has lost the two comments between which the report goes")
-    PAGE.write_text(page)
-    if speedups(known):
+    page, processor = PAGE.read_text(), arguments.write
+    reports = {found[1]: found.span() for found in MARKED.finditer(page)}
+    if not reports:
+        sys.exit(f"{PAGE} has lost the comments between which a report goes")
+    last = max(end for _, end in reports.values())
+    start, end = reports.get(processor, (last, last))
+    report = "\n\n".join([OPENING.format(processor), tables(known, processor), CLOSING])
+    PAGE.write_text(page[:start] + "\n\n" * (start == end) + report + page[end:])
+    if processor == next(iter(reports)) and speedups(known):
         CHART.write_text(chart.draw(speedups(known)))

@@ -52,7 +52,9 @@ class Trainer:
             self.model.parameters(), fused="fused" in switches, **workload.options
         )
         self.bf16 = mode == "bf16"
-        compiled = "compiled" in switches
+        if "eager-loss" in switches:
+            self.model.compile(dynamic=False)  # type: ignore[no-untyped-call]
+        compiled = "compiled" in switches and "eager-loss" not in switches
         self.whole_loss = torch.compile(self.loss, dynamic=False) if compiled else self.loss
 
     def laid_out(self, inputs: torch.Tensor) -> torch.Tensor:

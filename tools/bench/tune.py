@@ -3,9 +3,10 @@
 import argparse
 import statistics
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import harness
 import peer
@@ -14,7 +15,9 @@ from workloads import EPOCH, MAIN, MODES, WORKLOADS, Images
 
 DUEL_ROUNDS = 2
 LOADER = "loader"  # stands for the loader of the epoch from S3
-NEEDED_FLAGS = {"bf16": "avx512_bf16", "avx2": "avx2"}
+NEEDED_FLAGS = {"bf16": "avx512_bf16", "avx2": "avx512f"}  # without that, fp32 is AVX2 already
+
+Answer = TypeVar("Answer")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,10 +78,18 @@ def all_eager_switches(name: str) -> Setting:
     return frozenset([*layout, "fused", "tcmalloc"])
 
 
-def compiled(trial: Trial) -> Trial:
-    """On a CPU torch.compile turns convolutions channels-last, so it gets its operands so."""
+def with_compiled(trial: Trial, use: Callable[[Trial], Answer]) -> Answer:
+    """Uses the trial under torch.compile, or where that fails, with the loss left out of it.
+
+    On a CPU torch.compile turns convolutions channels-last, so it gets its operands so.
+    """
     layout = all_eager_switches(trial.workload) & {"channels-last"}
-    return trial._replace(setting=trial.setting | layout | {"compiled"})
+    setting = trial.setting | layout | {"compiled"}
+    try:
+        return use(trial._replace(setting=setting))
+    except harness.FailedError as failure:
+        harness.note(f"{trial.workload} {trial.mode}: compiling the model alone. {failure}")
+        return use(trial._replace(setting=setting | {"eager-loss"}))
 
 
 def search_eager(pytorch: Peer, name: str, mode: str) -> dict[Setting, float]:
@@ -117,7 +128,7 @@ def tune(pytorch: Peer, name: str, mode: str, arguments: argparse.Namespace) -> 
         return
     eager = best_trial(name, mode)
     try:
-        times = duel(pytorch, compiled(eager), eager)
+        times = with_compiled(eager, lambda compiled: duel(pytorch, compiled, eager))
     except harness.FailedError as failure:
         harness.note(f"{name} {mode}: torch.compile stays untried. {failure}")
     else:
@@ -146,7 +157,8 @@ def run(arguments: argparse.Namespace) -> None:
             if name == LOADER or mode not in modes_of(name):
                 continue
             if arguments.compile_only:
-                pytorch.ask(compiled(Trial(name, mode, all_eager_switches(name))), "compile")
+                eager = Trial(name, mode, all_eager_switches(name))
+                with_compiled(eager, lambda compiled: pytorch.ask(compiled, "compile"))
                 harness.note(f"{name} {mode}: compiled")
             else:
                 tune(pytorch, name, mode, arguments)
