@@ -28,7 +28,10 @@ SMALLEST = {
     "report": ("", ""),
     "alone": ("--steps 1 --set run.batch_size=2", r"\d ms, the median of 1 steps"),
     "ranks": ("--workload lstm --rounds 1", r"has [\d.]+ times the rate"),
-    "data": ("--workload cifar10 --rounds 1 --workers 0", r"\| cifar10 +\| \d+ +\| \d+"),
+    "data": (
+        "--workload cifar10 --decoder pillow --rounds 1 --workers 0",
+        r"\| cifar10 +\| \d+ +\| \d+",
+    ),
     "scaling": ("--rounds 1", r"\| 100 +\| [\d.]+ µs"),
     "checkpoints": ("--rounds 1 --steps 2", r"a store that lags +\| [\d.]+ ms"),
     "transfers": ("--rounds 1 --megabytes 9", r"\| download +\| [\d.]+ s"),

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
             saves.append(torch_save_ms())
             without = train(server.fresh_url(), server.endpoint, arguments.steps, "never")
             saving = train(server.fresh_url(), server.endpoint, arguments.steps, "100ba")
-            behind = train(server.fresh_url(), proxy.endpoint, 100, "5ba")
+            behind = train(server.fresh_url(), proxy.endpoint, min(100, arguments.steps), "5ba")
             shares.append(without["seconds"] / saving["seconds"])
             stalls.append(saving["checkpoint/stall_ms_mean"])
             slow_stalls.append(behind["checkpoint/stall_ms_mean"])

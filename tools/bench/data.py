@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workload", action="append", choices=WORKLOADS, help="repeatable; by default all"
     )
+    parser.add_argument(
+        "--decoder", action="append", choices=DECODERS, help="the peer's; by default both"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     parser.add_argument(
         "--workers",
@@ -112,7 +115,8 @@ def measure(name: str, arguments: argparse.Namespace) -> list[list[str]]:
     worker_counts = arguments.workers or sorted({0, CORES // 2, CORES, 2 * CORES})
     with tempfile.TemporaryDirectory() as scratch:
         shards = find_shards(name, Path(scratch))
-        settings = [search(name, shards, decoder, worker_counts) for decoder in DECODERS]
+        decoders = arguments.decoder or DECODERS
+        settings = [search(name, shards, decoder, worker_counts) for decoder in decoders]
         return compare(name, shards, settings, arguments.rounds)
 
 
