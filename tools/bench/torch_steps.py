@@ -53,7 +53,7 @@ class Trainer:
         )
         self.bf16 = mode == "bf16"
         if "eager-loss" in switches:
-            self.model.compile(dynamic=False)  # type: ignore[no-untyped-call]
+            self.model.compile(dynamic=False)
         compiled = "compiled" in switches and "eager-loss" not in switches
         self.whole_loss = torch.compile(self.loss, dynamic=False) if compiled else self.loss
 
