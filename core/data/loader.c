@@ -6,6 +6,7 @@
 #include "data/news.h"
 
 #define SLOTS 3 /* the batch in use, and two ahead */
+#define SLOT_ALIGNMENT 64
 #define CHUNK_BYTES (256 * KIB)
 #define FETCHED_AHEAD 4 /* batches, at least */
 
@@ -35,6 +36,7 @@ struct loader {
     loader_range range;
     int64_t sample_bytes;
     int64_t target_count;
+    char *inputs;    /* of all slots */
     worker *workers; /* the caller first */
     int started;     /* helpers */
 
@@ -166,6 +168,17 @@ uint64_t loader_memory(const split *data)
            (uint64_t)(data->rules.window / data->rules.ranks) * sizeof(int64_t);
 }
 
+static uint64_t slot_input_bytes(const loader *feed)
+{
+    return (uint64_t)round_up(split_most_samples(feed->data) * feed->sample_bytes, SLOT_ALIGNMENT);
+}
+
+void *loader_inputs(const loader *feed, uint64_t *bytes)
+{
+    *bytes = SLOTS * slot_input_bytes(feed);
+    return feed->inputs;
+}
+
 static th_status allocate_slot(const loader *feed, slot *place, th_error *error)
 {
     uint64_t count = (uint64_t)split_most_samples(feed->data);
@@ -173,16 +186,16 @@ static th_status allocate_slot(const loader *feed, slot *place, th_error *error)
     place->places = memory_new(count * sizeof *place->places);
     place->faults = memory_new(count * sizeof *place->faults);
     made->keys = feed->range.with_keys ? memory_new(count * sizeof *made->keys) : NULL;
-    TH_TRY(memory_large(count * (uint64_t)feed->target_count * sizeof(int64_t), "a batch",
-                        (void **)&made->targets, error));
-    return memory_large(count * (uint64_t)feed->sample_bytes, "a batch", (void **)&made->inputs,
-                        error);
+    made->inputs = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
+    return memory_large(count * (uint64_t)feed->target_count * sizeof(int64_t), "a batch",
+                        (void **)&made->targets, error);
 }
 
 static th_status set_up(loader *feed, th_error *error)
 {
     const split *data = feed->data;
     const loader_range range = feed->range;
+    TH_TRY(memory_large(SLOTS * slot_input_bytes(feed), "a batch", (void **)&feed->inputs, error));
     for (slot *place = feed->slots; place < feed->slots + SLOTS; place++)
         TH_TRY(allocate_slot(feed, place, error));
     TH_TRY(cache_begin(data->cache, range.helpers + 1, pace_samples(&data->pace, range.first),
@@ -295,8 +308,8 @@ void loader_stop(loader *feed)
         free_texts(place->batch.keys, split_most_samples(feed->data));
         free(place->places);
         free(place->batch.targets);
-        free(place->batch.inputs);
     }
+    free(feed->inputs);
     order_free(feed->order);
     free(feed->workers);
     free(feed);

@@ -34,6 +34,9 @@ th_status loader_start(split *data, loader_range range, loader **started, th_err
  * stopped. */
 th_status loader_next(loader *feed, const batch **next, th_error *error);
 
+/* The memory in which all its batches' inputs lie. */
+void *loader_inputs(const loader *feed, uint64_t *bytes);
+
 /* NULL is allowed. */
 void loader_stop(loader *feed);
 

@@ -19,19 +19,52 @@ static const program *find_program(const engine *model, uint32_t kind, int64_t b
     return NULL;
 }
 
-/* On a device, the wait for a pass's loss is also the wait for the last step's sums. */
+/* On a device, a step's loss and its right answers follow the gradients. So they are summed over
+ * the microbatches and the ranks as those are, and no pass waits for them. */
+#define TOTAL_SPACING 16
+#define TOTALS_FLOATS (2 * TOTAL_SPACING)
+
+static bool is_device(const engine *model)
+{
+    return model->config->backend.plugin->backend.fetch_begin != NULL;
+}
+
+static int64_t summed_floats(const engine *model)
+{
+    return model->variables.gradient_floats + (is_device(model) ? TOTALS_FLOATS : 0);
+}
+
+static void move_totals(const engine *model, graph *built)
+{
+    for (size_t i = 0; i < built->tensors.count; i++) {
+        th_tensor *each = &built->tensors.items[i];
+        if (each->place == TH_PLACE_OUTPUT)
+            *each = (th_tensor){each->shape, TH_PLACE_GRADIENT,
+                                model->variables.gradient_floats + each->at * TOTAL_SPACING};
+    }
+}
+
+/* Any wait for a device may be a wait for an earlier step's sums. */
+static void watch(const engine *model)
+{
+    if (model->sums.link == &model->sums.device)
+        watchdog_start(options_real(model->config->run, "rank_timeout"), EXIT_RESUMABLE,
+                       "the GPUs have not finished a step within [run] rank_timeout");
+}
+
+static th_status end_watch(const engine *model, th_status status)
+{
+    if (model->sums.link == &model->sums.device)
+        watchdog_stop();
+    return status;
+}
+
 static th_status run_program(const engine *model, const program *chosen, const th_run *run,
                              th_error *error)
 {
-    bool is_watched = model->sums.link == &model->sums.device && run->outputs;
-    if (is_watched)
-        watchdog_start(options_real(model->config->run, "rank_timeout"), EXIT_RESUMABLE,
-                       "the GPUs have not finished a step within [run] rank_timeout");
-    th_status status = profiler_run(model->profiler, model->table, model->backend, chosen->plan,
-                                    &chosen->graph->program, run, error);
-    if (is_watched)
-        watchdog_stop();
-    return status;
+    watch(model);
+    return end_watch(model, profiler_run(model->profiler, model->table, model->backend,
+                                         chosen->plan, &chosen->graph->program, run, error));
 }
 
 static th_status blame(const component *part, th_status status, th_error *error)
@@ -75,9 +108,13 @@ static th_status describe_model(engine *model, uint32_t kind, int64_t batch_size
 static th_status describe_batch(engine *model, uint32_t kind, int64_t count, th_error *error)
 {
     const int64_t sizes[] = {MIN(count, model->microbatch), count % model->microbatch};
-    for (size_t i = 0; i < TH_COUNT(sizes); i++)
-        if (sizes[i] && !find_program(model, kind, sizes[i]))
-            TH_TRY(describe_model(model, kind, sizes[i], error));
+    for (size_t i = 0; i < TH_COUNT(sizes); i++) {
+        if (!sizes[i] || find_program(model, kind, sizes[i]))
+            continue;
+        TH_TRY(describe_model(model, kind, sizes[i], error));
+        if (kind == TH_PROGRAM_TRAIN && is_device(model))
+            move_totals(model, model->programs.items[model->programs.count - 1].graph);
+    }
     return TH_OK;
 }
 
@@ -150,7 +187,7 @@ static th_backend_context context_of(const engine *model)
                                 .host = &host_services,
                                 .options = &model->config->backend.options->reader,
                                 .state_floats = model->variables.state_floats,
-                                .gradient_floats = model->variables.gradient_floats,
+                                .gradient_floats = summed_floats(model),
                                 .local_rank = team_place()->local_rank,
                                 .precision =
                                     (uint32_t)options_integer(model->config->run, "precision")};
@@ -231,9 +268,27 @@ th_status engine_reserve(engine *model, th_error *error)
                                 sizeof(float),
                             "the scores", (void **)&model->scores, error));
     TH_TRY(model->table->reserve(model->backend, error));
+    TH_TRY(engine_pin(model, model->pinned, model->pinned_bytes, error));
     return team_count() == 1 ? TH_OK
-                             : sums_open(&model->sums, &model->variables,
+                             : sums_open(&model->sums, summed_floats(model),
                                          model->table->share(model->backend), error);
+}
+
+th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error)
+{
+    model->pinned = batches;
+    model->pinned_bytes = bytes;
+    return model->table && model->table->pin
+               ? model->table->pin(model->backend, batches, bytes, error)
+               : TH_OK;
+}
+
+th_status engine_release_batch(const engine *model, th_error *error)
+{
+    if (!model->table->inputs_wait)
+        return TH_OK;
+    watch(model);
+    return end_watch(model, model->table->inputs_wait(model->backend, error));
 }
 
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error)
@@ -283,6 +338,18 @@ static void count_pass(engine *model)
     }
 }
 
+/* Ends the fetch of the oldest totals that are on their way. */
+static th_status receive_totals(engine *model, th_error *error)
+{
+    float values[TOTALS_FLOATS];
+    watch(model);
+    TH_TRY(end_watch(model, model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error)));
+    model->totals[model->received++ % TH_FETCHES] =
+        (tally){.loss = values[OUTPUT_LOSS_SUM * TOTAL_SPACING],
+                .correct = (int64_t)values[OUTPUT_CORRECT * TOTAL_SPACING]};
+    return TH_OK;
+}
+
 /* A batch that lost bad samples may have a size for which there is no program. A backend plans its
  * memory once, so the state then moves to a new one. */
 static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, th_error *error)
@@ -291,6 +358,8 @@ static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, 
     TH_TRY(describe_batch(model, kind, count, error));
     if (model->programs.count == known)
         return TH_OK;
+    while (model->received < model->requested)
+        TH_TRY(receive_totals(model, error));
     int64_t floats = model->variables.state_floats;
     float *state;
     TH_TRY(memory_large((uint64_t)floats * sizeof *state, "the state", (void **)&state, error));
@@ -340,8 +409,8 @@ static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, co
     uint64_t key = random_bits(random_bits(data->rules.seed, RANDOM_MODEL), (uint64_t)step);
     for (int64_t done = 0; done < samples->count;) {
         int64_t count = MIN(model->microbatch, samples->count - done);
-        float loss;
-        float correct;
+        float loss = 0;
+        float correct = 0;
         const void *inputs[INPUT_COUNT] = {[INPUT_SAMPLES] = samples->inputs +
                                                              done * th_shape_bytes(&data->sample),
                                            [INPUT_TARGETS] = samples->targets + done * targets};
@@ -382,8 +451,31 @@ th_status engine_run(engine *model, uint32_t kind, int64_t step, const batch *sa
     for (int64_t done = 0; done < samples->most; done += MIN(model->microbatch, samples->most))
         count_pass(model);
     sums_begin(&model->sums, (double)samples->count / (double)samples->total);
-    return sums_finish(&model->sums, run_microbatches(model, kind, step, samples, total, error),
-                       error);
+    TH_TRY(sums_finish(&model->sums, run_microbatches(model, kind, step, samples, total, error),
+                       error));
+    if (!is_device(model))
+        return TH_OK;
+    TH_TRY(model->table->fetch_begin(model->backend, model->variables.gradient_floats,
+                                     TOTALS_FLOATS, error));
+    model->requested++;
+    return TH_OK;
+}
+
+bool engine_runs_ahead(const engine *model)
+{
+    return is_device(model) && !model->profiler;
+}
+
+th_status engine_complete(engine *model, tally *total, th_error *error)
+{
+    if (model->completed == model->requested)
+        return TH_OK;
+    if (model->completed == model->received)
+        TH_TRY(receive_totals(model, error));
+    const tally *late = &model->totals[model->completed++ % TH_FETCHES];
+    total->loss = late->loss;
+    total->correct = late->correct;
+    return TH_OK;
 }
 
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error)

@@ -13,6 +13,15 @@ typedef struct program {
     void *plan;
 } program;
 
+/* Sums over rows of scores: one for a sample, or one for each position in it. */
+typedef struct tally {
+    double loss;
+    int64_t correct;
+    int64_t in_top5; /* only where the engine has `scores` */
+    int64_t rows;
+    int64_t samples;
+} tally;
+
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct engine {
     const run_config *config;
@@ -29,18 +38,15 @@ typedef struct engine {
     void *backend;
     bool is_checked; /* against the processor */
 
+    /* Of a device. */
+    void *pinned;
+    uint64_t pinned_bytes;
+    tally totals[TH_FETCHES]; /* as a ring, which these count along: */
+    int64_t requested, received, completed;
+
     sums sums;          /* open where several ranks train */
     profiler *profiler; /* NULL unless [run] profile */
 } engine;
-
-/* Sums over rows of scores: one for a sample, or one for each position in it. */
-typedef struct tally {
-    double loss;
-    int64_t correct;
-    int64_t in_top5; /* only where the engine has `scores` */
-    int64_t rows;
-    int64_t samples;
-} tally;
 
 /* Describes and compiles, but allocates nothing large. Either split may be NULL. The caller closes
  * the engine, also after a failure. */
@@ -62,6 +68,18 @@ th_status engine_write(engine *model, const variable *stored, const void *values
  * whole batch's mean loss, and every rank must come to it; `step` is for its randomness. */
 th_status engine_run(engine *model, uint32_t kind, int64_t step, const batch *samples, tally *total,
                      th_error *error);
+
+/* A device leaves a training batch's loss and right answers out of `total`. This waits for those of
+ * the oldest such batch, which cover all ranks, and puts them in. Two batches may be incomplete. */
+th_status engine_complete(engine *model, tally *total, th_error *error);
+
+/* Whether it pays to run the next batch before completing this one. */
+bool engine_runs_ahead(const engine *model);
+
+/* Lets a device read batches straight from this memory; NULL ends that. Such a batch is in use
+ * until `engine_release_batch` returns. */
+th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error);
+th_status engine_release_batch(const engine *model, th_error *error);
 
 /* The optimizer's step `step`, from 1. */
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error);

@@ -22,10 +22,10 @@ void sums_arrange(sums *all, variables *stored)
     }
 }
 
-th_status sums_open(sums *all, const variables *stored, th_memory memory, th_error *error)
+th_status sums_open(sums *all, int64_t gradient_floats, th_memory memory, th_error *error)
 {
     all->memory = memory;
-    all->gradient_floats = stored->gradient_floats;
+    all->gradient_floats = gradient_floats;
     if (all->link)
         return TH_OK;
     if (memory.collective)

@@ -26,7 +26,7 @@ typedef struct sums {
 void sums_arrange(sums *all, variables *stored);
 
 /* A meeting, unless it is open; then it only learns where the memory has moved. */
-th_status sums_open(sums *all, const variables *stored, th_memory memory, th_error *error);
+th_status sums_open(sums *all, int64_t gradient_floats, th_memory memory, th_error *error);
 void sums_close(sums *all);
 
 /* The gradients that follow are weighted already. With a share of 0 they are left out. */

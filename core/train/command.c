@@ -96,6 +96,9 @@ static th_status set_up(trainer *run, th_error *error)
         &work->train,
         (loader_range){run->first_step, run->total_steps, job_loader_threads(work), false},
         &run->feed, error));
+    uint64_t input_bytes;
+    void *inputs = loader_inputs(run->feed, &input_bytes);
+    TH_TRY(engine_pin(&work->engine, inputs, input_bytes, error));
     if (!team_is_leader())
         return TH_OK;
     TH_TRY(write_config(work, error));
@@ -219,6 +222,7 @@ static th_status run_command(workspace *space, const arguments *given, th_error 
     th_status agreed = team_agree(status, &shared);
     if (status == TH_OK && agreed != TH_OK)
         status = th_fail(error, agreed, "%s", shared.message);
+    engine_pin(&run.job.engine, NULL, 0, &shared);
     loader_stop(run.feed);
     snapshot_layout_free(&run.layout);
     timing_free(&run.timing);

@@ -33,17 +33,16 @@ static double next_rate(trainer *run)
     return step < context.warmup_steps ? rate * (double)step / (double)context.warmup_steps : rate;
 }
 
-static void log_metrics(trainer *run, uint32_t count, const char *const *names,
+static void log_metrics(trainer *run, int64_t step, uint32_t count, const char *const *names,
                         const double *values)
 {
-    int64_t step = run->beginning.position.step;
     fanout_metrics(&run->loggers, &(th_metrics){sizeof(th_metrics), count, step,
                                                 epoch_of(run, step), names, values});
 }
 
-static void log_step(trainer *run, const tally *total, double rate)
+static void log_step(trainer *run, const open_step *done)
 {
-    position *at = &run->beginning.position;
+    const tally *total = &done->total;
     const pace *speed = &run->job.train.pace;
     timing *times = &run->timing;
     double loss = total->loss / (double)total->rows;
@@ -51,28 +50,54 @@ static void log_step(trainer *run, const tally *total, double rate)
     fanout_progress(
         &run->loggers,
         &(th_progress){.size = sizeof(th_progress),
-                       .step = at->step,
-                       .epoch = epoch_of(run, at->step),
+                       .step = done->number,
+                       .epoch = epoch_of(run, done->number),
                        .loss = loss,
                        .accuracy = accuracy,
                        .samples = total->samples,
                        .samples_per_second = times->smooth_samples / times->smooth_seconds,
                        .seconds_left =
-                           (double)(run->total_steps - at->step) * times->smooth_seconds});
+                           (double)(run->total_steps - done->number) * times->smooth_seconds});
 
-    bool at_epoch_edge = at->step % speed->epoch_batches <= 1;
-    if (!at_epoch_edge && at->step != run->total_steps && isfinite(loss) &&
-        !quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, at->step))
+    bool at_epoch_edge = done->number % speed->epoch_batches <= 1;
+    if (!at_epoch_edge && done->number != run->total_steps && isfinite(loss) &&
+        !quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, done->number))
         return;
     static const char *const names[] = {"train/loss", "train/accuracy", "train/lr",
                                         "train/samples_per_second", "train/data_wait_ms"};
-    const double values[] = {loss, accuracy, rate,
+    const double values[] = {loss, accuracy, done->rate,
                              (double)times->window.samples / times->window.seconds,
                              1000 * times->window.waiting / (double)times->window.steps};
     times->window = (timing_window){0};
     for (size_t i = 0; i < TH_COUNT(names); i++)
-        json_object_set_new(at->metrics, names[i], json_number_or_null(values[i]));
-    log_metrics(run, TH_COUNT(names), names, values);
+        json_object_set_new(run->beginning.position.metrics, names[i],
+                            json_number_or_null(values[i]));
+    log_metrics(run, done->number, TH_COUNT(names), names, values);
+}
+
+/* Waits for the open step's loss, and logs it. `next` takes its place. */
+static th_status close_step(trainer *run, open_step next, th_error *error)
+{
+    open_step done = run->open;
+    run->open = next;
+    if (!done.number)
+        return TH_OK;
+    TH_TRY(engine_complete(&run->job.engine, &done.total, error));
+    run->open.start = clock_now(); /* the time until now was the earlier step's */
+    timing_add_step(&run->timing, done.total.samples, run->open.start - done.start, done.waiting);
+    profiler_end_step(run->job.engine.profiler, done.start, done.waiting);
+    log_step(run, &done);
+    if (!isfinite(done.total.loss))
+        return th_fail(error, TH_FAILED,
+                       "training has diverged: the loss of step %" PRId64
+                       " is %s; " DIVERGENCE_ADVICE,
+                       done.number, isnan(done.total.loss) ? "NaN" : "infinite");
+    return TH_OK;
+}
+
+static th_status catch_up(trainer *run, th_error *error)
+{
+    return close_step(run, (open_step){0}, error);
 }
 
 static checkpoint_name name_now(const trainer *run)
@@ -85,6 +110,7 @@ static checkpoint_name name_now(const trainer *run)
 /* A checkpoint that would repeat the last one is only published again. */
 static th_status save(trainer *run, bool checkpoint_wanted, bool is_final, th_error *error)
 {
+    TH_TRY(catch_up(run, error));
     if (!team_is_leader())
         return TH_OK;
     const position *at = &run->beginning.position;
@@ -130,32 +156,24 @@ static th_status train_step(trainer *run, th_error *error)
     job *work = &run->job;
     double start = clock_now();
     const batch *samples;
+    TH_TRY(engine_release_batch(&work->engine, error));
     th_status status = loader_next(run->feed, &samples, error);
     if (status != TH_OK)
         return save_before_failing(run, status);
     if (team_is_leader())
         mixing_watch(&run->mixing, &work->train, samples);
-    double waiting = clock_now() - start;
-    double rate = next_rate(run);
-    tally total = {0};
-    TH_TRY(engine_run(&work->engine, TH_PROGRAM_TRAIN, at->step, samples, &total, error));
-    TH_TRY(replicas_sum(&total, error));
+    open_step made = {.number = at->step + 1, .start = start, .waiting = clock_now() - start};
+    made.rate = next_rate(run);
+    TH_TRY(engine_run(&work->engine, TH_PROGRAM_TRAIN, at->step, samples, &made.total, error));
+    TH_TRY(replicas_sum(&made.total, error));
     if (samples->total)
-        TH_TRY(engine_update(&work->engine, ++at->optimizer_steps, rate, error));
+        TH_TRY(engine_update(&work->engine, ++at->optimizer_steps, made.rate, error));
     at->step++;
     run->changed = true;
     if (!samples->total) /* all were passed over */
         return TH_OK;
-    timing_add_step(&run->timing, samples->total, clock_now() - start, waiting);
-    profiler_end_step(work->engine.profiler, start, waiting);
-    log_step(run, &total, rate);
-    if (!isfinite(total.loss))
-        return th_fail(error, TH_FAILED,
-                       "training has diverged: the loss of step %" PRId64
-                       " is %s; " DIVERGENCE_ADVICE,
-                       at->step, isnan(total.loss) ? "NaN" : "infinite");
-
-    return TH_OK;
+    TH_TRY(close_step(run, made, error));
+    return engine_runs_ahead(&work->engine) ? TH_OK : catch_up(run, error);
 }
 
 static void note_bests(trainer *run, const double *values)
@@ -188,7 +206,7 @@ static void log_evaluation(trainer *run, const double *values)
             names[count] = eval_metric_names[metric];
             known[count++] = values[metric];
         }
-    log_metrics(run, count, names, known);
+    log_metrics(run, run->beginning.position.step, count, names, known);
 }
 
 static bool evaluation_is_due(const trainer *run)
@@ -206,6 +224,7 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     position *at = &run->beginning.position;
     if (!evaluation_is_due(run))
         return TH_OK;
+    TH_TRY(catch_up(run, error));
     double values[EVAL_METRICS];
     th_status status = evaluate(&run->job, values, error);
     if (status != TH_OK)

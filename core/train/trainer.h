@@ -8,6 +8,15 @@
 #include "train/start.h"
 #include "train/timing.h"
 
+/* A step that is under way or done, but not yet logged. */
+typedef struct open_step {
+    int64_t number; /* 0 for none */
+    tally total;
+    double rate;
+    double start;
+    double waiting; /* for data */
+} open_step;
+
 typedef struct trainer {
     double launched_at;
     job job;
@@ -22,6 +31,7 @@ typedef struct trainer {
     loader *feed;
     timing timing;
     mixing mixing;
+    open_step open;
 
     checkpoint_name saved; /* the last one that was resumed or handed to the saver */
     bool changed;          /* the position differs from that one's */

@@ -211,15 +211,15 @@ def test_auto_passes_over_a_gpu_that_cannot_work_and_says_why(gpu, machine, reas
 
 
 def test_a_run_that_does_not_fit_the_gpu_is_refused(gpu):
-    said = gpu.refusal(env={"EMULATED_MEMORY": "1"}, status=1)
+    said = gpu.refusal(env={"EMULATED_MEMORY": "100"}, status=1)
     assert "on the GPU" in said
     assert "[run] microbatch" in said
 
 
 def test_without_room_for_a_second_state_checkpoints_wait(gpu):
-    """The run takes about 30 MiB and its state 19, beside the 512 that are left free."""
+    """The run takes about 30 MiB and its state 19, beside 64 for cuBLAS and 512 left free."""
     settings = EACH_STEP | LARGE_MODEL | {"checkpoint.async": "true"}
-    said = gpu.train(settings, env={"EMULATED_MEMORY": "551"}).stderr
+    said = gpu.train(settings, env={"EMULATED_MEMORY": "615"}).stderr
     assert said.count("no room for a second state") == 1
     assert gpu.output.summary()["steps"] == STEPS
 

@@ -31,6 +31,12 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream)
     return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasSetWorkspace(cublasHandle_t, void *workspace, size_t bytes)
+{
+    device_memory(workspace, bytes, 256);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode)
 {
     REQUIRE((mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == CUBLAS_DEFAULT_MATH);
@@ -65,7 +71,7 @@ struct matrix {
           is_bf16(type == CUDA_R_16BF)
     {
         REQUIRE(operation == CUBLAS_OP_N || operation == CUBLAS_OP_T);
-        REQUIRE(type == CUDA_R_32F || (is_bf16 && setting("EMULATED_CAPABILITY", 80) >= 80));
+        REQUIRE(type == CUDA_R_32F || (is_bf16 && setting("EMULATED_CAPABILITY", 90) >= 80));
         REQUIRE(rows >= 1 && columns >= 1 && leading >= rows);
         size_t each = is_bf16 ? 2 : 4;
         bytes = (index(rows - 1, columns - 1) + 1) * each;

@@ -125,7 +125,7 @@ static strided read_tensor(const descriptor *tensor)
     memcpy(made.strides, values_of(tensor, CUDNN_ATTR_TENSOR_STRIDES, 4), sizeof made.strides);
     int64_t type = value_of(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE), dense = 1;
     made.is_bf16 = type == CUDNN_DATA_BFLOAT16;
-    REQUIRE(type == CUDNN_DATA_FLOAT || (made.is_bf16 && setting("EMULATED_CAPABILITY", 80) >= 80));
+    REQUIRE(type == CUDNN_DATA_FLOAT || (made.is_bf16 && setting("EMULATED_CAPABILITY", 90) >= 80));
     REQUIRE(value_of(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) % 16 == 0); /* for tensor cores */
     for (int axis : {1, 3, 2, 0}) {
         REQUIRE(made.dims[axis] >= 1 && made.strides[axis] == dense);

@@ -4,7 +4,7 @@
  * stream allows, so a missing wait shows as a wrong result. The environment describes the machine:
  *
  *   EMULATED_GPUS        how many there are (2)
- *   EMULATED_CAPABILITY  such as 75 (80)
+ *   EMULATED_CAPABILITY  such as 75 (90)
  *   EMULATED_MEMORY      of each, in MiB (16384)
  *   EMULATED_FAULT       1: matrix products are wrong
  *   EMULATED_LEAK_CHECK  1: whatever is not freed at the end is a failure
@@ -44,6 +44,7 @@ int current_device();
 /* The stream must be one that the caller created, on the current device. */
 void enqueue(cudaStream_t stream, std::function<void()> work);
 void finish(cudaStream_t stream);
+void finish_all();
 
 /* Matrices of the device as floats. */
 float element_read(const void *memory, size_t index, bool is_bf16);

@@ -1,8 +1,6 @@
-/* The driver's start, and the runtime's memory, streams and events. */
+/* The driver's start, and the runtime's devices and memory. */
 #include "emulation.h"
 
-#include <chrono>
-#include <deque>
 #include <map>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,8 +60,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *about, int device)
     REQUIRE(device >= 0 && device < setting("EMULATED_GPUS", 2));
     *about = {};
     strcpy(about->name, "emulated GPU");
-    about->major = setting("EMULATED_CAPABILITY", 80) / 10;
-    about->minor = setting("EMULATED_CAPABILITY", 80) % 10;
+    about->major = setting("EMULATED_CAPABILITY", 90) / 10;
+    about->minor = setting("EMULATED_CAPABILITY", 90) % 10;
     about->totalGlobalMem = setting("EMULATED_MEMORY", 16384) << 20;
     return cudaSuccess;
 }
@@ -82,145 +80,6 @@ cudaError_t cudaGetLastError()
 const char *cudaGetErrorString(cudaError_t)
 {
     return "an emulated error";
-}
-
-/* ---- Streams and events */
-
-struct CUstream_st {
-    int device;
-    bool is_destroyed;
-    uint64_t queued, done;
-    std::deque<std::function<void()>> waiting;
-};
-
-struct CUevent_st {
-    int device;
-    bool is_timed;
-    cudaStream_t stream; /* null until it is recorded */
-    uint64_t position;
-    std::chrono::steady_clock::time_point reached;
-};
-
-/* They are never freed: an event may outlive its stream, and queued work its event. */
-static std::deque<CUstream_st> streams;
-static std::deque<CUevent_st> events;
-
-void enqueue(cudaStream_t stream, std::function<void()> work)
-{
-    LOCKED;
-    REQUIRE(stream && !stream->is_destroyed && stream->device == this_device);
-    stream->waiting.push_back(std::move(work));
-    stream->queued++;
-}
-
-static void run_until(cudaStream_t stream, uint64_t position)
-{
-    LOCKED;
-    for (; stream && stream->done < position; stream->done++) {
-        stream->waiting.front()();
-        stream->waiting.pop_front();
-    }
-}
-
-void finish(cudaStream_t stream)
-{
-    LOCKED;
-    run_until(stream, stream->queued);
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags)
-{
-    LOCKED;
-    REQUIRE(flags == cudaStreamNonBlocking); /* the default stream is not emulated */
-    *stream = &streams.emplace_back(CUstream_st{this_device, false, 0, 0, {}});
-    live_objects++;
-    return cudaSuccess;
-}
-
-cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
-{
-    *least = 0;
-    *greatest = -5;
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int)
-{
-    return cudaStreamCreateWithFlags(stream, flags);
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream)
-{
-    REQUIRE(stream && !stream->is_destroyed);
-    finish(stream);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamQuery(cudaStream_t stream)
-{
-    return cudaStreamSynchronize(stream);
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream)
-{
-    LOCKED;
-    cudaStreamSynchronize(stream);
-    stream->is_destroyed = true;
-    live_objects--;
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
-{
-    LOCKED;
-    *event = &events.emplace_back(
-        CUevent_st{this_device, !(flags & cudaEventDisableTiming), nullptr, 0, {}});
-    live_objects++;
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event)
-{
-    LOCKED;
-    REQUIRE(event && event->device >= 0);
-    event->device = -1;
-    live_objects--;
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
-{
-    LOCKED;
-    REQUIRE(event && stream && event->device == stream->device);
-    enqueue(stream, [=] { event->reached = std::chrono::steady_clock::now(); });
-    event->stream = stream;
-    event->position = stream->queued;
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventSynchronize(cudaEvent_t event)
-{
-    LOCKED;
-    REQUIRE(event && event->device >= 0);
-    run_until(event->stream, event->position);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
-{
-    LOCKED;
-    REQUIRE(event && event->device >= 0 && flags == 0);
-    enqueue(stream, [then = *event] { run_until(then.stream, then.position); });
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
-{
-    LOCKED;
-    for (cudaEvent_t each : {start, end})
-        REQUIRE(each->is_timed && each->stream && each->stream->done >= each->position);
-    *milliseconds = std::chrono::duration<float, std::milli>(end->reached - start->reached).count();
-    return cudaSuccess;
 }
 
 /* ---- Memory */
@@ -275,8 +134,7 @@ static cudaError_t allocate(ranges &all, uintptr_t tag, void **address, size_t b
 static cudaError_t release(ranges &all, uintptr_t tag, void *address)
 {
     LOCKED;
-    for (CUstream_st &each : streams)
-        finish(&each);
+    finish_all();
     REQUIRE(all.erase((uintptr_t)address) == 1);
     free((void *)((uintptr_t)address - tag));
     live_objects--;
@@ -304,6 +162,23 @@ cudaError_t cudaMallocHost(void **address, size_t bytes)
 cudaError_t cudaFreeHost(void *address)
 {
     return release(pinned, 0, address);
+}
+
+cudaError_t cudaHostRegister(void *address, size_t bytes, unsigned flags)
+{
+    LOCKED;
+    REQUIRE(flags == cudaHostRegisterDefault && bytes && !holds(pinned, address, 1));
+    pinned[(uintptr_t)address] = bytes;
+    live_objects++;
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void *address)
+{
+    LOCKED;
+    REQUIRE(pinned.erase((uintptr_t)address) == 1);
+    live_objects--;
+    return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void *address, int value, size_t bytes, cudaStream_t stream)

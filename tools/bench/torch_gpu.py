@@ -1,49 +1,107 @@
-"""Prints the ms that PyTorch's training step takes on a GPU, with cuDNN's timed search."""
+"""PyTorch's training step on a GPU, in each of the ways to run it, for gpu.py.
+
+It obeys the lines of its input, and answers each with a line of JSON:
+
+    search    lets cuDNN time its engines, which needs an idle GPU
+    compile   runs torch.compile, which needs a core
+    time      gives the ms of a step in each way that works
+"""
 
 import argparse
 import itertools
+import json
+import statistics
+import sys
 import time
+import traceback
+from collections.abc import Callable
 
 import torch
-from torch_steps import on_images, on_text
+from torch_steps import Batch, on_images, on_text
 from workloads import OPTIMIZERS, WORKLOADS, Images
 
-WARM_UP = 5  # steps beyond the workload's own, for compiling and for capturing graphs
+WARM_UP = 3  # steps before a capture
+ROUNDS = 5
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def step_ms(arguments: argparse.Namespace) -> float:
-    workload, device = WORKLOADS[arguments.workload], torch.device(arguments.device)
-    if isinstance(workload.data, Images):
-        model, batches = on_images(workload, workload.data)
-    else:
-        model, batches = on_text(workload, workload.data)
-    # Without tensor cores, cuDNN is at its best in PyTorch's own order.
-    is_last = isinstance(workload.data, Images) and arguments.precision != "fp32"
-    layout = torch.channels_last if is_last else torch.preserve_format
-    model.to(device, memory_format=layout)  # type: ignore[call-overload]
-    if device.type == "cuda":
-        batches = [(inputs.pin_memory(), targets.pin_memory()) for inputs, targets in batches]
-    kind = getattr(torch.optim, OPTIMIZERS[workload.optimizer])
-    optimizer = kind(model.parameters(), fused=True, **workload.options)
+class Trainer:
+    def __init__(self, name: str, precision: str) -> None:
+        workload = WORKLOADS[name]
+        if isinstance(workload.data, Images):
+            self.model, self.batches = on_images(workload, workload.data)
+        else:
+            self.model, self.batches = on_text(workload, workload.data)
+        # Without tensor cores, cuDNN is at its best in PyTorch's own order.
+        is_last = isinstance(workload.data, Images) and precision != "fp32"
+        layout = torch.channels_last if is_last else torch.preserve_format
+        self.model.to("cuda", memory_format=layout)  # type: ignore[call-overload]
+        self.batches = [
+            (x.to(memory_format=layout).pin_memory(), y.pin_memory()) for x, y in self.batches
+        ]
+        self.landings = [(self.batches[0][0].cuda(), self.batches[0][1].cuda()) for _ in range(2)]
+        self.bf16 = precision == "bf16"
+        capturable = {"capturable": True} if workload.optimizer == "adam" else {}
+        self.optimizer = getattr(torch.optim, OPTIMIZERS[workload.optimizer])(
+            self.model.parameters(), fused=True, **capturable, **workload.options
+        )
+        self.losses: dict[str, Loss] = {}
 
-    def loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(device.type, torch.bfloat16, enabled=arguments.precision == "bf16"):
-            return torch.nn.functional.cross_entropy(model(inputs), targets)
+    def loss(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16, self.bf16, cache_enabled=False):
+            return torch.nn.functional.cross_entropy(self.model(inputs), targets)
 
-    forward = torch.compile(loss, mode="reduce-overhead") if arguments.compiled else loss
+    def step(self, loss: Loss, batch: Batch) -> None:
+        self.optimizer.zero_grad()
+        torch.autograd.backward(loss(*batch))
+        self.optimizer.step()
 
-    def run(steps: int) -> None:
-        for batch in itertools.islice(itertools.cycle(batches), steps):
-            inputs, targets = (part.to(device, non_blocking=True) for part in batch)
-            optimizer.zero_grad()
-            torch.autograd.backward(forward(inputs.to(memory_format=layout), targets))
-            optimizer.step()
-        next(model.parameters()).sum().item()  # waits for the device
+    def prepare(self, way: str, loss: Loss) -> None:
+        for _ in range(WARM_UP):
+            self.step(loss, self.landings[0])
+        torch.cuda.synchronize()
+        self.losses[way] = loss
 
-    run(workload.warm_up + WARM_UP)
-    start = time.perf_counter()
-    run(arguments.steps)
-    return 1000 * (time.perf_counter() - start) / int(arguments.steps)
+    def launched(self, loss: Loss) -> Callable[[int], None]:
+        return lambda landing: self.step(loss, self.landings[landing])
+
+    def captured(self, loss: Loss) -> Callable[[int], None]:
+        """The whole step, with the optimizer, as one CUDA graph for each landing."""
+        graphs = [torch.cuda.CUDAGraph() for _ in self.landings]
+        for graph, landing in zip(graphs, self.landings, strict=True):
+            with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+                self.step(loss, landing)
+        return lambda landing: graphs[landing].replay()
+
+    def run(self, step: Callable[[int], None], steps: int) -> float:
+        """The mean ms. A batch travels on another stream while the one before it is in use."""
+        copies = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        consumed = [torch.cuda.Event() for _ in self.landings]  # type: ignore[no-untyped-call]
+        start = time.perf_counter()
+        for number, batch in zip(range(steps), itertools.cycle(self.batches)):
+            landing = number % len(self.landings)
+            copies.wait_event(consumed[landing])
+            with torch.cuda.stream(copies):
+                for into, part in zip(self.landings[landing], batch, strict=True):
+                    into.copy_(part, non_blocking=True)
+            torch.cuda.current_stream().wait_stream(copies)
+            step(landing)
+            consumed[landing].record()
+        torch.cuda.synchronize()
+        return 1000 * (time.perf_counter() - start) / steps
+
+    def time(self, steps: int) -> dict[str, float]:
+        times = {}
+        for way, loss in self.losses.items():
+            for suffix, make in [("", self.launched), (", graph", self.captured)]:
+                try:
+                    step = make(loss)
+                    rounds = [self.run(step, max(steps // ROUNDS, 1)) for _ in range(ROUNDS)]
+                    times[way + suffix] = statistics.median(rounds)
+                except RuntimeError:
+                    traceback.print_exc()
+        return times
 
 
 def main() -> None:
@@ -51,14 +109,27 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("precision")
     parser.add_argument("steps", type=int)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--compiled", action="store_true")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = arguments.precision != "fp32"
     torch.backends.cuda.matmul.allow_tf32 = arguments.precision != "fp32"
-    print(step_ms(arguments))
+    # The default stream cannot be captured.
+    torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
+    trainer = Trainer(arguments.workload, arguments.precision)
+    orders: dict[str, Callable[[], object]] = {
+        "search": lambda: trainer.prepare("eager", trainer.loss),
+        "compile": lambda: trainer.prepare("compiled", torch.compile(trainer.loss, dynamic=False)),
+        "time": lambda: trainer.time(arguments.steps),
+    }
+    print("null", flush=True)
+    for line in sys.stdin:
+        try:
+            answer = orders[line.strip()]()
+        except RuntimeError:  # such as a machine without Triton
+            traceback.print_exc()
+            answer = None
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

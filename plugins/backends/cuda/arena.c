@@ -12,7 +12,8 @@ uint64_t arena_device_bytes(const arena *memory)
 
 uint64_t arena_pinned_bytes(const arena *memory)
 {
-    return ARENA_ALIGNMENT + memory->output_bytes + LANDINGS * memory->bytes[REGION_INPUTS];
+    return memory->output_bytes + LANDINGS * memory->bytes[REGION_INPUTS] +
+           sizeof(float[TH_FETCHES][TH_FETCH_FLOATS]);
 }
 
 th_status arena_check(const arena *memory, uint64_t available, const char *has, th_error *error)
@@ -29,7 +30,8 @@ th_status arena_check(const arena *memory, uint64_t available, const char *has, 
 static th_status create_events(arena *memory, th_error *error)
 {
     CUDA_TRY(cudaStreamCreateWithFlags, &memory->copy_stream, cudaStreamNonBlocking);
-    CUDA_TRY(cudaEventCreateWithFlags, &memory->outputs_arrived, cudaEventDisableTiming);
+    for (fetch *each = memory->fetches; each < memory->fetches + TH_FETCHES; each++)
+        CUDA_TRY(cudaEventCreateWithFlags, &each->arrived, cudaEventDisableTiming);
     for (landing *each = memory->landings; each < memory->landings + LANDINGS; each++) {
         CUDA_TRY(cudaEventCreateWithFlags, &each->arrived, cudaEventDisableTiming);
         CUDA_TRY(cudaEventCreateWithFlags, &each->consumed, cudaEventDisableTiming);
@@ -51,24 +53,44 @@ th_status arena_reserve(arena *memory, cudaStream_t stream, th_error *error)
         memory->landings[i].pinned = memory->pinned_outputs + memory->output_bytes + offset;
         memory->landings[i].on_device = memory->starts[REGION_INPUTS] + offset;
     }
+    float *fetched =
+        (float *)(memory->landings[LANDINGS - 1].pinned + memory->bytes[REGION_INPUTS]);
+    for (int64_t i = 0; i < TH_FETCHES; i++)
+        memory->fetches[i].pinned = fetched + i * TH_FETCH_FLOATS;
     CUDA_TRY(cudaMemsetAsync, memory->starts[REGION_STATE], 0,
              memory->bytes[REGION_STATE] + memory->bytes[REGION_GRADIENTS], stream);
     return create_events(memory, error);
 }
 
-static void destroy_event(cudaEvent_t event)
+th_status arena_pin(arena *memory, void *start, uint64_t bytes, th_error *error)
 {
-    if (event)
-        cudaEventDestroy(event);
+    if (memory->lent) {
+        CUDA_TRY(cudaStreamSynchronize, memory->copy_stream);
+        CUDA_TRY(cudaHostUnregister, memory->lent);
+    }
+    th_error refusal;
+    bool is_pinned = start && cuda_status(cudaHostRegister(start, bytes, cudaHostRegisterDefault),
+                                          "cudaHostRegister", &refusal) == TH_OK;
+    memory->lent = is_pinned ? start : NULL;
+    memory->lent_bytes = is_pinned ? bytes : 0;
+    return TH_OK;
+}
+
+bool arena_has_pinned(const arena *memory, const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)memory->lent < memory->lent_bytes;
 }
 
 void arena_free(arena *memory)
 {
+    th_error ignored;
+    arena_pin(memory, NULL, 0, &ignored);
     if (memory->copy_stream) {
         cudaStreamSynchronize(memory->copy_stream);
         cudaStreamDestroy(memory->copy_stream);
     }
-    destroy_event(memory->outputs_arrived);
+    for (int i = 0; i < TH_FETCHES; i++)
+        destroy_event(memory->fetches[i].arrived);
     for (int i = 0; i < LANDINGS; i++) {
         destroy_event(memory->landings[i].arrived);
         destroy_event(memory->landings[i].consumed);

@@ -4,6 +4,9 @@
 
 #include "status.h"
 
+#include <stdbool.h>
+#include <trainhost/backend.h>
+
 #define ARENA_ALIGNMENT 256
 
 /* Left free: the libraries load their kernels, and NCCL makes its buffers, when they first need
@@ -27,6 +30,11 @@ typedef struct landing {
     cudaEvent_t arrived, consumed;
 } landing;
 
+typedef struct fetch {
+    float *pinned;
+    cudaEvent_t arrived;
+} fetch;
+
 /* Zeroed, it is empty. The plans raise the sizes, and then it is reserved. */
 typedef struct arena {
     int64_t bytes[REGION_COUNT], output_bytes;
@@ -35,7 +43,9 @@ typedef struct arena {
     landing landings[LANDINGS];
     uint32_t next_landing;
     cudaStream_t copy_stream;
-    cudaEvent_t outputs_arrived;
+    fetch fetches[TH_FETCHES];
+    char *lent; /* memory of the host's own, which is pinned */
+    uint64_t lent_bytes;
 } arena;
 
 static inline int64_t arena_rounded(int64_t bytes)
@@ -52,5 +62,9 @@ th_status arena_check(const arena *memory, uint64_t available, const char *has, 
 /* Clears the state and the gradients in the order of `stream`. */
 th_status arena_reserve(arena *memory, cudaStream_t stream, th_error *error);
 void arena_free(arena *memory);
+
+/* th_backend.pin. Memory that the driver will not pin is copied like any other. */
+th_status arena_pin(arena *memory, void *start, uint64_t bytes, th_error *error);
+bool arena_has_pinned(const arena *memory, const void *address);
 
 #endif

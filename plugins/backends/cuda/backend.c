@@ -9,13 +9,13 @@ typedef struct backend {
     device gpu;
     arena memory;
     plan *plans;
+    uint32_t fetches_begun, fetches_ended;
 } backend;
 
 static void destroy(void *instance)
 {
     backend *self = instance;
-    if (self->gpu.stream)
-        cudaStreamSynchronize(self->gpu.stream);
+    device_finish(&self->gpu);
     while (self->plans) {
         plan *next = self->plans->next;
         plan_free(self->plans);
@@ -74,15 +74,15 @@ static th_status transfer(const backend *self, void *to, const void *from, int64
                           enum cudaMemcpyKind direction, th_error *error)
 {
     if (bytes)
-        CUDA_TRY(cudaMemcpyAsync, to, from, bytes, direction, self->gpu.stream);
-    CUDA_TRY(cudaStreamSynchronize, self->gpu.stream);
+        CUDA_TRY(cudaMemcpyAsync, to, from, bytes, direction, main_stream(&self->gpu));
+    CUDA_TRY(cudaStreamSynchronize, main_stream(&self->gpu));
     return TH_OK;
 }
 
 static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
-    TH_TRY(arena_reserve(&self->memory, self->gpu.stream, error));
+    TH_TRY(arena_reserve(&self->memory, main_stream(&self->gpu), error));
     for (const plan *each = self->plans; each; each = each->next)
         for (int32_t i = 0; i < each->values.count; i++) {
             const value *table = &each->values.items[i];
@@ -116,7 +116,7 @@ static th_status write_floats(void *instance, uint32_t place, int64_t at, int64_
 static th_status run(void *instance, void *compiled, const th_run *given, th_error *error)
 {
     backend *self = instance;
-    return plan_run(compiled, &self->memory, &(pass){&self->gpu, self->gpu.stream, given}, error);
+    return plan_run(compiled, &self->memory, &self->gpu, given, error);
 }
 
 static th_memory share(void *instance)
@@ -125,8 +125,38 @@ static th_memory share(void *instance)
     return (th_memory){.state = stored(self, TH_PLACE_STATE, 0),
                        .gradients = stored(self, TH_PLACE_GRADIENT, 0),
                        .collective = "nccl",
-                       .stream = self->gpu.stream,
+                       .stream = main_stream(&self->gpu),
                        .device = self->gpu.number};
+}
+
+static th_status pin(void *instance, void *memory, uint64_t bytes, th_error *error)
+{
+    return arena_pin(&((backend *)instance)->memory, memory, bytes, error);
+}
+
+static th_status inputs_wait(void *instance, th_error *error)
+{
+    CUDA_TRY(cudaStreamSynchronize, ((const backend *)instance)->memory.copy_stream);
+    return TH_OK;
+}
+
+static th_status fetch_begin(void *instance, int64_t at, int64_t count, th_error *error)
+{
+    backend *self = instance;
+    const fetch *next = &self->memory.fetches[self->fetches_begun++ % TH_FETCHES];
+    CUDA_TRY(cudaMemcpyAsync, next->pinned, stored(self, TH_PLACE_GRADIENT, at),
+             count * sizeof(float), cudaMemcpyDeviceToHost, main_stream(&self->gpu));
+    CUDA_TRY(cudaEventRecord, next->arrived, main_stream(&self->gpu));
+    return TH_OK;
+}
+
+static th_status fetch_end(void *instance, float *values, int64_t count, th_error *error)
+{
+    backend *self = instance;
+    const fetch *oldest = &self->memory.fetches[self->fetches_ended++ % TH_FETCHES];
+    CUDA_TRY(cudaEventSynchronize, oldest->arrived);
+    memcpy(values, oldest->pinned, count * sizeof *values);
+    return TH_OK;
 }
 
 static th_status copy_create(void *instance, void **copy, th_error *error)
@@ -154,6 +184,10 @@ SIBLING_EXPORT const th_backend cuda_backend = {.size = sizeof cuda_backend,
                                                 .run = run,
                                                 .share = share,
                                                 .precision = precision,
+                                                .pin = pin,
+                                                .inputs_wait = inputs_wait,
+                                                .fetch_begin = fetch_begin,
+                                                .fetch_end = fetch_end,
                                                 .copy_create = copy_create,
                                                 .copy_take = copy_take,
                                                 .copy_read = state_copy_read,

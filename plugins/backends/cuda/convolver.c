@@ -154,8 +154,9 @@ static th_status describe_graph(const device *gpu, convolver *self, th_error *er
         LINK(way->operands[2], parts[2]),          LINK(way->window, parts[PART_WINDOW]),
         {way->alpha, CUDNN_TYPE_FLOAT, 1, &alpha}, {way->beta, CUDNN_TYPE_FLOAT, 1, &beta}};
     TH_TRY(describe(&parts[PART_OPERATION], way->type, operation, TH_COUNT(operation), error));
-    const attribute graph[] = {LINK(CUDNN_ATTR_OPERATIONGRAPH_OPS, parts[PART_OPERATION]),
-                               {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->dnn}};
+    const attribute graph[] = {
+        LINK(CUDNN_ATTR_OPERATIONGRAPH_OPS, parts[PART_OPERATION]),
+        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->lanes[MAIN_LANE].dnn}};
     return describe(&parts[PART_GRAPH], CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, graph,
                     TH_COUNT(graph), error);
 }
@@ -202,8 +203,9 @@ static th_status try_engine(const device *gpu, convolver *self, descriptor confi
     th_status status = check_notes(gpu, configuration, &engine, error);
     discard(&engine);
     TH_TRY(status);
-    const attribute plan[] = {LINK(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration),
-                              {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->dnn}};
+    const attribute plan[] = {
+        LINK(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration),
+        {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->lanes[MAIN_LANE].dnn}};
     TH_TRY(describe(&self->parts[PART_PLAN], CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, plan,
                     TH_COUNT(plan), error));
     int64_t count;
@@ -314,7 +316,7 @@ static th_status convolution_launch(const void *arguments, const pass *now, th_e
         describe(&operands, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, all, TH_COUNT(all), error);
     if (status == TH_OK)
         status =
-            dnn_status(cudnnBackendExecute(now->gpu->dnn, op->chosen->parts[PART_PLAN], operands),
+            dnn_status(cudnnBackendExecute(now->on->dnn, op->chosen->parts[PART_PLAN], operands),
                        "cudnnBackendExecute", error);
     discard(&operands);
     return status;

@@ -2,7 +2,8 @@
 
 #include "convolver.h"
 
-#define TENSOR_CORE_CAPABILITY 80 /* the first with TF32 and bf16 */
+#define TENSOR_CORE_CAPABILITY 80               /* the first with TF32 and bf16 */
+#define BLAS_WORKSPACE_BYTES ((size_t)32 << 20) /* what cuBLAS's manual advises for Hopper */
 
 static th_status blas_status(cublasStatus_t result, const char *call, th_error *error)
 {
@@ -42,17 +43,29 @@ th_status device_probe(th_error *error)
     return find_device(0, &number, &about, error) == TH_OK ? TH_OK : TH_UNSUPPORTED;
 }
 
-static th_status open_libraries(device *gpu, th_error *error)
+static th_status open_lane(lane *opened, int priority, th_error *error)
 {
-    CUDA_TRY(cudaSetDevice, gpu->number);
-    CUDA_TRY(cudaStreamCreateWithFlags, &gpu->stream, cudaStreamNonBlocking);
-    BLAS_TRY(cublasCreate, &gpu->blas);
-    BLAS_TRY(cublasSetStream, gpu->blas, gpu->stream);
-    BLAS_TRY(cublasSetMathMode, gpu->blas,
+    CUDA_TRY(cudaStreamCreateWithPriority, &opened->stream, cudaStreamNonBlocking, priority);
+    CUDA_TRY(cudaMalloc, &opened->blas_workspace, BLAS_WORKSPACE_BYTES);
+    BLAS_TRY(cublasCreate, &opened->blas);
+    BLAS_TRY(cublasSetStream, opened->blas, opened->stream);
+    BLAS_TRY(cublasSetWorkspace, opened->blas, opened->blas_workspace, BLAS_WORKSPACE_BYTES);
+    BLAS_TRY(cublasSetMathMode, opened->blas,
              CUBLAS_DEFAULT_MATH | CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    DNN_TRY(cudnnCreate, &gpu->dnn);
-    DNN_TRY(cudnnSetStream, gpu->dnn, gpu->stream);
+    DNN_TRY(cudnnCreate, &opened->dnn);
+    DNN_TRY(cudnnSetStream, opened->dnn, opened->stream);
     return TH_OK;
+}
+
+/* A smaller number is more urgent, and the most urgent is left to a collective. */
+static th_status open_lanes(device *gpu, th_error *error)
+{
+    int least, most;
+    CUDA_TRY(cudaSetDevice, gpu->number);
+    CUDA_TRY(cudaEventCreateWithFlags, &gpu->fork, cudaEventDisableTiming);
+    CUDA_TRY(cudaDeviceGetStreamPriorityRange, &least, &most);
+    TH_TRY(open_lane(&gpu->lanes[MAIN_LANE], (least + most) / 2, error));
+    return open_lane(&gpu->lanes[SIDE_LANE], least, error);
 }
 
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error)
@@ -66,10 +79,10 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
         context->host->say(TH_LEVEL_WARNING, "this GPU has neither bf16 nor TF32: using fp32");
         gpu->precision = TH_PRECISION_FP32;
     }
-    TH_TRY(open_libraries(gpu, error));
+    TH_TRY(open_lanes(gpu, error));
     int runtime, blas;
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
-    BLAS_TRY(cublasGetVersion, gpu->blas, &blas);
+    BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
     snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",
              about.name, runtime / 1000, runtime % 1000 / 10, blas, cudnnGetVersion(),
              gpu->is_deterministic ? "" : ", not deterministic");
@@ -79,12 +92,24 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
 void device_close(device *gpu)
 {
     convolvers_free(gpu->convolvers);
-    if (gpu->dnn)
-        cudnnDestroy(gpu->dnn);
-    if (gpu->blas)
-        cublasDestroy(gpu->blas);
-    if (gpu->stream)
-        cudaStreamDestroy(gpu->stream);
+    for (const lane *each = gpu->lanes; each < gpu->lanes + LANES; each++) {
+        if (each->dnn)
+            cudnnDestroy(each->dnn);
+        if (each->blas)
+            cublasDestroy(each->blas);
+        if (each->blas_workspace)
+            cudaFree(each->blas_workspace);
+        if (each->stream)
+            cudaStreamDestroy(each->stream);
+    }
+    destroy_event(gpu->fork);
+}
+
+void device_finish(const device *gpu)
+{
+    for (const lane *each = gpu->lanes; each < gpu->lanes + LANES; each++)
+        if (each->stream)
+            cudaStreamSynchronize(each->stream);
 }
 
 static void *start_of(const matrix *given)
@@ -103,15 +128,16 @@ static cublasOperation_t operation_of(const matrix *given)
 }
 
 /* cuBLAS is column-major, and so sees each matrix transposed: it computes c' = b' a'. */
-th_status device_multiply(const device *gpu, const product *sizes, th_error *error)
+th_status device_multiply(const pass *now, const product *sizes, th_error *error)
 {
     const matrix *a = &sizes->a, *b = &sizes->b, *c = &sizes->c;
     const float alpha = 1, beta = sizes->adds;
-    BLAS_TRY(
-        cublasGemmEx, gpu->blas, operation_of(b), operation_of(a), (int)sizes->columns,
-        (int)sizes->rows, (int)sizes->depth, &alpha, start_of(b), type_of(b), (int)b->stride,
-        start_of(a), type_of(a), (int)a->stride, &beta, start_of(c), type_of(c), (int)c->stride,
-        gpu->precision == TH_PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-        CUBLAS_GEMM_DEFAULT);
+    BLAS_TRY(cublasGemmEx, now->on->blas, operation_of(b), operation_of(a), (int)sizes->columns,
+             (int)sizes->rows, (int)sizes->depth, &alpha, start_of(b), type_of(b), (int)b->stride,
+             start_of(a), type_of(a), (int)a->stride, &beta, start_of(c), type_of(c),
+             (int)c->stride,
+             now->gpu->precision == TH_PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                      : CUBLAS_COMPUTE_32F,
+             CUBLAS_GEMM_DEFAULT);
     return TH_OK;
 }

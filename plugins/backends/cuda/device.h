@@ -1,4 +1,4 @@
-/* A GPU, with the stream on which it computes and the libraries' handles. */
+/* A GPU, with the streams on which it computes. */
 #ifndef CUDA_DEVICE_H
 #define CUDA_DEVICE_H
 
@@ -7,17 +7,37 @@
 #include <cublas_v2.h>
 #include <cudnn.h>
 
+/* A stream, and the libraries' handles for it. */
+typedef struct lane {
+    cudaStream_t stream;
+    cublasHandle_t blas;
+    void *blas_workspace;
+    cudnnHandle_t dnn;
+} lane;
+
+/* What the next layer does not wait for, such as a weight's gradient, fills the gaps that the main
+ * lane leaves on the GPU. */
+enum {
+    MAIN_LANE,
+    SIDE_LANE,
+    LANES
+};
+
 typedef struct device {
     int number;
     uint32_t precision; /* enum th_precision */
     bool is_deterministic;
     uint64_t total_bytes;
-    cudaStream_t stream;
-    cublasHandle_t blas;
-    cudnnHandle_t dnn;
+    lane lanes[LANES];
+    cudaEvent_t fork;
     struct convolver *convolvers; /* one for each shape so far */
     char variant[400];
 } device;
+
+static inline cudaStream_t main_stream(const device *gpu)
+{
+    return gpu->lanes[MAIN_LANE].stream;
+}
 
 /* TH_UNSUPPORTED unless there is a GPU that the kernels were built for. */
 th_status device_probe(th_error *error);
@@ -25,6 +45,9 @@ th_status device_probe(th_error *error);
 /* `gpu` starts zeroed, and needs `device_close` whatever this returns. */
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error);
 void device_close(device *gpu);
+
+/* Waits for all that is queued. */
+void device_finish(const device *gpu);
 
 /* A row-major matrix whose rows start `stride` elements apart. */
 typedef struct matrix {
@@ -40,6 +63,6 @@ typedef struct product {
     bool adds;
 } product;
 
-th_status device_multiply(const device *gpu, const product *sizes, th_error *error);
+th_status device_multiply(const pass *now, const product *sizes, th_error *error);
 
 #endif

@@ -69,6 +69,13 @@ FORWARD(th_status, run, (void *self, void *plan, const th_run *run, th_error *er
         self, plan, run, error)
 FORWARD(th_memory, share, (void *self), self)
 FORWARD(uint32_t, precision, (void *self), self)
+FORWARD(th_status, pin, (void *self, void *memory, uint64_t bytes, th_error *error),
+        self, memory, bytes, error)
+FORWARD(th_status, inputs_wait, (void *self, th_error *error), self, error)
+FORWARD(th_status, fetch_begin, (void *self, int64_t at, int64_t count, th_error *error),
+        self, at, count, error)
+FORWARD(th_status, fetch_end, (void *self, float *values, int64_t count, th_error *error),
+        self, values, count, error)
 FORWARD(th_status, copy_create, (void *self, void **copy, th_error *error), self, copy, error)
 FORWARD(th_status, copy_take, (void *self, void *copy, th_error *error), self, copy, error)
 FORWARD(th_status, copy_read,
@@ -99,6 +106,10 @@ static const th_backend table = {.size = sizeof table,
                                  .run = forward_run,
                                  .share = forward_share,
                                  .precision = forward_precision,
+                                 .pin = forward_pin,
+                                 .inputs_wait = forward_inputs_wait,
+                                 .fetch_begin = forward_fetch_begin,
+                                 .fetch_end = forward_fetch_end,
                                  .copy_create = forward_copy_create,
                                  .copy_take = forward_copy_take,
                                  .copy_read = forward_copy_read,

@@ -42,8 +42,8 @@ th_status state_copy_take(const device *gpu, const void *state, void *copy, th_e
 {
     const state_copy *self = copy;
     CUDA_TRY(cudaMemcpyAsync, self->floats, state, self->bytes, cudaMemcpyDeviceToDevice,
-             gpu->stream);
-    CUDA_TRY(cudaEventRecord, self->taken, gpu->stream);
+             main_stream(gpu));
+    CUDA_TRY(cudaEventRecord, self->taken, main_stream(gpu));
     return TH_OK;
 }
 
@@ -61,8 +61,7 @@ th_status state_copy_read(void *copy, int64_t at, int64_t count, float *values, 
 void state_copy_destroy(void *copy)
 {
     state_copy *self = copy;
-    if (self->taken)
-        cudaEventDestroy(self->taken);
+    destroy_event(self->taken);
     if (self->stream)
         cudaStreamDestroy(self->stream);
     if (self->floats)

@@ -17,4 +17,10 @@ static inline th_status cuda_status(cudaError_t result, const char *call, th_err
 /* Returns from the calling function, which has an `error`, when the call fails. */
 #define CUDA_TRY(function, ...) TH_TRY(cuda_status(function(__VA_ARGS__), #function, error))
 
+static inline void destroy_event(cudaEvent_t event)
+{
+    if (event)
+        cudaEventDestroy(event);
+}
+
 #endif

@@ -84,10 +84,8 @@ static void destroy(void *instance)
         let_sums_end(self);
         ncclCommAbort(self->ranks); /* ncclCommDestroy would wait for a rank that is lost */
     }
-    if (self->ready)
-        cudaEventDestroy(self->ready);
-    if (self->summed)
-        cudaEventDestroy(self->summed);
+    destroy_event(self->ready);
+    destroy_event(self->summed);
     if (self->stream)
         cudaStreamDestroy(self->stream);
     free(self);

@@ -68,6 +68,9 @@ typedef struct th_run {
     void (*interval)(void *listener, const th_interval *spent);
 } th_run;
 
+#define TH_FETCHES 2
+#define TH_FETCH_FLOATS 32
+
 typedef struct th_backend {
     uint32_t size;
     uint32_t reserved;
@@ -113,6 +116,19 @@ typedef struct th_backend {
     /* Before `create`. TH_UNSUPPORTED says why this machine cannot run it, and then costs little.
      * The host checks such a backend against one that runs on the processor. */
     th_status (*probe)(th_error *error);
+
+    /* Lets the device read this memory of the host directly, in place of any that was pinned
+     * before; NULL for none. Inputs that lie in it must then stay as they are until `inputs_wait`
+     * returns.
+     */
+    th_status (*pin)(void *backend, void *memory, uint64_t bytes, th_error *error);
+    th_status (*inputs_wait)(void *backend, th_error *error);
+
+    /* `read` of up to TH_FETCH_FLOATS gradients in two parts, of which only the second waits. It
+     * ends the oldest fetch, and TH_FETCHES may be under way. A run without outputs does not wait
+     * for the device either, so with these the host can stay a step ahead. */
+    th_status (*fetch_begin)(void *backend, int64_t at, int64_t count, th_error *error);
+    th_status (*fetch_end)(void *backend, float *values, int64_t count, th_error *error);
 
     /* A second state on the device, which may outlive the backend. `copy_take` fills it in the
      * device's order, without waiting, and any one thread may then read it while training goes on.

@@ -31,10 +31,18 @@ typedef struct view {
     int32_t type;  /* enum element_type */
 } view;
 
-/* One run of a plan. */
+/* What differs between runs besides the inputs. A model's kernels find it in the device's memory,
+ * since their arguments are fixed once they are part of a CUDA graph. */
+typedef struct run_values {
+    uint64_t random_key, first_sample;
+    float scalars[TH_MAX_SCALARS];
+} run_values;
+
+/* Where a step of a run is queued. */
 typedef struct pass {
     const struct device *gpu;
-    cudaStream_t stream;
+    const struct lane *on;
+    cudaStream_t stream; /* the lane's */
     const th_run *run;
 } pass;
 
@@ -134,13 +142,14 @@ extern const method layer_norm_method;
 
 typedef struct cross_entropy {
     view scores, bias, targets, gradient;
+    view run;    /* run_values */
     view by_row; /* [2, rows]: the losses, and whether each is right */
     view loss, correct;
     uint32_t rows, classes;
     bool is_soft;
     float smoothing;
     int32_t scale_at; /* among the run's scalars */
-    float scale;      /* set by the launch */
+
 } cross_entropy;
 extern const method cross_entropy_method;
 
@@ -197,12 +206,13 @@ typedef struct word_sums {
 extern const method word_sums_method;
 
 typedef struct dropout {
+    view run; /* run_values */
     view x, y;
     uint32_t batch, pixels, channels; /* one pixel where a sample is in PyTorch's order */
     bool by_sample;
     float kept_factor;
     uint64_t threshold, stream;
-    uint64_t key, first_sample; /* set by the launch */
+
 } dropout;
 extern const method dropout_method;
 

@@ -53,11 +53,12 @@ static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy
     }
     sum = team_sum(sum);
     const float log_sum = logf(sum), spread = (op.is_soft ? team_sum(shares) : 1) / sum;
+    const float scale = op.run.data ? item<run_values>(op.run, 0).scalars[op.scale_at] : 0;
     EACH_CLASS (k) {
         float below = score(k) - top, weight = share(k);
         if (op.is_soft || weight > 0)
             loss += weight * (log_sum - below);
-        put(op.gradient, start + k, op.scale * (spread * expf(below) - weight));
+        put(op.gradient, start + k, scale * (spread * expf(below) - weight));
     }
     loss = team_sum(loss);
     if (threadIdx.x == 0) {
@@ -80,9 +81,7 @@ static __global__ void totals_kernel(cross_entropy op)
 
 static th_status cross_entropy_launch(const void *arguments, const pass *now, th_error *error)
 {
-    cross_entropy op = *static_cast<const cross_entropy *>(arguments);
-    if (op.gradient.data)
-        op.scale = (float)now->run->scalars[op.scale_at];
+    const cross_entropy &op = *static_cast<const cross_entropy *>(arguments);
     TH_TRY(launch_teams(rows_kernel, op.rows, op.classes, op, now, error));
     return op.by_row.data ? launch(totals_kernel, 2, THREADS, op, now, error) : TH_OK;
 }

@@ -102,7 +102,9 @@ static __global__ void dropout_kernel(dropout op)
 {
     const uint32_t each = op.pixels * op.channels, chunks = (each + CHUNK - 1) / CHUNK;
     const uint32_t sample = blockIdx.x / chunks, first = blockIdx.x % chunks * CHUNK + threadIdx.x;
-    const uint64_t key = random_bits(random_bits(op.key, op.first_sample + sample), op.stream);
+    const run_values &run = item<run_values>(op.run, 0);
+    const uint64_t key =
+        random_bits(random_bits(run.random_key, run.first_sample + sample), op.stream);
     EACH_LANE (j, ROUNDS) {
         uint32_t at = first + j * THREADS;
         if (at >= each)
@@ -116,9 +118,7 @@ static __global__ void dropout_kernel(dropout op)
 
 static th_status dropout_launch(const void *arguments, const pass *now, th_error *error)
 {
-    dropout op = *static_cast<const dropout *>(arguments);
-    op.key = now->run->random_key;
-    op.first_sample = (uint64_t)now->run->first_sample;
+    const dropout &op = *static_cast<const dropout *>(arguments);
     return launch(dropout_kernel, op.batch * blocks_for(op.pixels * op.channels, CHUNK), THREADS,
                   op, now, error);
 }

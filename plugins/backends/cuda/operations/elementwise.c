@@ -121,7 +121,8 @@ void emit_dropout(builder *b)
     const th_shape *shape = tensor_shape(b, b->node->inputs[0]);
     const double probability = th_node_attribute(b->node, TH_ATTRIBUTE_PROBABILITY);
     const int64_t pixels = shape->rank == 4 ? shape->dims[2] * shape->dims[3] : 1;
-    const dropout op = {.x = read_any(b, b->node->inputs[0]),
+    const dropout op = {.run = builder_run_values(b),
+                        .x = read_any(b, b->node->inputs[0]),
                         .y = write_activation(b, b->node->outputs[0]),
                         .batch = shape->dims[0],
                         .pixels = pixels,

@@ -12,7 +12,7 @@ static th_status dense_product_launch(const void *arguments, const pass *now, th
         .rows = op->rows,
         .columns = op->columns,
         .depth = op->depth};
-    return device_multiply(now->gpu, &sizes, error);
+    return device_multiply(now, &sizes, error);
 }
 
 METHOD(dense_product, dense_product, c, dense_product_launch);
@@ -80,12 +80,16 @@ void emit_layer_backward_weights(builder *b)
     const int32_t *in = b->node->inputs, *out = b->node->outputs;
     if (out[1] != TH_NO_TENSOR) {
         const partial_sums sums = sums_of_tensor(b, in[0], 1);
+        b->is_aside = !sums.stored.value;
         sums_finish(b, &sums, (whole_sums){.first = write_fp32(b, out[1]), .factor = 1});
+        b->is_aside = false;
     }
     if (out[0] == TH_NO_TENSOR)
         return;
     view dy = read_operand(b, in[0]), x = read_operand(b, in[1]);
     /* cuDNN writes the type that it reads. */
     view dweight = is_linear(b->node) ? write_fp32(b, out[0]) : write_activation(b, out[0]);
+    b->is_aside = true;
     compute(b, COMPUTES_WEIGHT, x, dweight, dy);
+    b->is_aside = false;
 }

@@ -42,6 +42,7 @@ void emit_cross_entropy(builder *b)
     if (backward->operation == TH_OP_CROSS_ENTROPY_BACKWARD) {
         op.gradient = write_activation(b, backward->outputs[0]);
         op.scale_at = (int32_t)b->program->tensors[backward->inputs[2]].at;
+        op.run = builder_run_values(b);
     }
     builder_emit(b, &cross_entropy_method, &op);
 }

@@ -27,7 +27,7 @@ static th_status forward_launch(const void *arguments, const pass *now, th_error
                                      .depth = hidden,
                                      .adds = true};
         if (time > 0)
-            TH_TRY(device_multiply(now->gpu, &from_before, error));
+            TH_TRY(device_multiply(now, &from_before, error));
         cell.step = time;
         TH_TRY(lstm_cell_forward(&cell, now, error));
     }
@@ -49,7 +49,7 @@ static th_status backward_launch(const void *arguments, const pass *now, th_erro
                                    .columns = hidden,
                                    .depth = width};
         if (time > 0)
-            TH_TRY(device_multiply(now->gpu, &to_before, error));
+            TH_TRY(device_multiply(now, &to_before, error));
     }
     return TH_OK;
 }

@@ -5,6 +5,7 @@
 
 /* Gradients wait for a common launch until they are this many floats. */
 #define GRADIENT_BATCH_FLOATS (1 << 20)
+#define FIRST_PACKING_FLOATS (1 << 16)
 
 static void *checked(builder *b, void *allocated)
 {
@@ -50,6 +51,19 @@ view builder_scratch(builder *b, int64_t elements, int32_t type)
                          type);
 }
 
+view builder_run_values(builder *b)
+{
+    if (b->run_values.value)
+        return b->run_values;
+    for (int32_t id = 0; id < b->program->tensor_count; id++) {
+        const th_tensor *each = &b->program->tensors[id];
+        if (each->place == TH_PLACE_SCALAR && each->at >= b->made->scalar_count)
+            b->made->scalar_count = (int32_t)each->at + 1;
+    }
+    const value input = {.region = REGION_INPUTS, .bytes = sizeof(run_values), .input = RUN_VALUES};
+    return b->run_values = builder_value(b, input, ELEMENT_FP32);
+}
+
 static step *add_step(builder *b, const method *how, const void *arguments, size_t bytes)
 {
     void *kept = builder_allocate(b, bytes);
@@ -58,7 +72,8 @@ static step *add_step(builder *b, const method *how, const void *arguments, size
         *added = (step){.how = how,
                         .arguments = memcpy(kept, arguments, bytes),
                         .node = b->node,
-                        .gradients_ready = -1};
+                        .gradients_ready = -1,
+                        .is_aside = b->is_aside};
     else
         free(kept);
     return added;
@@ -154,25 +169,44 @@ static void add_conversion(builder *b, conversions *into, int32_t id, enum layou
     into->sizes[job].columns = layout == PLAIN ? size.channels : pixels;
 }
 
+static int64_t floats_in(const conversions *waiting)
+{
+    int64_t floats = 0;
+    for (uint32_t job = 0; job < waiting->count; job++)
+        floats += waiting->sizes[job].elements;
+    return floats;
+}
+
 /* NULL where there is nothing to do. */
 static step *flush(builder *b, conversions *waiting)
 {
     step *added =
         waiting->count ? add_step(b, &conversions_method, waiting, sizeof *waiting) : NULL;
-    if (added)
+    if (added) {
         added->node = NULL;
+        added->is_aside = true;
+    }
     *waiting = (conversions){0};
     return added;
 }
 
 static void flush_packing(builder *b)
 {
-    step *added = flush(b, &b->packing), *steps = b->made->steps.items;
+    b->packed_floats += floats_in(&b->packing);
+    step *added = flush(b, &b->packing);
     if (!added)
         return;
-    const step first = *added;
-    memmove(steps + 1, steps, (added - steps) * sizeof *steps);
-    steps[0] = first;
+    step *place = b->made->steps.items + b->packing_steps++;
+    const step moved = *added;
+    memmove(place + 1, place, (added - place) * sizeof *place);
+    *place = moved;
+}
+
+/* The launches grow, so that the first layers need not wait for the last ones' weights. */
+static bool packing_is_full(const builder *b)
+{
+    return b->packing.count == MOST_CONVERSIONS ||
+           floats_in(&b->packing) > FIRST_PACKING_FLOATS + 4 * b->packed_floats;
 }
 
 view tensor_read(builder *b, int32_t id, enum layout layout, int32_t type)
@@ -189,7 +223,7 @@ view tensor_read(builder *b, int32_t id, enum layout layout, int32_t type)
     *wanted = builder_scratch(b, th_shape_count(tensor_shape(b, id)), type);
     if (b->program->tensors[id].place == TH_PLACE_STATE) {
         add_conversion(b, &b->packing, id, layout, *wanted);
-        if (b->packing.count == MOST_CONVERSIONS)
+        if (packing_is_full(b))
             flush_packing(b);
     } else {
         conversions one = {0};
@@ -234,10 +268,8 @@ void builder_settle(builder *b)
         if (tensor && tensor->place == TH_PLACE_GRADIENT)
             store_gradient(b, id);
     }
-    int64_t floats = 0;
-    for (uint32_t job = 0; job < b->gradients.count; job++)
-        floats += b->gradients.sizes[job].elements;
-    if (floats >= GRADIENT_BATCH_FLOATS || b->gradients.count + TH_MAX_OPERANDS > MOST_CONVERSIONS)
+    if (floats_in(&b->gradients) >= GRADIENT_BATCH_FLOATS ||
+        b->gradients.count + TH_MAX_OPERANDS > MOST_CONVERSIONS)
         flush_gradients(b, (int32_t)(b->node - b->program->nodes) + 1);
 }
 

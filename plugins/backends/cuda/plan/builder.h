@@ -34,8 +34,12 @@ typedef struct builder {
     const th_program *program;
     const th_node *node;
     int32_t activation_type; /* also that of the products' operands */
+    bool is_aside;           /* what is emitted goes to the side lane */
+    view run_values;
     tensor_forms *tensors;
-    conversions packing;   /* of the state; they run before all else */
+    conversions packing; /* of the state; they start before all else */
+    int32_t packing_steps;
+    int64_t packed_floats;
     conversions gradients; /* into their places; they wait until there are enough */
     th_status status;
     th_error *error;
@@ -53,6 +57,8 @@ void *builder_allocate(builder *b, size_t bytes);
 /* The plan takes over the value's contents. */
 view builder_value(builder *b, value described, int32_t type);
 view builder_scratch(builder *b, int64_t elements, int32_t type);
+
+view builder_run_values(builder *b);
 
 void builder_emit(builder *b, const method *how, const void *arguments);
 

@@ -1,101 +1,20 @@
-/* Queues a plan's steps. The host waits for the loss only after it has queued the backward pass,
- * and for an update not at all, so the device has work while the next batch is on its way. */
-#include "nodes.h"
+/* Runs a plan. Launching a small kernel takes the host longer than the device needs for it, so a
+ * model's steps are recorded as CUDA graphs and replayed. */
 #include "plan/plan.h"
 
 #include <internal/clock.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PIECE_BYTES (4 << 20) /* of a batch: one travels while the next is being pinned */
-
-static void link_words(const value *links, const int64_t *ids, word_link *into)
+static void report_gradients(const step *last, const th_run *run)
 {
-    int32_t *first_rows = links->contents, rows = (int32_t)(links->bytes / sizeof *into);
-    for (int32_t row = rows - 1; row >= 0; row--) {
-        into[row].next = first_rows[ids[row]];
-        first_rows[ids[row]] = row;
-    }
-    for (int32_t row = 0; row < rows; row++) {
-        into[row].is_first = first_rows[ids[row]] == row;
-        first_rows[ids[row]] = -1;
-    }
+    if (run->gradients_ready && last->gradients_ready >= 0)
+        run->gradients_ready(run->listener, last->gradients_ready);
 }
 
-static th_status upload_input(const value *input, const char *given, const landing *into,
-                              cudaStream_t stream, th_error *error)
-{
-    char *pinned = into->pinned + input->offset;
-    if (input->words)
-        link_words(input, (const int64_t *)given, (word_link *)pinned);
-    for (int64_t done = 0; done < input->bytes; done += PIECE_BYTES) {
-        int64_t bytes = input->bytes - done < PIECE_BYTES ? input->bytes - done : PIECE_BYTES;
-        if (!input->words)
-            memcpy(pinned + done, given + done, bytes);
-        CUDA_TRY(cudaMemcpyAsync, into->on_device + input->offset + done, pinned + done, bytes,
-                 cudaMemcpyHostToDevice, stream);
-    }
-    return TH_OK;
-}
-
-static th_status upload(const plan *running, arena *memory, const landing *into, const pass *now,
-                        th_error *error)
-{
-    CUDA_TRY(cudaEventSynchronize, into->arrived); /* two runs ago */
-    CUDA_TRY(cudaStreamWaitEvent, memory->copy_stream, into->consumed, 0);
-    for (int32_t i = 0; i < running->values.count; i++) {
-        const value *each = &running->values.items[i];
-        if (each->region == REGION_INPUTS)
-            TH_TRY(upload_input(each, now->run->inputs[each->input], into, memory->copy_stream,
-                                error));
-    }
-    CUDA_TRY(cudaEventRecord, into->arrived, memory->copy_stream);
-    CUDA_TRY(cudaStreamWaitEvent, now->stream, into->arrived, 0);
-    memory->starts[REGION_INPUTS] = into->on_device;
-    return TH_OK;
-}
-
-static void bind_views(const plan *running, const step *next, const arena *memory,
-                       const th_run *run)
-{
-    view *views = next->arguments;
-    for (size_t i = 0; i < step_view_count(next); i++) {
-        const value *viewed = &running->values.items[views[i].value];
-        if (viewed->home && !run->accumulate)
-            viewed = &running->values.items[viewed->home];
-        views[i].data = views[i].value ? memory->starts[viewed->region] + viewed->offset : NULL;
-    }
-}
-
-static th_status start_download(const download *op, const arena *memory, const pass *now,
-                                th_error *error)
-{
-    CUDA_TRY(cudaMemcpyAsync, memory->pinned_outputs + op->pinned_offset,
-             (const float *)op->from.data + op->first, th_shape_bytes(&op->output->shape),
-             cudaMemcpyDeviceToHost, now->stream);
-    CUDA_TRY(cudaEventRecord, memory->outputs_arrived, now->stream);
-    return TH_OK;
-}
-
-static th_status finish_downloads(const plan *running, const arena *memory, const th_run *run,
-                                  th_error *error)
-{
-    for (int32_t i = 0; i < running->steps.count; i++) {
-        if (running->steps.items[i].how)
-            continue;
-        const download *op = running->steps.items[i].arguments;
-        CUDA_TRY(cudaEventSynchronize, memory->outputs_arrived);
-        memcpy(run->outputs[op->output->at], memory->pinned_outputs + op->pinned_offset,
-               th_shape_bytes(&op->output->shape));
-    }
-    return TH_OK;
-}
-
-/* In a timed run, notes when the stream reaches step `index`. */
+/* Notes when the stream reaches step `index`. */
 static th_status mark(plan *running, int32_t index, const pass *now, th_error *error)
 {
-    if (!now->run->interval)
-        return TH_OK;
     if (!running->marks &&
         !(running->marks = calloc(running->steps.count + 1, sizeof(cudaEvent_t))))
         return th_fail(error, TH_NO_MEMORY, "out of memory");
@@ -125,36 +44,102 @@ static th_status report_intervals(const plan *running, const th_run *run, double
     return TH_OK;
 }
 
-static th_status queue_steps(plan *running, const arena *memory, const pass *now, th_error *error)
+/* One after the other, on one lane. */
+static th_status queue_timed(plan *running, const arena *memory, const pass *now, th_error *error)
 {
-    const th_run *run = now->run;
     for (int32_t i = 0; i < running->steps.count; i++) {
-        const step *next = &running->steps.items[i];
         TH_TRY(mark(running, i, now, error));
-        bind_views(running, next, memory, run);
-        th_status status = next->how ? next->how->launch(next->arguments, now, error)
-                                     : start_download(next->arguments, memory, now, error);
-        if (status != TH_OK && next->node)
-            th_error_set(error, "%s: %s", next->node->name, error->message);
-        TH_TRY(status);
-        if (run->gradients_ready && next->gradients_ready >= 0)
-            run->gradients_ready(run->listener, next->gradients_ready);
+        TH_TRY(plan_queue_step(running, memory, &running->steps.items[i], now, error));
+        report_gradients(&running->steps.items[i], now->run);
     }
     return mark(running, running->steps.count, now, error);
 }
 
-th_status plan_run(plan *running, arena *memory, const pass *now, th_error *error)
+static th_status record(plan *running, const arena *memory, span steps, const pass *now,
+                        cudaGraphExec_t *result, th_error *error)
+{
+    cudaGraph_t graph = NULL;
+    CUDA_TRY(cudaStreamBeginCapture, now->stream, cudaStreamCaptureModeThreadLocal);
+    th_status status = plan_queue(running, memory, steps, now, error);
+    cudaError_t ending = cudaStreamEndCapture(now->stream, &graph);
+    if (status == TH_OK)
+        status = cuda_status(ending, "cudaStreamEndCapture", error);
+    if (status == TH_OK)
+        status = cuda_status(
+            cudaGraphInstantiate(result, graph, cudaGraphInstantiateFlagUseNodePriority),
+            "cudaGraphInstantiate", error);
+    if (graph)
+        cudaGraphDestroy(graph);
+    return status;
+}
+
+static th_status replay(plan *running, const arena *memory, span steps, int64_t landing_number,
+                        const pass *now, th_error *error)
+{
+    cudaGraphExec_t *graph =
+        &running->steps.items[steps.begin]
+             .graphs[landing_number][now->run->accumulate != 0][now->run->gradients_ready != NULL];
+    if (!*graph)
+        TH_TRY(record(running, memory, steps, now, graph, error));
+    CUDA_TRY(cudaGraphLaunch, *graph, now->stream);
+    return TH_OK;
+}
+
+/* The steps from `first` up to the next report that the run wants. */
+static span stretch_from(const plan *running, int64_t first, const th_run *run)
+{
+    span steps = {first, first + 1};
+    while (steps.end < running->steps.count &&
+           !(run->gradients_ready && running->steps.items[steps.end - 1].gradients_ready >= 0))
+        steps.end++;
+    return steps;
+}
+
+/* The libraries set themselves up in a plan's first run, which is therefore not recorded. Nor is an
+ * update: it is a few launches, with the run's scalars among their arguments. */
+static th_status queue_all(plan *running, const arena *memory, const landing *into, const pass *now,
+                           th_error *error)
+{
+    for (span steps = {0, 0}; steps.end < running->steps.count;) {
+        steps = stretch_from(running, steps.end, now->run);
+        TH_TRY(into && running->has_run && !getenv("X_NO_GRAPH")
+                   ? replay(running, memory, steps, into - memory->landings, now, error)
+                   : plan_queue(running, memory, steps, now, error));
+        report_gradients(&running->steps.items[steps.end - 1], now->run);
+    }
+    running->has_run = true;
+    return TH_OK;
+}
+
+static th_status finish_downloads(const plan *running, const arena *memory, const pass *now,
+                                  th_error *error)
+{
+    for (int32_t i = 0; i < running->steps.count; i++) {
+        if (running->steps.items[i].how)
+            continue;
+        const download *op = running->steps.items[i].arguments;
+        CUDA_TRY(cudaStreamSynchronize, now->stream);
+        memcpy(now->run->outputs[op->output->at], memory->pinned_outputs + op->pinned_offset,
+               th_shape_bytes(&op->output->shape));
+    }
+    return TH_OK;
+}
+
+th_status plan_run(plan *running, arena *memory, const device *gpu, const th_run *run,
+                   th_error *error)
 {
     const double called = clock_now();
-    TH_TRY(indices_check(running->program, now->run, error));
+    const pass now = {gpu, &gpu->lanes[MAIN_LANE], main_stream(gpu), run};
+    TH_TRY(indices_check(running->program, run, error));
     const landing *into = running->program->kind == TH_PROGRAM_UPDATE
                               ? NULL
                               : &memory->landings[memory->next_landing++ % LANDINGS];
     if (into)
-        TH_TRY(upload(running, memory, into, now, error));
-    TH_TRY(queue_steps(running, memory, now, error));
+        TH_TRY(plan_upload(running, memory, into, &now, error));
+    TH_TRY(run->interval ? queue_timed(running, memory, &now, error)
+                         : queue_all(running, memory, into, &now, error));
     if (into)
-        CUDA_TRY(cudaEventRecord, into->consumed, now->stream);
-    TH_TRY(finish_downloads(running, memory, now->run, error));
-    return now->run->interval ? report_intervals(running, now->run, called, error) : TH_OK;
+        CUDA_TRY(cudaEventRecord, into->consumed, now.stream);
+    TH_TRY(finish_downloads(running, memory, &now, error));
+    return run->interval ? report_intervals(running, run, called, error) : TH_OK;
 }

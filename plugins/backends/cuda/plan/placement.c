@@ -13,12 +13,13 @@ static void find_lifetimes(const plan *made, tenant *by_value)
     for (int32_t i = 0; i < made->steps.count; i++) {
         const step *each = &made->steps.items[i];
         const view *views = each->arguments;
+        const int32_t last = each->is_aside ? each->joined_at - 1 : i;
         for (size_t j = 0; j < step_view_count(each); j++) {
             tenant *user = &by_value[views[j].value];
             value *used = &made->values.items[views[j].value];
             if (!user->placed && used->region == REGION_WORK)
                 *user = (tenant){used, i, i};
-            user->last_step = i;
+            user->last_step = last > user->last_step ? last : user->last_step;
         }
     }
 }

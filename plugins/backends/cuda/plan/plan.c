@@ -131,16 +131,24 @@ th_status plan_build(plan *made, device *gpu, th_error *error)
         emit_update(&b);
     else
         emit_model(&b);
-    return b.status;
+    return b.status == TH_OK ? plan_join_lanes(made, error) : b.status;
+}
+
+static void step_free(const step *done)
+{
+    for (int i = 0; i < LANDINGS * 4; i++)
+        if (done->graphs[i / 4][i / 2 % 2][i % 2])
+            cudaGraphExecDestroy(done->graphs[i / 4][i / 2 % 2][i % 2]);
+    destroy_event(done->done);
+    free(done->arguments);
 }
 
 void plan_free(plan *done)
 {
     for (int32_t i = 0; done->marks && i <= done->steps.count; i++)
-        if (done->marks[i])
-            cudaEventDestroy(done->marks[i]);
+        destroy_event(done->marks[i]);
     for (int32_t i = 0; i < done->steps.count; i++)
-        free(done->steps.items[i].arguments);
+        step_free(&done->steps.items[i]);
     for (int32_t i = 0; i < done->values.count; i++)
         free(done->values.items[i].contents);
     free(done->marks);

@@ -1,9 +1,10 @@
-/* A program as a list of steps for the stream, over values that have their places in the arena. */
+/* A program as a list of steps for two streams, over values that have their places in the arena. */
 #ifndef CUDA_PLAN_H
 #define CUDA_PLAN_H
 
 #include "arena.h"
 #include "device.h"
+#include "nodes.h"
 
 #define LIST_OF(type)                                                                              \
     struct {                                                                                       \
@@ -25,6 +26,8 @@ typedef struct value {
     int64_t input, words;
 } value;
 
+#define RUN_VALUES (-1) /* as an input's number: the run_values */
+
 /* Sends an output, which starts at float `first` of `from`, to the host. */
 typedef struct download {
     view from;
@@ -39,6 +42,15 @@ typedef struct step {
     const th_node *node;
     int64_t gradients_ready; /* what to report after it, or -1 */
 
+    /* A step on the side lane starts after all before it, and ends before step `joined_at`. */
+    bool is_aside;
+    int32_t joined_at;
+    int32_t awaits;   /* of a main step: the step aside that must have ended, or -1 */
+    cudaEvent_t done; /* of one aside */
+
+    /* Of the stretch that starts here: by landing, and by whether the run accumulates and reports.
+     */
+    cudaGraphExec_t graphs[LANDINGS][2][2];
 } step;
 
 typedef struct plan {
@@ -46,7 +58,10 @@ typedef struct plan {
     const th_program *program;
     LIST_OF(value) values; /* the first stands for none */
     LIST_OF(step) steps;
+    int32_t scalar_count;
     cudaEvent_t *marks; /* around the steps; made by the first run that is timed */
+    bool has_run;
+
 } plan;
 
 static inline size_t step_view_count(const step *one)
@@ -57,11 +72,27 @@ static inline size_t step_view_count(const step *one)
 /* Fills a plan that has only its program. */
 th_status plan_build(plan *made, device *gpu, th_error *error);
 
+/* Decides where the main lane waits for the side lane. */
+th_status plan_join_lanes(plan *made, th_error *error);
+
 /* Gives the values their offsets, and raises the arena's sizes. */
 th_status plan_place(plan *made, arena *memory, th_error *error);
 
-/* Waits only for the outputs, and only once all steps are queued. */
-th_status plan_run(plan *running, arena *memory, const pass *now, th_error *error);
+/* Starts the run's inputs on their way, and points the arena's region of inputs at them. */
+th_status plan_upload(const plan *running, arena *memory, const landing *into, const pass *now,
+                      th_error *error);
+
+/* Queues the steps from `first` up to `end` on their lanes. The main lane ends last. */
+th_status plan_queue(plan *running, const arena *memory, span steps, const pass *now,
+                     th_error *error);
+
+/* The same for one step, on the pass's lane. */
+th_status plan_queue_step(const plan *running, const arena *memory, const step *next,
+                          const pass *now, th_error *error);
+
+/* Waits only if there are outputs, or the run is timed. */
+th_status plan_run(plan *running, arena *memory, const device *gpu, const th_run *run,
+                   th_error *error);
 
 void plan_free(plan *done);
 

@@ -1,0 +1,72 @@
+/* A run's inputs travel on a stream of their own, while the device is busy with the run before. */
+#include "plan/plan.h"
+
+#include <string.h>
+
+#define PIECE_BYTES (4 << 20) /* of a batch: one travels while the next is being pinned */
+
+static void link_words(const value *links, const int64_t *ids, word_link *into)
+{
+    int32_t *first_rows = links->contents, rows = (int32_t)(links->bytes / sizeof *into);
+    for (int32_t row = rows - 1; row >= 0; row--) {
+        into[row].next = first_rows[ids[row]];
+        first_rows[ids[row]] = row;
+    }
+    for (int32_t row = 0; row < rows; row++) {
+        into[row].is_first = first_rows[ids[row]] == row;
+        first_rows[ids[row]] = -1;
+    }
+}
+
+static void note_run_values(const plan *running, const th_run *run, run_values *into)
+{
+    *into = (run_values){run->random_key, (uint64_t)run->first_sample, {0}};
+    for (int32_t i = 0; i < running->scalar_count; i++)
+        into->scalars[i] = (float)run->scalars[i];
+}
+
+static th_status send(const arena *memory, char *to, const char *from, int64_t bytes,
+                      th_error *error)
+{
+    CUDA_TRY(cudaMemcpyAsync, to, from, bytes, cudaMemcpyHostToDevice, memory->copy_stream);
+    return TH_OK;
+}
+
+static th_status upload_input(const plan *running, const arena *memory, const value *input,
+                              const landing *into, const th_run *run, th_error *error)
+{
+    char *pinned = into->pinned + input->offset, *on_device = into->on_device + input->offset;
+    if (input->input == RUN_VALUES) {
+        note_run_values(running, run, (run_values *)pinned);
+        return send(memory, on_device, pinned, input->bytes, error);
+    }
+    const char *given = run->inputs[input->input];
+    if (input->words) {
+        link_words(input, (const int64_t *)given, (word_link *)pinned);
+        return send(memory, on_device, pinned, input->bytes, error);
+    }
+    if (arena_has_pinned(memory, given))
+        return send(memory, on_device, given, input->bytes, error);
+    for (int64_t done = 0; done < input->bytes; done += PIECE_BYTES) {
+        int64_t bytes = input->bytes - done < PIECE_BYTES ? input->bytes - done : PIECE_BYTES;
+        memcpy(pinned + done, given + done, bytes);
+        TH_TRY(send(memory, on_device + done, pinned + done, bytes, error));
+    }
+    return TH_OK;
+}
+
+th_status plan_upload(const plan *running, arena *memory, const landing *into, const pass *now,
+                      th_error *error)
+{
+    CUDA_TRY(cudaEventSynchronize, into->arrived); /* two runs ago */
+    CUDA_TRY(cudaStreamWaitEvent, memory->copy_stream, into->consumed, 0);
+    for (int32_t i = 0; i < running->values.count; i++) {
+        const value *each = &running->values.items[i];
+        if (each->region == REGION_INPUTS)
+            TH_TRY(upload_input(running, memory, each, into, now->run, error));
+    }
+    CUDA_TRY(cudaEventRecord, into->arrived, memory->copy_stream);
+    CUDA_TRY(cudaStreamWaitEvent, now->stream, into->arrived, 0);
+    memory->starts[REGION_INPUTS] = into->on_device;
+    return TH_OK;
+}
