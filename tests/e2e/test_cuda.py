@@ -7,6 +7,7 @@ import re
 import numpy
 import pytest
 from safetensors.numpy import load_file
+from support import images
 from support.host import BUILD
 from support.small_run import EACH_STEP, KEEP_EACH_STEP, LARGE_MODEL, STEPS
 
@@ -136,6 +137,48 @@ def test_two_ranks_on_one_gpu_are_refused(gpu):
     assert "each rank needs a GPU of its own" in done.stderr
 
 
+@needs_nccl
+def test_a_sum_that_never_ends_stops_the_run(gpu):
+    settings = {"model.plugin": "mlp", "run.rank_timeout": "3s", "run.threads": 1}
+    hang = {"EMULATED_HANG": "1"}
+    said = gpu.host.run("-c", "run.ini", "-n", 2, settings=settings, env=hang, status=75).stderr
+    assert "the GPUs have not finished a step within [run] rank_timeout" in said
+
+
+def test_the_host_queues_a_step_before_it_waits_for_the_one_before(gpu):
+    """The emulation does nothing until it is waited for. The first step is not a graph."""
+    settings = {"run.batch_size": 4, "run.duration": "8ba", "checkpoint.every": "never"}
+    said = gpu.train(settings, env={"EMULATED_REPORT": "1"}).stderr
+    assert re.findall(r"a graph found it (\w+)", said)[:7] == ["idle", *["busy"] * 6]
+    assert list(gpu.output.metric("train/loss")) == list(range(1, 9))
+
+
+@pytest.mark.parametrize("every", ["1ba", "never"])
+def test_a_divergence_is_named_by_its_own_step(gpu, every):
+    settings = {"model.plugin": "mlp", "optimizer.lr": 1e15, "schedule.warmup": "0ba"}
+    settings |= {"run.batch_size": 4, "checkpoint.every": every, "checkpoint.async": "false"}
+    ours, theirs = (
+        gpu.train(settings | {"run.backend": name, "run.name": name}, status=1).stderr
+        for name in ("cuda", "cpu")
+    )
+    for pattern in ("the loss of step [0-9]+", "the last stored step is [0-9]+|$"):
+        assert re.search(pattern, ours)[0] == re.search(pattern, theirs)[0]
+
+
+def test_a_batch_that_loses_a_bad_sample_keeps_the_loss_of_the_step_before(gpu):
+    """Its size needs a new backend, while that loss is still on the old one."""
+    for number in range(16):
+        picture = images.encode(images.noise_picture(8 + number, 9), "PNG")
+        path = gpu.folder / f"pictures/{number // 8}/{number:02}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"broken" if number == 9 else picture)
+    data = {"plugin": "imagefolder", "source": "pictures", "transforms": "resize([8, 8])"}
+    settings = {f"{split}.{key}": text for split in ("train", "eval") for key, text in data.items()}
+    settings |= {"train.max_bad_samples": 1, "eval.max_bad_samples": 1, "train.shuffle": "false"}
+    settings |= {"run.batch_size": 4}
+    assert_same_run(gpu.named("ours", settings), gpu.named("cpu", settings | ON_CPU))
+
+
 def test_checkpoints_in_the_background_hold_their_own_step_and_resume_exactly(gpu):
     whole = gpu.named("whole", KEEP_EACH_STEP)
     background = gpu.named("background", KEEP_EACH_STEP | {"checkpoint.async": "true"})
@@ -211,7 +254,7 @@ def test_auto_passes_over_a_gpu_that_cannot_work_and_says_why(gpu, machine, reas
 
 
 def test_a_run_that_does_not_fit_the_gpu_is_refused(gpu):
-    said = gpu.refusal(env={"EMULATED_MEMORY": "100"}, status=1)
+    said = gpu.refusal(env={"EMULATED_MEMORY": "1"}, status=1)
     assert "on the GPU" in said
     assert "[run] microbatch" in said
 
@@ -226,7 +269,7 @@ def test_without_room_for_a_second_state_checkpoints_wait(gpu):
 
 def test_the_profile_names_the_kernels(gpu):
     gpu.train({"run.profile": "true"})
-    assert "convolution" in (gpu.output.path / "profile.txt").read_text()
+    assert "patches" in (gpu.output.path / "profile.txt").read_text()
 
 
 @needs_no_driver

@@ -1,4 +1,4 @@
-/* cuBLAS's one product that the backend uses, served by a column-major BLAS. */
+/* The products of cuBLAS that the backend uses, served by a column-major BLAS. */
 #include "emulation.h"
 
 #include <cblas.h>
@@ -128,5 +128,25 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
             for (size_t i = c.index(0, column); i < c.index(m, column); i++)
                 element_write(c.memory, i, true, result[i]);
     });
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void *alpha, const void *A, cudaDataType Atype,
+                                          int lda, long long strideA, const void *B,
+                                          cudaDataType Btype, int ldb, long long strideB,
+                                          const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount,
+                                          cublasComputeType_t computeType, cublasGemmAlgo_t algo)
+{
+    REQUIRE(batchCount >= 1 && strideC >= (long long)ldc * n);
+    auto moved = [](const void *start, cudaDataType type, long long elements) {
+        return (char *)start + elements * (type == CUDA_R_16BF ? 2 : 4);
+    };
+    for (int i = 0; i < batchCount; i++)
+        cublasGemmEx(handle, transa, transb, m, n, k, alpha, moved(A, Atype, i * strideA), Atype,
+                     lda, moved(B, Btype, i * strideB), Btype, ldb, beta,
+                     moved(C, Ctype, i * strideC), Ctype, ldc, computeType, algo);
     return CUBLAS_STATUS_SUCCESS;
 }

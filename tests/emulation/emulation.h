@@ -7,6 +7,8 @@
  *   EMULATED_CAPABILITY  such as 75 (90)
  *   EMULATED_MEMORY      of each, in MiB (16384)
  *   EMULATED_FAULT       1: matrix products are wrong
+ *   EMULATED_HANG        1: sums between GPUs never end
+ *   EMULATED_REPORT      1: each launch of a graph says whether the GPU still had another to do
  *   EMULATED_LEAK_CHECK  1: whatever is not freed at the end is a failure
  */
 #ifndef EMULATION_H

@@ -42,6 +42,7 @@ static struct fiber {
     stop stopped;
     uint64_t given, taken;
     int lane_mask;
+    bool has_waited;
 } fibers[MOST_THREADS], *running;
 static unsigned fiber_count;
 static jmp_buf scheduler;
@@ -62,11 +63,19 @@ __attribute__((noinline)) static void resume(unsigned thread)
         _longjmp(running->place, 1);
 }
 
+/* A kernel that did not wait could overtake the one before it. */
+void cudaGridDependencySynchronize()
+{
+    running->has_waited = true;
+}
+
 static void fiber_main()
 {
     for (;;) {
         pause_at(AT_END);
+        running->has_waited = false;
         kernel_call();
+        REQUIRE(running->has_waited);
     }
 }
 

@@ -101,6 +101,7 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
     post(self, &count, sizeof count);
     post(self, terms.data(), count * sizeof(float));
     enqueue(stream, [=, files = self->files]() mutable {
+        await([] { return !setting("EMULATED_HANG", 0); });
         std::fill_n(values, count, 0);
         for (int file : files) {
             size_t their_count;

@@ -1,6 +1,7 @@
 /* The driver's start, and the runtime's devices and memory. */
 #include "emulation.h"
 
+#include <malloc.h>
 #include <map>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,13 @@ void violation(const char *where, const char *rule)
 long setting(const char *name, long usual)
 {
     return getenv(name) ? atol(getenv(name)) : usual;
+}
+
+/* Fresh pages for each allocation would take longer than the tests' arithmetic. */
+__attribute__((constructor)) static void keep_freed_memory()
+{
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
 }
 
 __attribute__((destructor)) static void check_leaks()
@@ -63,6 +71,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *about, int device)
     about->major = setting("EMULATED_CAPABILITY", 90) / 10;
     about->minor = setting("EMULATED_CAPABILITY", 90) % 10;
     about->totalGlobalMem = setting("EMULATED_MEMORY", 16384) << 20;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *about, const void *)
+{
+    *about = {};
+    about->ptxVersion = setting("EMULATED_CAPABILITY", 90);
     return cudaSuccess;
 }
 

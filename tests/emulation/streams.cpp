@@ -4,6 +4,7 @@
 #include <chrono>
 #include <deque>
 #include <set>
+#include <stdio.h>
 #include <utility>
 #include <vector>
 
@@ -258,7 +259,12 @@ static void run_node(const CUgraph_st &graph, size_t number, std::vector<bool> &
 /* What came from other streams is done as late as the graph allows. */
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream)
 {
+    static int unfinished;
+    if (setting("EMULATED_REPORT", 0))
+        fprintf(stderr, "emulated GPU: a graph found it %s\n", unfinished ? "busy" : "idle");
+    unfinished++;
     enqueue(stream, [=] {
+        unfinished--;
         std::vector<bool> is_done(graph->nodes.size());
         for (bool is_own : {true, false})
             for (size_t i = 0; i < is_done.size(); i++)

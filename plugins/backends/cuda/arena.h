@@ -16,6 +16,7 @@
 enum region {
     REGION_STATE,
     REGION_GRADIENTS,
+    REGION_BLAS,
     REGION_TABLES, /* written once, by `reserve` */
     REGION_WORK,   /* which the plans share */
     REGION_INPUTS, /* once for each landing */

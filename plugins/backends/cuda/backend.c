@@ -33,6 +33,7 @@ static th_status create(const th_backend_context *context, void **result, th_err
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     self->memory.bytes[REGION_STATE] = arena_rounded(context->state_floats * sizeof(float));
     self->memory.bytes[REGION_GRADIENTS] = arena_rounded(context->gradient_floats * sizeof(float));
+    self->memory.bytes[REGION_BLAS] = LANES * BLAS_WORKSPACE_BYTES;
     th_status status = device_open(&self->gpu, context, error);
     if (status == TH_OK)
         *result = self;
@@ -83,6 +84,7 @@ static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
     TH_TRY(arena_reserve(&self->memory, main_stream(&self->gpu), error));
+    TH_TRY(device_take_workspaces(&self->gpu, self->memory.starts[REGION_BLAS], error));
     for (const plan *each = self->plans; each; each = each->next)
         for (int32_t i = 0; i < each->values.count; i++) {
             const value *table = &each->values.items[i];

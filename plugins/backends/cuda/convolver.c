@@ -24,6 +24,7 @@ struct convolver {
     convolver *next;
     window sizes;
     enum convolution_result result;
+    bool needs_tensor_cores;
     descriptor parts[PART_COUNT];
     int64_t workspace_bytes;
 };
@@ -179,8 +180,8 @@ static bool note_is_acceptable(const device *gpu, cudnnBackendNumericalNote_t no
     }
 }
 
-static th_status check_notes(const device *gpu, descriptor configuration, descriptor *engine,
-                             th_error *error)
+static th_status check_notes(const device *gpu, const convolver *self, descriptor configuration,
+                             descriptor *engine, th_error *error)
 {
     int64_t count = 0;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
@@ -189,10 +190,15 @@ static th_status check_notes(const device *gpu, descriptor configuration, descri
             CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, engine);
     DNN_TRY(cudnnBackendGetAttribute, *engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
             CUDNN_TYPE_NUMERICAL_NOTE, TH_COUNT(notes), &count, notes);
-    for (int64_t i = 0; i < count && i < (int64_t)TH_COUNT(notes); i++)
+    bool has_tensor_cores = false;
+    for (int64_t i = 0; i < count && i < (int64_t)TH_COUNT(notes); i++) {
         if (!note_is_acceptable(gpu, notes[i]))
             return th_fail(error, TH_UNSUPPORTED, "it is not exact enough, or not deterministic");
-    return TH_OK;
+        has_tensor_cores |= notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    }
+    return has_tensor_cores || !self->needs_tensor_cores
+               ? TH_OK
+               : th_fail(error, TH_UNSUPPORTED, "it does not use tensor cores");
 }
 
 /* The heuristics also offer engines that turn out not to support the graph. */
@@ -200,7 +206,7 @@ static th_status try_engine(const device *gpu, convolver *self, descriptor confi
                             th_error *error)
 {
     descriptor engine = NULL;
-    th_status status = check_notes(gpu, configuration, &engine, error);
+    th_status status = check_notes(gpu, self, configuration, &engine, error);
     discard(&engine);
     TH_TRY(status);
     const attribute plan[] = {
@@ -260,6 +266,18 @@ static bool choose_engine(const device *gpu, convolver *self, cudnnBackendHeurMo
     return *chosen != NULL;
 }
 
+/* The heuristics sometimes put an engine without tensor cores first that is several times slower.
+ */
+static bool choose_any_engine(const device *gpu, convolver *self, th_error *error)
+{
+    self->needs_tensor_cores = gpu->precision != TH_PRECISION_FP32 && self->sizes.groups == 1;
+    if (self->needs_tensor_cores && choose_engine(gpu, self, CUDNN_HEUR_MODE_A, error))
+        return true;
+    self->needs_tensor_cores = false;
+    return choose_engine(gpu, self, CUDNN_HEUR_MODE_A, error) ||
+           choose_engine(gpu, self, CUDNN_HEUR_MODE_FALLBACK, error);
+}
+
 th_status convolver_find(device *gpu, const window *sizes, enum convolution_result result,
                          const convolver **found, th_error *error)
 {
@@ -271,8 +289,7 @@ th_status convolver_find(device *gpu, const window *sizes, enum convolution_resu
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *self = (convolver){.sizes = *sizes, .result = result};
     th_status status = describe_graph(gpu, self, error);
-    if (status == TH_OK && !choose_engine(gpu, self, CUDNN_HEUR_MODE_A, error) &&
-        !choose_engine(gpu, self, CUDNN_HEUR_MODE_FALLBACK, error))
+    if (status == TH_OK && !choose_any_engine(gpu, self, error))
         status = th_fail(error, TH_UNSUPPORTED,
                          "cuDNN has no engine for this convolution (of the last: %s); try [run] "
                          "microbatch, another precision, or [backend.cuda] deterministic = false",

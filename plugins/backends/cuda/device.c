@@ -1,9 +1,9 @@
 #include "device.h"
 
 #include "convolver.h"
+#include <stdlib.h>
 
-#define TENSOR_CORE_CAPABILITY 80               /* the first with TF32 and bf16 */
-#define BLAS_WORKSPACE_BYTES ((size_t)32 << 20) /* what cuBLAS's manual advises for Hopper */
+#define TENSOR_CORE_CAPABILITY 80 /* the first with TF32 and bf16 */
 
 static th_status blas_status(cublasStatus_t result, const char *call, th_error *error)
 {
@@ -46,10 +46,8 @@ th_status device_probe(th_error *error)
 static th_status open_lane(lane *opened, int priority, th_error *error)
 {
     CUDA_TRY(cudaStreamCreateWithPriority, &opened->stream, cudaStreamNonBlocking, priority);
-    CUDA_TRY(cudaMalloc, &opened->blas_workspace, BLAS_WORKSPACE_BYTES);
     BLAS_TRY(cublasCreate, &opened->blas);
     BLAS_TRY(cublasSetStream, opened->blas, opened->stream);
-    BLAS_TRY(cublasSetWorkspace, opened->blas, opened->blas_workspace, BLAS_WORKSPACE_BYTES);
     BLAS_TRY(cublasSetMathMode, opened->blas,
              CUBLAS_DEFAULT_MATH | CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     DNN_TRY(cudnnCreate, &opened->dnn);
@@ -80,6 +78,9 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
         gpu->precision = TH_PRECISION_FP32;
     }
     TH_TRY(open_lanes(gpu, error));
+    TH_TRY(kernels_can_start_early(&gpu->starts_early, error));
+    if (getenv("X_NO_PDL"))
+        gpu->starts_early = false;
     int runtime, blas;
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
     BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
@@ -97,12 +98,18 @@ void device_close(device *gpu)
             cudnnDestroy(each->dnn);
         if (each->blas)
             cublasDestroy(each->blas);
-        if (each->blas_workspace)
-            cudaFree(each->blas_workspace);
         if (each->stream)
             cudaStreamDestroy(each->stream);
     }
     destroy_event(gpu->fork);
+}
+
+th_status device_take_workspaces(const device *gpu, char *memory, th_error *error)
+{
+    for (int i = 0; i < LANES; i++)
+        BLAS_TRY(cublasSetWorkspace, gpu->lanes[i].blas, memory + i * BLAS_WORKSPACE_BYTES,
+                 BLAS_WORKSPACE_BYTES);
+    return TH_OK;
 }
 
 void device_finish(const device *gpu)
@@ -132,12 +139,19 @@ th_status device_multiply(const pass *now, const product *sizes, th_error *error
 {
     const matrix *a = &sizes->a, *b = &sizes->b, *c = &sizes->c;
     const float alpha = 1, beta = sizes->adds;
-    BLAS_TRY(cublasGemmEx, now->on->blas, operation_of(b), operation_of(a), (int)sizes->columns,
-             (int)sizes->rows, (int)sizes->depth, &alpha, start_of(b), type_of(b), (int)b->stride,
-             start_of(a), type_of(a), (int)a->stride, &beta, start_of(c), type_of(c),
-             (int)c->stride,
-             now->gpu->precision == TH_PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                      : CUBLAS_COMPUTE_32F,
-             CUBLAS_GEMM_DEFAULT);
+    const int m = (int)sizes->columns, n = (int)sizes->rows, k = (int)sizes->depth;
+    const cublasComputeType_t arithmetic = now->gpu->precision == TH_PRECISION_TF32
+                                               ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                               : CUBLAS_COMPUTE_32F;
+    if (sizes->count > 1)
+        BLAS_TRY(cublasGemmStridedBatchedEx, now->on->blas, operation_of(b), operation_of(a), m, n,
+                 k, &alpha, start_of(b), type_of(b), (int)b->stride, (int64_t)m * k, start_of(a),
+                 type_of(a), (int)a->stride, (int64_t)n * k, &beta, start_of(c), type_of(c),
+                 (int)c->stride, (int64_t)m * n, (int)sizes->count, arithmetic,
+                 CUBLAS_GEMM_DEFAULT);
+    else
+        BLAS_TRY(cublasGemmEx, now->on->blas, operation_of(b), operation_of(a), m, n, k, &alpha,
+                 start_of(b), type_of(b), (int)b->stride, start_of(a), type_of(a), (int)a->stride,
+                 &beta, start_of(c), type_of(c), (int)c->stride, arithmetic, CUBLAS_GEMM_DEFAULT);
     return TH_OK;
 }

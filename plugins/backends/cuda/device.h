@@ -11,7 +11,6 @@
 typedef struct lane {
     cudaStream_t stream;
     cublasHandle_t blas;
-    void *blas_workspace;
     cudnnHandle_t dnn;
 } lane;
 
@@ -26,7 +25,7 @@ enum {
 typedef struct device {
     int number;
     uint32_t precision; /* enum th_precision */
-    bool is_deterministic;
+    bool is_deterministic, starts_early;
     uint64_t total_bytes;
     lane lanes[LANES];
     cudaEvent_t fork;
@@ -46,6 +45,11 @@ th_status device_probe(th_error *error);
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error);
 void device_close(device *gpu);
 
+/* One for each lane, of the size that cuBLAS's manual advises for Hopper. With them it allocates
+ * nothing while a graph is recorded. */
+#define BLAS_WORKSPACE_BYTES ((int64_t)32 << 20)
+th_status device_take_workspaces(const device *gpu, char *memory, th_error *error);
+
 /* Waits for all that is queued. */
 void device_finish(const device *gpu);
 
@@ -60,6 +64,7 @@ typedef struct matrix {
 typedef struct product {
     matrix a, b, c;
     int64_t rows, columns, depth;
+    int64_t count; /* of such products, whose dense matrices follow each other; 0 means 1 */
     bool adds;
 } product;
 

@@ -12,13 +12,18 @@
 #undef __grid_constant__
 #define __shared__ thread_local /* one block runs at a time */
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __grid_constant__
 
 extern uint3 threadIdx, blockIdx;
 extern dim3 blockDim;
 
 void __syncthreads();
+void cudaGridDependencySynchronize();
+
+static inline void cudaTriggerProgrammaticLaunchCompletion()
+{
+}
 
 /* Gives each thread of a warp the bits of another. */
 uint64_t warp_exchange(unsigned mask, uint64_t bits, int lane_mask);
@@ -71,14 +76,14 @@ void enqueue_grid(void (*call)(void (*kernel)(), const void *arguments), void (*
                   size_t shared_bytes, cudaStream_t stream);
 
 template <class Arguments>
-static cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, void **list,
-                                    size_t shared_bytes, cudaStream_t stream)
+static cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Arguments),
+                                      const Arguments &given)
 {
     auto call = [](void (*erased)(), const void *arguments) {
         ((void (*)(Arguments))erased)(*(const Arguments *)arguments);
     };
-    enqueue_grid(call, (void (*)())kernel, list[0], sizeof(Arguments), grid, block, shared_bytes,
-                 stream);
+    enqueue_grid(call, (void (*)())kernel, &given, sizeof given, config->gridDim, config->blockDim,
+                 config->dynamicSmemBytes, config->stream);
     return cudaSuccess;
 }
 

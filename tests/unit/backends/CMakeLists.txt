@@ -12,10 +12,14 @@ add_executable(backends_cuda cuda.c)
 target_link_libraries(backends_cuda PRIVATE backend_trials)
 set_target_properties(backends_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(TARGET backend_cuda_emulated)
-  foreach(precision IN ITEMS fp32 tf32 bf16)
-    add_test(NAME backends_cuda_${precision}
-             COMMAND backends_cuda $<TARGET_FILE:backend_cuda_emulated> ${precision})
-    set_tests_properties(backends_cuda_${precision} PROPERTIES
+  set(parts fp32 tf32 bf16)
+  if(TARGET collective_nccl_emulated)
+    list(APPEND parts nccl)
+  endif()
+  foreach(part IN LISTS parts)
+    add_test(NAME backends_cuda_${part}
+             COMMAND backends_cuda $<TARGET_FILE:backend_cuda_emulated> ${part})
+    set_tests_properties(backends_cuda_${part} PROPERTIES
       TIMEOUT 600 ENVIRONMENT "EMULATED_LEAK_CHECK=1;OPENBLAS_NUM_THREADS=1")
   endforeach()
 endif()

@@ -15,6 +15,16 @@
 #define DEVICE_ADDRESS(address) (address)
 #endif
 
+/* Every kernel starts with this. From Hopper on, a kernel can be launched before the one ahead of
+ * it has ended, and waits here; that hides most of the time between two small ones. */
+DEVICE void take_turn()
+{
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 template <class T> DEVICE T &item(const view &in, size_t index)
 {
     return *DEVICE_ADDRESS(static_cast<T *>(in.data) + index);
@@ -57,6 +67,17 @@ DEVICE uint32_t bf16_bits(float value)
     return isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
+DEVICE uint32_t bf16_pair(float low, float high)
+{
+#if __CUDA_ARCH__ >= 800
+    uint32_t both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+#else
+    return bf16_bits(low) | bf16_bits(high) << 16;
+#endif
+}
+
 DEVICE float get(const view &in, size_t at)
 {
     return in.type == ELEMENT_BF16 ? __uint_as_float((uint32_t)item<uint16_t>(in, at) << 16)
@@ -72,21 +93,57 @@ DEVICE void put(const view &in, size_t at, float value)
         item<float>(in, at) = value;
 }
 
+DEVICE pack<WIDE> unpacked(uint4 all)
+{
+    const uint32_t pairs[] = {all.x, all.y, all.z, all.w};
+    pack<WIDE> result;
+    EACH_LANE (j, WIDE)
+        result[j] = __uint_as_float(j % 2 ? pairs[j / 2] & 0xFFFF0000 : pairs[j / 2] << 16);
+    return result;
+}
+
+/* Ways to read an operand. `fetch` does not wait for the memory as long as nothing unpacks its
+ * result, so a thread that knows the type can have several under way. */
+struct wide_fp32 {
+    static constexpr int W = WIDE;
+    typedef pack<WIDE> raw;
+    DEVICE raw fetch(const view &in, size_t at)
+    {
+        return joined(item<float4>(in, at / 4), item<float4>(in, at / 4 + 1));
+    }
+};
+
+struct wide_bf16 {
+    static constexpr int W = WIDE;
+    typedef uint4 raw;
+    DEVICE raw fetch(const view &in, size_t at)
+    {
+        return item<uint4>(in, at / WIDE);
+    }
+};
+
+struct narrow {
+    static constexpr int W = 1;
+    typedef pack<1> raw;
+    DEVICE raw fetch(const view &in, size_t at)
+    {
+        return {{get(in, at)}};
+    }
+};
+
+template <int W> DEVICE pack<W> unpacked(const pack<W> &floats)
+{
+    return floats;
+}
+
 /* W is 1 or WIDE, and divides `at`. */
 template <int W> DEVICE pack<W> load(const view &in, size_t at)
 {
-    if constexpr (W == 1) {
-        return {{get(in, at)}};
-    } else if (in.type == ELEMENT_FP32) {
-        return joined(item<float4>(in, at / 4), item<float4>(in, at / 4 + 1));
-    } else {
-        const uint4 all = item<uint4>(in, at / WIDE);
-        const uint32_t pairs[] = {all.x, all.y, all.z, all.w};
-        pack<W> result;
-        EACH_LANE (j, W)
-            result[j] = __uint_as_float(j % 2 ? pairs[j / 2] & 0xFFFF0000 : pairs[j / 2] << 16);
-        return result;
-    }
+    if constexpr (W == 1)
+        return narrow::fetch(in, at);
+    else
+        return in.type == ELEMENT_FP32 ? wide_fp32::fetch(in, at)
+                                       : unpacked(wide_bf16::fetch(in, at));
 }
 
 template <int W> DEVICE void store(const view &in, size_t at, const pack<W> &values)
@@ -99,7 +156,7 @@ template <int W> DEVICE void store(const view &in, size_t at, const pack<W> &val
     } else if (in.data) {
         uint32_t pairs[W / 2];
         EACH_LANE (j, W / 2)
-            pairs[j] = bf16_bits(values[2 * j]) | bf16_bits(values[2 * j + 1]) << 16;
+            pairs[j] = bf16_pair(values[2 * j], values[2 * j + 1]);
         item<uint4>(in, at / WIDE) = uint4{pairs[0], pairs[1], pairs[2], pairs[3]};
     }
 }
@@ -166,9 +223,12 @@ static th_status launch(void (*kernel)(Arguments), dim3 grid, dim3 block,
                         const Arguments &arguments, const pass *now, th_error *error,
                         size_t shared_bytes = 0)
 {
-    void *list[] = {const_cast<Arguments *>(&arguments)};
-    return cuda_status(cudaLaunchKernel(kernel, grid, block, list, shared_bytes, now->stream),
-                       "cudaLaunchKernel", error);
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {grid,        block,  shared_bytes,
+                                       now->stream, &early, now->starts_early};
+    return cuda_status(cudaLaunchKernelEx(&config, kernel, arguments), "cudaLaunchKernelEx", error);
 }
 
 /* With at least `count` threads. */

@@ -43,19 +43,33 @@ typedef struct pass {
     const struct device *gpu;
     const struct lane *on;
     cudaStream_t stream; /* the lane's */
+    bool starts_early;   /* a kernel may be launched while the one before it is still running */
     const th_run *run;
 } pass;
 
-/* A kind of work for the stream. Its arguments are a struct that starts with all its views. */
+/* Views that follow each other in a struct. */
+typedef struct view_run {
+    size_t offset, count;
+} view_run;
+
+#define VIEW_RUNS 3
+#define VIEWS(type, first, last)                                                                   \
+    {                                                                                              \
+        offsetof(type, first), (offsetof(type, last) - offsetof(type, first)) / sizeof(view) + 1   \
+    }
+
+/* A kind of work for a stream. Its arguments are a struct, of which the plan knows the views. */
 typedef struct method {
     const char *name;
     th_status (*launch)(const void *arguments, const pass *now, th_error *error);
-    size_t bytes, views;
+    size_t bytes;
+    view_run views[VIEW_RUNS];
 } method;
 
+/* For arguments that start with all their views. */
 #define METHOD(name, type, last_view, launch)                                                      \
-    const method name##_method = {#name, launch, sizeof(type),                                     \
-                                  offsetof(type, last_view) / sizeof(view) + 1}
+    const method name##_method = {                                                                 \
+        #name, launch, sizeof(type), {{0, offsetof(type, last_view) / sizeof(view) + 1}}}
 
 #define THREADS 256 /* of most blocks */
 #define WARP 32
@@ -72,7 +86,7 @@ enum curve {
 };
 
 /* activation((x - centre) * scale + shift + addend * addend_scale) * slope(gate), of which all but
- * x may be absent. x, addend and gate are matrices, and the others have a value for each channel.
+ * x may be absent. x, addend and gate are matrices, and the others have a float for each channel.
  */
 typedef struct formula {
     view x, centre, scale, shift, addend, addend_scale, gate;
@@ -98,15 +112,13 @@ sharing sharing_of(uint32_t samples, uint32_t rows, uint32_t channels);
 /* For each channel, the parts of the sums of u and of u * (other - other_centre). With `origin`
  * they are of d and d * d instead, where d = u - origin, and the origin is u's first row. */
 typedef struct partial_sums {
-    view parts; /* [2, samples, channels, splits] */
+    view parts; /* [samples, splits, 2, channels] */
     view origin, other, other_centre;
     view stored; /* receives u */
     formula u;
     sharing size;
 } partial_sums;
 extern const method partial_sums_method;
-
-/* ---- normalization.cu */
 
 typedef struct whole_sums {
     view parts, first, first_again, second;
@@ -115,20 +127,32 @@ typedef struct whole_sums {
 } whole_sums;
 extern const method whole_sums_method;
 
-/* Without `parts` it takes the running statistics. `scale` is weight * inverse. */
+/* ---- batch_norm.cu */
+
+/* Forward, `scale` becomes weight * inverse; without `parts` it takes the running statistics.
+ * Backward, it reads `inverse`, and dx = (x - mean) * scale + shift + dy * dy_scale. */
 typedef struct statistics {
-    view parts, origin, weight, running_mean, running_variance, mean, inverse, scale;
+    view parts, weight, inverse, scale;
+    view origin, running_mean, running_variance, mean; /* forward */
+    view dweight, dbias, shift, dy_scale;              /* backward */
     sharing size;
     float epsilon, momentum;
+    bool is_backward;
 } statistics;
 extern const method statistics_method;
 
-/* Of a batch norm: dx = (x - mean) * x_scale + shift + dy * dy_scale. */
-typedef struct statistics_backward {
-    view parts, weight, inverse, dweight, dbias, x_scale, shift, dy_scale;
-    sharing size;
-} statistics_backward;
-extern const method statistics_backward_method;
+#define MOST_MERGED_SPLITS 64
+
+/* A small batch norm's steps in one launch. Each block works out the statistics of its channels,
+ * which stand in for those of the formula's operands. `sums` is absent unless it has one split. */
+typedef struct batch_norm {
+    partial_sums sums;
+    statistics middle;
+    pointwise result;
+} batch_norm;
+extern const method batch_norm_method;
+
+/* ---- layer_norm.cu */
 
 /* With `dy` it is the backward pass: y is then dx, and `normal` receives the normalised x. */
 typedef struct layer_norm {
@@ -155,18 +179,66 @@ extern const method cross_entropy_method;
 
 /* ---- pooling.cu */
 
-typedef struct pool_axis {
-    int32_t input, output, kernel, stride, padding; /* an adaptive one has no kernel */
-} pool_axis;
+typedef struct window_axis {
+    int32_t input, output, kernel, stride, padding; /* an adaptive pooling has no kernel */
+} window_axis;
 
 /* `winners` holds the tap of each output's highest value. Backward, x is dx and y is dy. */
 typedef struct pooling {
     view x, y, winners;
-    pool_axis rows, columns;
+    window_axis rows, columns;
     uint32_t batch, channels;
     bool is_max;
 } pooling;
 extern const method pooling_method, pooling_backward_method;
+
+/* ---- patches.cu */
+
+/* Each row of `matrix` is the window of one output pixel, as [kernel rows, kernel columns,
+ * channels] and then zeros. Backward, each pixel of `image` becomes the sum of its places in the
+ * rows. */
+typedef struct patches {
+    view image, matrix; /* of one type */
+    window_axis rows, columns;
+    uint32_t batch, channels, width;
+} patches;
+extern const method patches_method, patches_backward_method;
+
+/* A weight in PyTorch's order, as the matrix from a whole image [input rows, input columns,
+ * inputs], and then zeros, to a whole image [output rows, output columns, outputs]. Every window
+ * must cover the image. Backward, each tap of `weight` becomes the sum of its places in the matrix.
+ */
+typedef struct spreading {
+    view weight, matrix;
+    window_axis rows, columns;
+    uint32_t inputs, outputs, width;
+} spreading;
+extern const method spreading_method, spreading_backward_method;
+
+/* ---- winograd.cu */
+
+/* The first three take an image's tiles to planes, and the others back. */
+enum tile_transform {
+    TILES_OF_INPUT,
+    TILES_OF_WEIGHT,
+    TILES_OF_GRADIENT,
+    TILES_TO_OUTPUT,
+    TILES_TO_WEIGHT_GRADIENT
+};
+
+/* For 3x3 convolutions in fp32. A weight counts as many images of 3x3 pixels with one channel. */
+typedef struct tiling {
+    view image;
+    view planes;              /* [(side + 2)^2, splits, plane_tiles, channels] */
+    uint32_t transform, side; /* of an output tile: 2 or 4 */
+    uint32_t batch, height, width, channels;
+    uint32_t tile_rows, tile_columns;
+    uint32_t plane_tiles; /* those beyond the batch's are zeros */
+    uint32_t splits;      /* to be added up; 1 on the way there */
+    int32_t top, left;    /* where the first tile starts in the image */
+    bool is_flipped;
+} tiling;
+extern const method tiling_method;
 
 /* ---- movement.cu */
 
@@ -229,7 +301,20 @@ typedef struct lstm_cell {
 th_status lstm_cell_forward(const lstm_cell *cell, const pass *now, th_error *error);
 th_status lstm_cell_backward(const lstm_cell *cell, const pass *now, th_error *error);
 
+typedef struct lstm_recurrence {
+    view weight; /* the hidden one */
+    lstm_cell cell;
+} lstm_recurrence;
+
+/* All time steps in one launch, with a block for each sample. WIDE divides the hidden size, and
+ * forward the weight is transposed. */
+#define MOST_RESIDENT_HIDDEN 128
+extern const method resident_lstm_method, resident_lstm_backward_method;
+
 /* ---- update.cu */
+
+/* Whether the kernels that this GPU runs were compiled to allow pass.starts_early. */
+th_status kernels_can_start_early(bool *can, th_error *error);
 
 enum operand_kind {
     OPERAND_NONE,

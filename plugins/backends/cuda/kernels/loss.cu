@@ -31,6 +31,7 @@ template <class Values> DEVICE uint32_t first_highest(const cross_entropy &op, V
 
 static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy op)
 {
+    take_turn();
     const uint32_t row = team_row(), start = row * op.classes;
     if (row >= op.rows)
         return;
@@ -69,6 +70,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy
 
 static __global__ void totals_kernel(cross_entropy op)
 {
+    take_turn();
     float sum = 0;
     for (uint32_t row = threadIdx.x; row < op.rows; row += THREADS)
         sum += item<float>(op.by_row, blockIdx.x * op.rows + row);

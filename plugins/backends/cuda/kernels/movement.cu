@@ -6,6 +6,7 @@
 
 static __global__ void conversions_kernel(const __grid_constant__ conversions op)
 {
+    take_turn();
     uint32_t job = 0;
     while (blockIdx.x >= op.sizes[job].end_block)
         job++;
@@ -46,6 +47,7 @@ METHOD(conversions, conversions, to[MOST_CONVERSIONS - 1], conversions_launch);
 
 template <int W> static __global__ void columns_copy_kernel(columns_copy op)
 {
+    take_turn();
     const uint32_t at = thread_number() * W, row = at / op.width, column = at % op.width;
     if (row >= op.rows)
         return;
@@ -67,6 +69,7 @@ METHOD(columns_copy, columns_copy, ids, columns_copy_launch);
 
 static __global__ void word_sums_kernel(word_sums op)
 {
+    take_turn();
     const uint32_t first = thread_number() / op.channels, channel = thread_number() % op.channels;
     if (first >= op.rows || !item<word_link>(op.links, first).is_first)
         return;
@@ -100,6 +103,7 @@ DEVICE uint64_t random_bits(uint64_t key, uint64_t counter)
 
 static __global__ void dropout_kernel(dropout op)
 {
+    take_turn();
     const uint32_t each = op.pixels * op.channels, chunks = (each + CHUNK - 1) / CHUNK;
     const uint32_t sample = blockIdx.x / chunks, first = blockIdx.x % chunks * CHUNK + threadIdx.x;
     const run_values &run = item<run_values>(op.run, 0);

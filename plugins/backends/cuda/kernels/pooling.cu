@@ -1,40 +1,5 @@
 /* Max and average pooling. A thread of the backward pass gathers, so it needs no atomics. */
-#include "common.cuh"
-
-struct range {
-    int32_t begin, end;
-};
-
-DEVICE range within(int32_t begin, int32_t end, int32_t count)
-{
-    return {begin < 0 ? 0 : begin, end > count ? count : end};
-}
-
-/* The positions among `to` that position `at` among `from` overlaps. */
-DEVICE range overlapped(int32_t at, int32_t from, int32_t to)
-{
-    return {at * to / from, ((at + 1) * to + from - 1) / from};
-}
-
-DEVICE int32_t window_start(const pool_axis &along, int32_t output)
-{
-    return output * along.stride - along.padding;
-}
-
-DEVICE range inputs_of(const pool_axis &along, int32_t output)
-{
-    int32_t start = window_start(along, output);
-    return along.kernel ? within(start, start + along.kernel, along.input)
-                        : overlapped(output, along.output, along.input);
-}
-
-DEVICE range outputs_of(const pool_axis &along, int32_t input)
-{
-    int32_t padded = input + along.padding;
-    return along.kernel ? within((padded - along.kernel + along.stride) / along.stride,
-                                 padded / along.stride + 1, along.output)
-                        : overlapped(input, along.input, along.output);
-}
+#include "windows.cuh"
 
 DEVICE float area_of(const pooling &op, int32_t row, int32_t column)
 {
@@ -51,20 +16,9 @@ DEVICE float tap_of(const pooling &op, int32_t row, int32_t column, int32_t i, i
                    window_start(op.columns, column));
 }
 
-struct position {
-    uint32_t sample;
-    int32_t row, column;
-    uint32_t channel;
-};
-
-DEVICE position position_of(uint32_t at, uint32_t height, uint32_t width, uint32_t channels)
-{
-    uint32_t pixel = at / channels, line = pixel / width;
-    return {line / height, (int32_t)(line % height), (int32_t)(pixel % width), at % channels};
-}
-
 template <int W> static __global__ void forward_kernel(pooling op)
 {
+    take_turn();
     const uint32_t at = thread_number() * W;
     const position out = position_of(at, op.rows.output, op.columns.output, op.channels);
     if (out.sample >= op.batch)
@@ -92,6 +46,7 @@ template <int W> static __global__ void forward_kernel(pooling op)
 
 template <int W> static __global__ void backward_kernel(pooling op)
 {
+    take_turn();
     const uint32_t at = thread_number() * W;
     const position in = position_of(at, op.rows.input, op.columns.input, op.channels);
     if (in.sample >= op.batch)

@@ -97,6 +97,7 @@ DEVICE instruction last_of(const update_phase &op, const update_task &task)
 
 static __global__ void tasks_kernel(const __grid_constant__ update_phase op)
 {
+    take_turn();
     const uint32_t number = op.first_block + blockIdx.x;
     const update_task task = item<update_task>(op.tasks, item<uint32_t>(op.block_tasks, number));
     const uint32_t block = number - task.first_block;
@@ -126,6 +127,7 @@ static __global__ void tasks_kernel(const __grid_constant__ update_phase op)
 
 static __global__ void sums_kernel(update_phase op)
 {
+    take_turn();
     const update_task task = item<update_task>(op.tasks, op.first_task + blockIdx.x);
     const instruction last = last_of(op, task);
     if (last.operation != TH_OP_SUM)
@@ -136,6 +138,14 @@ static __global__ void sums_kernel(update_phase op)
     sum = team_sum(sum);
     if (threadIdx.x == 0)
         item<float>(op.slots, (size_t)last.at[RESULT] * WIDE) = sum;
+}
+
+th_status kernels_can_start_early(bool *can, th_error *error)
+{
+    cudaFuncAttributes compiled;
+    CUDA_TRY(cudaFuncGetAttributes, &compiled, (const void *)sums_kernel);
+    *can = compiled.ptxVersion >= 90;
+    return TH_OK;
 }
 
 static th_status update_phase_launch(const void *arguments, const pass *now, th_error *error)

@@ -98,7 +98,7 @@ void emit_multiply(builder *b)
         return;
     }
     formula y = to_grow(b, in[0], STAGE_SCALE);
-    y.scale = read_any(b, in[1]);
+    y.scale = read_fp32(b, in[1]);
     y.scale_period = y.rows / broadcast_samples(b, in[1], in[0]) * y.channels;
     defer_result(b, in[0], y);
 }

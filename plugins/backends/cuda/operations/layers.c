@@ -1,51 +1,23 @@
-/* Convolutions, which are cuDNN's, and linear layers, which are cuBLAS's. */
-#include "convolver.h"
-#include "operations/operations.h"
+/* Convolutions and linear layers, and the choice among the ways to compute them. That follows from
+ * the sizes alone, by rules that were measured on an H200. */
+#include "operations/layers.h"
 
-static th_status dense_product_launch(const void *arguments, const pass *now, th_error *error)
+#include <stdlib.h>
+
+#define MOST_TEMPORARY_ELEMENTS (INT64_C(1) << 29)
+#define MOST_CACHED_ELEMENTS                                                                       \
+    (INT64_C(5) << 20) /* of patches that cost little more than a launch                           \
+                        */
+#define FEWEST_TILED_CHANNELS 16
+
+static void layer_by_cudnn(builder *b, const layer *job)
 {
-    const dense_product *op = arguments;
-    const product sizes = {
-        .a = {op->a, 0, op->a_is_transposed ? op->rows : op->depth, op->a_is_transposed},
-        .b = {op->b, 0, op->b_is_transposed ? op->depth : op->columns, op->b_is_transposed},
-        .c = {op->c, 0, op->columns, false},
-        .rows = op->rows,
-        .columns = op->columns,
-        .depth = op->depth};
-    return device_multiply(now, &sizes, error);
-}
-
-METHOD(dense_product, dense_product, c, dense_product_launch);
-
-static bool is_linear(const th_node *node)
-{
-    return node->operation == TH_OP_LINEAR || node->operation == TH_OP_LINEAR_BACKWARD_DATA ||
-           node->operation == TH_OP_LINEAR_BACKWARD_WEIGHTS;
-}
-
-static void multiply(builder *b, const window *w, enum convolution_result result, view x,
-                     view weight, view y)
-{
-    const int64_t rows = w->batch * w->rows.input * w->columns.input;
-    const int64_t inputs = w->input_channels, outputs = w->output_channels;
-    const dense_product products[] = {
-        [COMPUTES_X] = {y, weight, x, rows, inputs, outputs, false, false},
-        [COMPUTES_WEIGHT] = {y, x, weight, outputs, inputs, rows, true, false},
-        [COMPUTES_Y] = {x, weight, y, rows, outputs, inputs, false, true}};
-    builder_emit(b, &dense_product_method, &products[result]);
-}
-
-/* One of the three, or its gradient, from the two others. */
-static void compute(builder *b, enum convolution_result result, view x, view weight, view y)
-{
-    const window w = window_of(b->program, b->node);
-    if (is_linear(b->node)) {
-        multiply(b, &w, result, x, weight, y);
-        return;
-    }
-    convolution op = {.operands = {x, weight, y}};
+    /* cuDNN writes the type that it reads. */
+    view weight = job->result == COMPUTES_WEIGHT ? write_activation(b, job->weight_id)
+                                                 : read_operand(b, job->weight_id);
+    convolution op = {.operands = {job->x, weight, job->y}};
     if (b->status == TH_OK)
-        b->status = convolver_find(b->gpu, &w, result, &op.chosen, b->error);
+        b->status = convolver_find(b->gpu, &job->sizes, job->result, &op.chosen, b->error);
     if (b->status != TH_OK)
         return;
     op.workspace =
@@ -53,13 +25,76 @@ static void compute(builder *b, enum convolution_result result, view x, view wei
     builder_emit(b, &convolution_method, &op);
 }
 
+static bool takes_each_pixel(const axis *along)
+{
+    return along->kernel == 1 && along->padding == 0 && along->output == along->input;
+}
+
+static bool always_covers(const axis *along)
+{
+    return axis_source(along, along->output - 1, 0) <= 0 &&
+           axis_source(along, 0, along->kernel) >= along->input;
+}
+
+static bool suits_winograd(const layer *job)
+{
+    const window *w = &job->sizes;
+    return w->rows.kernel == 3 && w->columns.kernel == 3 && w->rows.stride == 1 &&
+           w->columns.stride == 1 && w->input_channels >= FEWEST_TILED_CHANNELS &&
+           w->output_channels >= FEWEST_TILED_CHANNELS &&
+           winograd_elements(w, job->result) <= MOST_TEMPORARY_ELEMENTS;
+}
+
+/* On tensor cores cuDNN is at its best with many channels, a stride of 1 and a large output. */
+static bool patches_beat_tensor_cores(const builder *b, const layer *job)
+{
+    const window *w = &job->sizes;
+    const bool is_small = patches_elements(w) <= MOST_CACHED_ELEMENTS;
+    if (w->input_channels < WIDE || w->rows.kernel * w->columns.kernel == 1)
+        return true;
+    if (job->result == COMPUTES_X)
+        return is_small && w->rows.stride * w->columns.stride > 1;
+    if (job->result == COMPUTES_WEIGHT && b->gpu->precision == TH_PRECISION_TF32)
+        return is_small || w->input_channels <= 2 * WIDE;
+    return false;
+}
+
+/* Without tensor cores, cuBLAS is several times faster than cuDNN's deterministic engines. */
+static void (*way_for(const builder *b, const layer *job))(builder *, const layer *)
+{
+    const window *w = &job->sizes;
+    const bool is_fp32 = b->gpu->precision == TH_PRECISION_FP32;
+    if (w->groups > 1)
+        return layer_by_cudnn;
+    if (takes_each_pixel(&w->rows) && takes_each_pixel(&w->columns))
+        return layer_by_pixels;
+    if (always_covers(&w->rows) && always_covers(&w->columns) &&
+        w->rows.output * w->columns.output <= 4)
+        return layer_by_images;
+    if (is_fp32 && suits_winograd(job))
+        return layer_by_winograd;
+    if (patches_elements(w) <= MOST_TEMPORARY_ELEMENTS &&
+        (is_fp32 || patches_beat_tensor_cores(b, job)))
+        return layer_by_patches;
+    return layer_by_cudnn;
+}
+
+static void compute(builder *b, layer job)
+{
+    job.sizes = window_of(b->program, b->node);
+    way_for(b, &job)(b, &job);
+}
+
 /* The bias joins whatever reads y. */
 void emit_layer(builder *b)
 {
     const int32_t *in = b->node->inputs, y = b->node->outputs[0];
-    view x = read_operand(b, in[0]), weight = read_operand(b, in[1]);
     view bare = builder_scratch(b, th_shape_count(tensor_shape(b, y)), b->activation_type);
-    compute(b, COMPUTES_Y, x, weight, bare);
+    compute(b, (layer){.result = COMPUTES_Y,
+                       .x_id = in[0],
+                       .weight_id = in[1],
+                       .x = read_operand(b, in[0]),
+                       .y = bare});
     if (b->node->input_count < 3) {
         tensor_define(b, y, CHANNELS_LAST, bare);
         return;
@@ -71,8 +106,13 @@ void emit_layer(builder *b)
 
 void emit_layer_backward_data(builder *b)
 {
-    view dy = read_operand(b, b->node->inputs[0]), weight = read_operand(b, b->node->inputs[1]);
-    compute(b, COMPUTES_X, write_activation(b, b->node->outputs[0]), weight, dy);
+    const int32_t *in = b->node->inputs, dx = b->node->outputs[0];
+    view dy = read_operand(b, in[0]);
+    compute(b, (layer){.result = COMPUTES_X,
+                       .x_id = dx,
+                       .weight_id = in[1],
+                       .x = write_activation(b, dx),
+                       .y = dy});
 }
 
 void emit_layer_backward_weights(builder *b)
@@ -81,15 +121,16 @@ void emit_layer_backward_weights(builder *b)
     if (out[1] != TH_NO_TENSOR) {
         const partial_sums sums = sums_of_tensor(b, in[0], 1);
         b->is_aside = !sums.stored.value;
-        sums_finish(b, &sums, (whole_sums){.first = write_fp32(b, out[1]), .factor = 1});
+        builder_emit(b, &partial_sums_method, &sums);
+        b->is_aside = true;
+        sums_add_up(b, &sums, (whole_sums){.first = write_fp32(b, out[1]), .factor = 1});
         b->is_aside = false;
     }
     if (out[0] == TH_NO_TENSOR)
         return;
     view dy = read_operand(b, in[0]), x = read_operand(b, in[1]);
-    /* cuDNN writes the type that it reads. */
-    view dweight = is_linear(b->node) ? write_fp32(b, out[0]) : write_activation(b, out[0]);
     b->is_aside = true;
-    compute(b, COMPUTES_WEIGHT, x, dweight, dy);
+    compute(
+        b, (layer){.result = COMPUTES_WEIGHT, .x_id = in[1], .weight_id = out[0], .x = x, .y = dy});
     b->is_aside = false;
 }

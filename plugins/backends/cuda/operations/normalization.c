@@ -46,19 +46,20 @@ void emit_batch_norm_backward(builder *b)
     sums.other = x;
     sums.other_centre = mean;
     builder_emit(b, &partial_sums_method, &sums);
-    const statistics_backward op = {.parts = sums.parts,
-                                    .weight = read_fp32(b, in[2]),
-                                    .inverse = read_fp32(b, in[4]),
-                                    .dweight = write_fp32(b, out[1]),
-                                    .dbias = write_fp32(b, out[2]),
-                                    .x_scale = by_channel(b, in[2]),
-                                    .shift = by_channel(b, in[2]),
-                                    .dy_scale = by_channel(b, in[2]),
-                                    .size = sums.size};
-    builder_emit(b, &statistics_backward_method, &op);
+    const statistics op = {.parts = sums.parts,
+                           .weight = read_fp32(b, in[2]),
+                           .inverse = read_fp32(b, in[4]),
+                           .scale = by_channel(b, in[2]),
+                           .dweight = write_fp32(b, out[1]),
+                           .dbias = write_fp32(b, out[2]),
+                           .shift = by_channel(b, in[2]),
+                           .dy_scale = by_channel(b, in[2]),
+                           .size = sums.size,
+                           .is_backward = true};
+    builder_emit(b, &statistics_method, &op);
     view dy = read_any(b, in[0]);
     formula dx = tensor_formula(b, in[0], uses_batch(b) ? x : dy);
-    dx.scale = uses_batch(b) ? op.x_scale : op.dy_scale;
+    dx.scale = uses_batch(b) ? op.scale : op.dy_scale;
     if (uses_batch(b)) {
         dx.centre = mean;
         dx.shift = op.shift;

@@ -48,8 +48,14 @@ typedef struct dense_product {
     view a, b, c;
     int64_t rows, columns, depth;
     bool a_is_transposed, b_is_transposed;
+    int64_t count; /* of such products, one after the other; 0 means 1 */
 } dense_product;
 extern const method dense_product_method;
+
+static inline window_axis window_axis_of(const axis *along)
+{
+    return (window_axis){along->input, along->output, along->kernel, along->stride, along->padding};
+}
 
 /* Begins sums by channel over the rows of each of `samples` equal shares of u. */
 partial_sums sums_of_formula(builder *b, formula u, int64_t samples);
@@ -57,7 +63,10 @@ partial_sums sums_of_formula(builder *b, formula u, int64_t samples);
 /* The same for a tensor. If it is yet to be computed, that happens on the way. */
 partial_sums sums_of_tensor(builder *b, int32_t id, int64_t samples);
 
-/* Emits them, and then adds their parts up as `into` says. */
+/* Adds up the parts of sums that have been emitted, as `into` says. */
+void sums_add_up(builder *b, const partial_sums *parts, whole_sums into);
+
+/* Emits them first. */
 void sums_finish(builder *b, const partial_sums *parts, whole_sums into);
 
 #endif

@@ -2,18 +2,14 @@
 
 #include <string.h>
 
-#define MOST_BF16_TAPS 256 /* it holds whole numbers up to this exactly */
-
-static pool_axis pool_axis_of(const axis *along)
-{
-    return (pool_axis){along->input, along->output, along->kernel, along->stride, along->padding};
-}
+#define MOST_THREAD_PIXELS 16 /* for the mean of a whole image; more are shared out */
+#define MOST_BF16_TAPS 256    /* it holds whole numbers up to this exactly */
 
 static pooling pooling_of(const builder *b)
 {
     const window w = window_of(b->program, b->node);
-    return (pooling){.rows = pool_axis_of(&w.rows),
-                     .columns = pool_axis_of(&w.columns),
+    return (pooling){.rows = window_axis_of(&w.rows),
+                     .columns = window_axis_of(&w.columns),
                      .batch = w.batch,
                      .channels = w.input_channels,
                      .is_max = b->node->operation == TH_OP_MAX_POOL2D ||
@@ -36,16 +32,28 @@ static void pool(builder *b, int32_t x, view y)
     builder_emit(b, &pooling_method, &op);
 }
 
+/* The mean of one pixel is that pixel, and likewise backward. */
+static bool passes_on(builder *b, const pooling *size)
+{
+    if (size->rows.kernel ||
+        size->rows.input * size->columns.input * size->rows.output * size->columns.output > 1)
+        return false;
+    tensor_define(b, b->node->outputs[0], CHANNELS_LAST, read_any(b, b->node->inputs[0]));
+    return true;
+}
+
 void emit_pooling(builder *b)
 {
     const pooling size = pooling_of(b);
     const int32_t x = b->node->inputs[0];
+    if (passes_on(b, &size))
+        return;
     view y = write_activation(b, b->node->outputs[0]);
-    if (size.rows.kernel || size.rows.output * size.columns.output > 1) {
+    if (size.rows.kernel || size.rows.output * size.columns.output > 1 ||
+        size.rows.input * size.columns.input <= MOST_THREAD_PIXELS) {
         pool(b, x, y);
         return;
     }
-    /* The mean of a whole image is too much for one thread. */
     const partial_sums sums = sums_of_tensor(b, x, size.batch);
     sums_finish(b, &sums, (whole_sums){.first = y, .factor = 1 / (float)sums.size.rows});
 }
@@ -63,6 +71,8 @@ void emit_pooling_backward(builder *b)
 {
     const int32_t *in = b->node->inputs;
     pooling op = pooling_of(b);
+    if (passes_on(b, &op))
+        return;
     if (op.is_max) {
         if (!knows_winners(b, in[1]))
             pool(b, in[1], (view){0});

@@ -17,10 +17,15 @@ partial_sums sums_of_tensor(builder *b, int32_t id, int64_t samples)
     return sums;
 }
 
-void sums_finish(builder *b, const partial_sums *parts, whole_sums into)
+void sums_add_up(builder *b, const partial_sums *parts, whole_sums into)
 {
-    builder_emit(b, &partial_sums_method, parts);
     into.parts = parts->parts;
     into.size = parts->size;
     builder_emit(b, &whole_sums_method, &into);
+}
+
+void sums_finish(builder *b, const partial_sums *parts, whole_sums into)
+{
+    builder_emit(b, &partial_sums_method, parts);
+    sums_add_up(b, parts, into);
 }

@@ -321,7 +321,7 @@ void emit_update(builder *b)
         .tasks = TABLE(b, c.tasks),
         .block_tasks = TABLE(b, c.block_tasks)};
     for (int32_t i = 0; i < c.phases.count; i++) {
-        memcpy(&c.phases.items[i], &shared, update_phase_method.views * sizeof(view));
+        memcpy(&c.phases.items[i], &shared, update_phase_method.views[0].count * sizeof(view));
         if (c.phases.items[i].blocks)
             builder_emit(b, &update_phase_method, &c.phases.items[i]);
     }

@@ -190,16 +190,32 @@ static step *flush(builder *b, conversions *waiting)
     return added;
 }
 
-static void flush_packing(builder *b)
+static void move_to_front(builder *b, step *added)
 {
-    b->packed_floats += floats_in(&b->packing);
-    step *added = flush(b, &b->packing);
     if (!added)
         return;
-    step *place = b->made->steps.items + b->packing_steps++;
+    step *place = b->made->steps.items + b->made->preparations++;
     const step moved = *added;
     memmove(place + 1, place, (added - place) * sizeof *place);
     *place = moved;
+    place->is_aside = true;
+}
+
+static void flush_packing(builder *b)
+{
+    b->packed_floats += floats_in(&b->packing);
+    move_to_front(b, flush(b, &b->packing));
+}
+
+/* Earlier layers' conversions go first. */
+void builder_prepare(builder *b, int32_t id, const method *how, const void *arguments)
+{
+    if (b->program->tensors[id].place != TH_PLACE_STATE) {
+        builder_emit(b, how, arguments);
+        return;
+    }
+    flush_packing(b);
+    move_to_front(b, add_step(b, how, arguments, how->bytes));
 }
 
 /* The launches grow, so that the first layers need not wait for the last ones' weights. */

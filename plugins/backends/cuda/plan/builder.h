@@ -26,6 +26,8 @@ typedef struct tensor_forms {
     int32_t readers;
     view winners; /* of the last max pooling of this tensor */
     const th_node *winners_of;
+    view as_matrix; /* as a convolution last lowered it, for a node with that window */
+    window matrix_window;
 } tensor_forms;
 
 typedef struct builder {
@@ -38,7 +40,7 @@ typedef struct builder {
     view run_values;
     tensor_forms *tensors;
     conversions packing; /* of the state; they start before all else */
-    int32_t packing_steps;
+
     int64_t packed_floats;
     conversions gradients; /* into their places; they wait until there are enough */
     th_status status;
@@ -61,6 +63,10 @@ view builder_scratch(builder *b, int64_t elements, int32_t type);
 view builder_run_values(builder *b);
 
 void builder_emit(builder *b, const method *how, const void *arguments);
+
+/* Emits a step that reads only the original of tensor `id`. For the state, it goes to the front of
+ * the side lane. */
+void builder_prepare(builder *b, int32_t id, const method *how, const void *arguments);
 
 /* Sends the floats from float `first` of a value to the host, as a tensor that is an output. */
 void builder_download(builder *b, view from, int64_t first, const th_tensor *output);

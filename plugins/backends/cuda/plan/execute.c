@@ -129,7 +129,8 @@ th_status plan_run(plan *running, arena *memory, const device *gpu, const th_run
                    th_error *error)
 {
     const double called = clock_now();
-    const pass now = {gpu, &gpu->lanes[MAIN_LANE], main_stream(gpu), run};
+    const pass now = {gpu, &gpu->lanes[MAIN_LANE], main_stream(gpu),
+                      gpu->starts_early && !run->interval, run};
     TH_TRY(indices_check(running->program, run, error));
     const landing *into = running->program->kind == TH_PROGRAM_UPDATE
                               ? NULL

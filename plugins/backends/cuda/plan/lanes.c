@@ -6,13 +6,16 @@
 /* What the side lane reads cannot be reused meanwhile. This bounds it, and so the lane's lag. */
 #define MOST_HELD_BYTES ((int64_t)256 << 20)
 
+/* What was prepared from the state waits for its reader anyway. */
 static int64_t bytes_held_by(const plan *made, const step *aside)
 {
-    const view *views = aside->arguments;
+    if (aside - made->steps.items < made->preparations)
+        return 0;
+    const view *operand;
     int64_t bytes = 0;
-    for (size_t i = 0; i < step_view_count(aside); i++)
-        if (made->values.items[views[i].value].region == REGION_WORK)
-            bytes += made->values.items[views[i].value].bytes;
+    for (size_t i = 0; (operand = step_view(aside, i)); i++)
+        if (made->values.items[operand->value].region == REGION_WORK)
+            bytes += made->values.items[operand->value].bytes;
     return bytes;
 }
 
@@ -21,11 +24,11 @@ static int64_t bytes_held_by(const plan *made, const step *aside)
 static int32_t last_writer_aside(const plan *made, int32_t index, int32_t *writers)
 {
     const step *steps = made->steps.items;
-    const view *views = steps[index].arguments;
+    const view *operand;
     int32_t last = -1;
-    for (size_t i = 0; i < step_view_count(&steps[index]); i++) {
-        int32_t *writer = &writers[views[i].value]; /* from 1 */
-        if (!*writer && made->values.items[views[i].value].region == REGION_WORK)
+    for (size_t i = 0; (operand = step_view(&steps[index], i)); i++) {
+        int32_t *writer = &writers[operand->value]; /* from 1 */
+        if (!*writer && made->values.items[operand->value].region == REGION_WORK)
             *writer = index + 1;
         if (*writer && steps[*writer - 1].is_aside && *writer - 1 > last)
             last = *writer - 1;
@@ -63,12 +66,12 @@ th_status plan_join_lanes(plan *made, th_error *error)
 static void bind_views(const plan *running, const step *next, const arena *memory,
                        const th_run *run)
 {
-    view *views = next->arguments;
-    for (size_t i = 0; i < step_view_count(next); i++) {
-        const value *viewed = &running->values.items[views[i].value];
+    view *operand;
+    for (size_t i = 0; (operand = step_view(next, i)); i++) {
+        const value *viewed = &running->values.items[operand->value];
         if (viewed->home && !run->accumulate)
             viewed = &running->values.items[viewed->home];
-        views[i].data = views[i].value ? memory->starts[viewed->region] + viewed->offset : NULL;
+        operand->data = operand->value ? memory->starts[viewed->region] + viewed->offset : NULL;
     }
 }
 
@@ -98,8 +101,8 @@ static th_status queue_aside(const plan *running, const arena *memory, step *nex
     const lane *side = &now->gpu->lanes[SIDE_LANE];
     CUDA_TRY(cudaEventRecord, now->gpu->fork, now->stream);
     CUDA_TRY(cudaStreamWaitEvent, side->stream, now->gpu->fork, 0);
-    TH_TRY(plan_queue_step(running, memory, next, &(pass){now->gpu, side, side->stream, now->run},
-                           error));
+    TH_TRY(plan_queue_step(running, memory, next,
+                           &(pass){now->gpu, side, side->stream, false, now->run}, error));
     if (!next->done)
         CUDA_TRY(cudaEventCreateWithFlags, &next->done, cudaEventDisableTiming);
     CUDA_TRY(cudaEventRecord, next->done, side->stream);

@@ -12,11 +12,11 @@ static void find_lifetimes(const plan *made, tenant *by_value)
 {
     for (int32_t i = 0; i < made->steps.count; i++) {
         const step *each = &made->steps.items[i];
-        const view *views = each->arguments;
+        const view *operand;
         const int32_t last = each->is_aside ? each->joined_at - 1 : i;
-        for (size_t j = 0; j < step_view_count(each); j++) {
-            tenant *user = &by_value[views[j].value];
-            value *used = &made->values.items[views[j].value];
+        for (size_t j = 0; (operand = step_view(each, j)); j++) {
+            tenant *user = &by_value[operand->value];
+            value *used = &made->values.items[operand->value];
             if (!user->placed && used->region == REGION_WORK)
                 *user = (tenant){used, i, i};
             user->last_step = last > user->last_step ? last : user->last_step;

@@ -131,7 +131,10 @@ th_status plan_build(plan *made, device *gpu, th_error *error)
         emit_update(&b);
     else
         emit_model(&b);
-    return b.status == TH_OK ? plan_join_lanes(made, error) : b.status;
+    TH_TRY(b.status);
+    if (!getenv("X_NO_MERGE"))
+        TH_TRY(plan_merge(made, error));
+    return plan_join_lanes(made, error);
 }
 
 static void step_free(const step *done)

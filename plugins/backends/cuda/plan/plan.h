@@ -58,19 +58,31 @@ typedef struct plan {
     const th_program *program;
     LIST_OF(value) values; /* the first stands for none */
     LIST_OF(step) steps;
+    int32_t preparations; /* the first steps, which read only the state */
     int32_t scalar_count;
     cudaEvent_t *marks; /* around the steps; made by the first run that is timed */
     bool has_run;
 
 } plan;
 
-static inline size_t step_view_count(const step *one)
+/* NULL beyond the last. */
+static inline view *step_view(const step *one, size_t index)
 {
-    return one->how ? one->how->views : 1;
+    if (!one->how)
+        return index ? NULL : one->arguments;
+    for (const view_run *run = one->how->views; run < one->how->views + VIEW_RUNS; run++) {
+        if (index < run->count)
+            return (view *)((char *)one->arguments + run->offset) + index;
+        index -= run->count;
+    }
+    return NULL;
 }
 
 /* Fills a plan that has only its program. */
 th_status plan_build(plan *made, device *gpu, th_error *error);
+
+/* Makes one step of a small batch norm's two or three. */
+th_status plan_merge(plan *made, th_error *error);
 
 /* Decides where the main lane waits for the side lane. */
 th_status plan_join_lanes(plan *made, th_error *error);

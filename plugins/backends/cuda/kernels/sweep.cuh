@@ -1,0 +1,319 @@
+/* A block's way through a formula. It has a strip of channels, along x, and every so many rows. */
+#ifndef CUDA_KERNELS_SWEEP_CUH
+#define CUDA_KERNELS_SWEEP_CUH
+
+#include "common.cuh"
+
+#include <initializer_list>
+
+#define SQRT_HALF 0.70710678f
+#define NORMAL_PEAK 0.39894228f /* 1 / sqrt(2 pi) */
+
+#define STRIP 64       /* channels, at most */
+#define ROWS_AT_ONCE 2 /* that a thread fetches */
+#define SWEEP_KERNEL static __global__ void __launch_bounds__(THREADS, 2)
+
+DEVICE float normal_below(float x)
+{
+    return 0.5f * erfcf(-x * SQRT_HALF);
+}
+
+template <int W> DEVICE void activate(pack<W> &y, uint32_t curve)
+{
+    if (curve == CURVE_RELU)
+        EACH_LANE (j, W)
+            y[j] = y[j] <= 0 ? 0 : y[j];
+    else if (curve == CURVE_GELU)
+        EACH_LANE (j, W)
+            y[j] *= normal_below(y[j]);
+    else if (curve != CURVE_NONE)
+        EACH_LANE (j, W)
+            y[j] = sigmoid(y[j]) * (curve == CURVE_SILU ? y[j] : 1);
+}
+
+template <int W> DEVICE void apply_gate(pack<W> &y, const pack<W> &x, uint32_t curve)
+{
+    if (curve == CURVE_RELU)
+        EACH_LANE (j, W)
+            y[j] = x[j] <= 0 ? 0 : y[j];
+    else if (curve == CURVE_NONE)
+        EACH_LANE (j, W)
+            y[j] *= x[j];
+    else if (curve == CURVE_GELU)
+        EACH_LANE (j, W)
+            y[j] *= normal_below(x[j]) + x[j] * expf(-0.5f * x[j] * x[j]) * NORMAL_PEAK;
+    else
+        EACH_LANE (j, W) {
+            float rest = sigmoid(-x[j]);
+            y[j] *= sigmoid(x[j]) * (curve == CURVE_SILU ? 1 + x[j] * rest : rest);
+        }
+}
+
+/* The operands that a strip's channels have, in shared memory. */
+struct __attribute__((aligned(16))) strip {
+    float centre[STRIP], scale[STRIP], shift[STRIP], addend_scale[STRIP], other_centre[STRIP];
+};
+
+struct channel_operands {
+    float centre, scale, shift, addend_scale;
+};
+
+DEVICE uint32_t block_thread()
+{
+    return threadIdx.y * blockDim.x + threadIdx.x;
+}
+
+/* The first threads each look after one of the strip's channels. */
+struct keeper {
+    bool is_one;
+    uint32_t channel;
+};
+
+DEVICE keeper keeper_of(uint32_t width, uint32_t channels)
+{
+    uint32_t channel = blockIdx.y * width + block_thread();
+    return {block_thread() < width && channel < channels, channel};
+}
+
+DEVICE float float_or(const view &in, size_t at, float absent)
+{
+    return in.data ? item<float>(in, at) : absent;
+}
+
+DEVICE channel_operands operands_of(const formula &of, uint32_t channel)
+{
+    return {float_or(of.centre, channel, 0), float_or(of.scale, channel, 1),
+            float_or(of.shift, channel, 0), float_or(of.addend_scale, channel, 1)};
+}
+
+DEVICE void keep(strip &kept, const channel_operands &own)
+{
+    kept.centre[block_thread()] = own.centre;
+    kept.scale[block_thread()] = own.scale;
+    kept.shift[block_thread()] = own.shift;
+    kept.addend_scale[block_thread()] = own.addend_scale;
+}
+
+template <int W> DEVICE pack<W> from_strip(const float *values, uint32_t column)
+{
+    if constexpr (W == 1)
+        return {{values[column]}};
+    else
+        return joined(*(const float4 *)(values + column), *(const float4 *)(values + column + 4));
+}
+
+template <class Reader> struct fetched {
+    typename Reader::raw x, addend, gate, other;
+};
+
+template <class Reader>
+DEVICE void fetch_into(fetched<Reader> &held, const formula &of, const view &other, uint32_t at)
+{
+    held.x = Reader::fetch(of.x, at);
+    if (of.addend.data)
+        held.addend = Reader::fetch(of.addend, at);
+    if (of.gate.data)
+        held.gate = Reader::fetch(of.gate, at);
+    if (other.data)
+        held.other = Reader::fetch(other, at);
+}
+
+/* At element `at`, which is in that column of the strip. */
+template <class Reader, int W = Reader::W>
+DEVICE pack<W> evaluate(const formula &of, const fetched<Reader> &held, const strip &kept,
+                        uint32_t column, uint32_t at)
+{
+    pack<W> y = unpacked(held.x);
+    if (of.scale.data || of.shift.data) {
+        pack<W> centre = from_strip<W>(kept.centre, column),
+                shift = from_strip<W>(kept.shift, column);
+        pack<W> scale =
+            of.scale_period
+                ? load<W>(of.scale, at / of.scale_period * of.channels + at % of.channels)
+                : from_strip<W>(kept.scale, column);
+        EACH_LANE (j, W)
+            y[j] = (y[j] - centre[j]) * scale[j] + shift[j];
+    }
+    if (of.addend.data) {
+        pack<W> addend = unpacked(held.addend), scale = from_strip<W>(kept.addend_scale, column);
+        EACH_LANE (j, W)
+            y[j] += addend[j] * scale[j];
+    }
+    activate(y, of.activation);
+    if (of.gate.data)
+        apply_gate(y, unpacked(held.gate), of.slope);
+    return y;
+}
+
+/* All threads call `prepare`, which fills `kept` while their first rows are on the way. Then `use`
+ * gets each element's number, the formula's value there, and `other`'s. */
+template <class Reader, class Prepare, class Use>
+DEVICE void sweep(const formula &of, const view &other, const sharing &size, const strip &kept,
+                  Prepare prepare, Use use)
+{
+    const uint32_t column = threadIdx.x * Reader::W;
+    const uint32_t channel = blockIdx.y * blockDim.x * Reader::W + column;
+    const uint32_t first = blockIdx.x / size.splits * size.rows * size.channels + channel;
+    const uint32_t stride = size.splits * blockDim.y;
+    uint32_t row =
+        channel < size.channels ? blockIdx.x % size.splits * blockDim.y + threadIdx.y : size.rows;
+    fetched<Reader> held[ROWS_AT_ONCE] = {};
+    auto fetch_rows = [&] {
+        EACH_LANE (i, ROWS_AT_ONCE)
+            if (row + i * stride < size.rows)
+                fetch_into(held[i], of, other, first + (row + i * stride) * size.channels);
+    };
+    fetch_rows();
+    prepare();
+    __syncthreads();
+    while (row < size.rows) {
+        EACH_LANE (i, ROWS_AT_ONCE) {
+            const uint32_t at = first + row * size.channels;
+            if (row < size.rows)
+                use(at, evaluate(of, held[i], kept, column, at), unpacked(held[i].other));
+            row += stride;
+        }
+        fetch_rows();
+    }
+}
+
+struct sum_pair {
+    float first, second;
+};
+
+/* The sums over `count` rows of term(row, which, column), for the keeper of each column. `width` is
+ * a power of two. All threads share the work, and `scratch` has a float for each. */
+template <class Term>
+DEVICE sum_pair add_rows(uint32_t count, uint32_t width, float *scratch, Term term)
+{
+    const uint32_t thread = block_thread(), groups = THREADS / (2 * width);
+    const uint32_t which = thread / width % 2, column = thread % width;
+    float sum = 0;
+    _Pragma("unroll 8") for (uint32_t row = thread / (2 * width); row < count; row += groups) sum +=
+        term(row, which, column);
+    scratch[thread] = sum;
+    __syncthreads();
+    sum_pair sums = {0, 0};
+    for (uint32_t group = 0; thread < width && group < groups; group++) {
+        sums.first += scratch[2 * group * width + thread];
+        sums.second += scratch[(2 * group + 1) * width + thread];
+    }
+    return sums;
+}
+
+DEVICE size_t part_at(const sharing &size, uint32_t part, uint32_t which, uint32_t channel)
+{
+    return ((size_t)part * 2 + which) * size.channels + channel;
+}
+
+/* Of the block's strip of that sample. */
+DEVICE sum_pair add_parts(const view &parts, const sharing &size, uint32_t sample, uint32_t width)
+{
+    __shared__ float scratch[THREADS];
+    return add_rows(
+        size.splits, width, scratch, [&](uint32_t split, uint32_t which, uint32_t column) {
+            /* A column beyond the channels repeats the last one, so that no load needs a branch. */
+            uint32_t channel = blockIdx.y * width + column;
+            channel = channel < size.channels ? channel : size.channels - 1;
+            return item<float>(parts, part_at(size, sample * size.splits + split, which, channel));
+        });
+}
+
+/* Gives the keepers their channels' sums over this block's rows, and leaves the origin in
+ * `kept.other_centre`. They call `meanwhile` while the first rows are on the way. */
+template <class Reader, class Meanwhile>
+DEVICE sum_pair sum_rows(const partial_sums &op, strip &kept, Meanwhile meanwhile)
+{
+    constexpr int W = Reader::W;
+    const uint32_t width = blockDim.x * W;
+    const keeper own = keeper_of(width, op.size.channels);
+    auto prepare = [&] {
+        if (!own.is_one)
+            return;
+        fetched<narrow> first_row = {};
+        const channel_operands operands = operands_of(op.u, own.channel);
+        float origin = float_or(op.other_centre, own.channel, 0);
+        if (op.origin.data)
+            fetch_into(first_row, op.u, view{}, own.channel);
+        meanwhile();
+        keep(kept, operands);
+        if (op.origin.data)
+            origin = evaluate(op.u, first_row, kept, block_thread(), own.channel)[0];
+        kept.other_centre[block_thread()] = origin;
+        if (blockIdx.x == 0)
+            put(op.origin, own.channel, origin);
+    };
+    pack<W> first = filled<W>(0), second = first;
+    sweep<Reader>(op.u, op.other, op.size, kept, prepare,
+                  [&](uint32_t at, const pack<W> &u, const pack<W> &other) {
+                      const pack<W> centre = from_strip<W>(kept.other_centre, threadIdx.x * W);
+                      store(op.stored, at, u);
+                      EACH_LANE (j, W) {
+                          float centred = (op.origin.data ? u[j] : other[j]) - centre[j];
+                          float term = op.origin.data ? centred : u[j];
+                          first[j] += term;
+                          second[j] += term * centred;
+                      }
+                  });
+    __shared__ float by_thread[THREADS * 2 * W], scratch[THREADS];
+    EACH_LANE (j, W) {
+        by_thread[2 * threadIdx.y * width + threadIdx.x * W + j] = first[j];
+        by_thread[(2 * threadIdx.y + 1) * width + threadIdx.x * W + j] = second[j];
+    }
+    __syncthreads();
+    return add_rows(blockDim.y, width, scratch, [&](uint32_t row, uint32_t which, uint32_t column) {
+        return by_thread[(2 * row + which) * width + column];
+    });
+}
+
+/* ---- On the host */
+
+/* Where a block has all the rows, a narrow strip shares them among more threads. */
+static inline dim3 sweep_block(const sharing &size, uint32_t pack_width)
+{
+    const uint32_t most = pack_width == 1 ? WARP : STRIP / WIDE;
+    uint32_t across = 1;
+    while (across < most && across * pack_width < size.channels)
+        across *= 2;
+    while (size.splits == 1 && across > most / 4 && THREADS / across * ROWS_AT_ONCE < size.rows)
+        across /= 2;
+    return dim3(across, THREADS / across);
+}
+
+/* `kernels` are those for `wide_fp32`, `wide_bf16` and `narrow`. The first of `read` is present. */
+template <class Arguments>
+static th_status launch_sweep(void (*const (&kernels)[3])(Arguments), const sharing &size,
+                              std::initializer_list<view> read, const Arguments &arguments,
+                              const pass *now, th_error *error)
+{
+    const int32_t type = read.begin()->type;
+    bool is_wide = size.channels % WIDE == 0;
+    for (const view &each : read)
+        is_wide = is_wide && (!each.data || each.type == type);
+    const uint32_t pack_width = is_wide ? WIDE : 1;
+    const dim3 block = sweep_block(size, pack_width);
+    const dim3 grid(size.samples * size.splits, blocks_for(size.channels, block.x * pack_width));
+    return launch(kernels[is_wide ? type : ELEMENT_TYPES], grid, block, arguments, now, error);
+}
+
+#define FOR_EACH_READER(kernel)                                                                    \
+    {                                                                                              \
+        kernel<wide_fp32>, kernel<wide_bf16>, kernel<narrow>                                       \
+    }
+
+/* The channels of a block that only adds up parts. */
+static __host__ __device__ inline uint32_t adding_width(const sharing &size)
+{
+    return size.splits > 16 ? WIDE : STRIP;
+}
+
+template <class Arguments, void (*kernel)(Arguments)>
+static th_status launch_on_parts(const void *arguments, const pass *now, th_error *error)
+{
+    const Arguments &op = *static_cast<const Arguments *>(arguments);
+    return launch(kernel,
+                  dim3(op.size.samples, blocks_for(op.size.channels, adding_width(op.size))),
+                  THREADS, op, now, error);
+}
+
+#endif
