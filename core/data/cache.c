@@ -408,8 +408,14 @@ th_status cache_get(cache *shards, int cursor, int64_t position, sample_place pl
                     th_error *error)
 {
     const holding *one = &shards->held[place.shard];
-    pthread_mutex_lock(&shards->lock);
     cursor_state *own = &shards->cursors[cursor];
+    /* The cursor keeps its shard at hand. A GPU's loader would queue for the lock at each sample.
+     */
+    if (own->shard == place.shard && own->status == TH_OK) {
+        *found = stock_record(&one->records, place.index);
+        return TH_OK;
+    }
+    pthread_mutex_lock(&shards->lock);
     move_cursor(shards, own, position, place.shard);
     while (!one->records.data && own->status == TH_OK) {
         pthread_cond_signal(&shards->work_waits);
