@@ -1,6 +1,8 @@
 /* Kernels that move values, or drop them. */
 #include "common.cuh"
 
+#include <trainhost/helpers/random.h>
+
 #define ROUNDS 8 /* elements for a thread, THREADS apart */
 #define CHUNK (ROUNDS * THREADS)
 
@@ -87,34 +89,19 @@ static th_status word_sums_launch(const void *arguments, const pass *now, th_err
 
 METHOD(word_sums, word_sums, dweight, word_sums_launch);
 
-DEVICE uint64_t mixed(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
-    x = (x ^ x >> 27) * 0x94D049BB133111EB;
-    return x ^ x >> 31;
-}
-
-/* th_host.random, which a device cannot call. */
-DEVICE uint64_t random_bits(uint64_t key, uint64_t counter)
-{
-    const uint64_t golden = 0x9E3779B97F4A7C15;
-    return mixed(mixed(key + golden) + (counter + 1) * golden);
-}
-
 static __global__ void dropout_kernel(dropout op)
 {
     take_turn();
     const uint32_t each = op.pixels * op.channels, chunks = (each + CHUNK - 1) / CHUNK;
     const uint32_t sample = blockIdx.x / chunks, first = blockIdx.x % chunks * CHUNK + threadIdx.x;
     const run_values &run = item<run_values>(op.run, 0);
-    const uint64_t key =
-        random_bits(random_bits(run.random_key, run.first_sample + sample), op.stream);
+    const uint64_t key = th_random(th_random(run.random_key, run.first_sample + sample), op.stream);
     EACH_LANE (j, ROUNDS) {
         uint32_t at = first + j * THREADS;
         if (at >= each)
             return;
         uint32_t element = op.by_sample ? 0 : at % op.channels * op.pixels + at / op.channels;
-        uint32_t draw = (uint32_t)(random_bits(key, element / 2) >> element % 2 * 32);
+        uint32_t draw = (uint32_t)(th_random(key, element / 2) >> element % 2 * 32);
         at += sample * each;
         put(op.y, at, get(op.x, at) * (draw >= op.threshold ? op.kept_factor : 0));
     }
