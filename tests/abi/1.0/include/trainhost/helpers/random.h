@@ -5,15 +5,21 @@
 
 #include <stdint.h>
 
+#ifdef __CUDACC__
+#define TH_RANDOM_INLINE static inline __host__ __device__
+#else
+#define TH_RANDOM_INLINE static inline
+#endif
+
 /* SplitMix64's finaliser. */
-static inline uint64_t th_random_mix(uint64_t x)
+TH_RANDOM_INLINE uint64_t th_random_mix(uint64_t x)
 {
     x = (x ^ x >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
     x = (x ^ x >> 27) * UINT64_C(0x94D049BB133111EB);
     return x ^ x >> 31;
 }
 
-static inline uint64_t th_random(uint64_t key, uint64_t counter)
+TH_RANDOM_INLINE uint64_t th_random(uint64_t key, uint64_t counter)
 {
     const uint64_t golden = UINT64_C(0x9E3779B97F4A7C15);
     return th_random_mix(th_random_mix(key + golden) + (counter + 1) * golden);
