@@ -1,9 +1,9 @@
 #ifndef CORE_BASE_NONCE_H
 #define CORE_BASE_NONCE_H
 
-#include "base/clock.h"
 #include "base/text.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 #include <sys/random.h>
 #include <unistd.h>

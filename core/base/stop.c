@@ -3,10 +3,10 @@
  */
 #include "base/stop.h"
 
-#include "base/clock.h"
 #include "base/status.h"
 #include "base/thread.h"
 
+#include <internal/clock.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>

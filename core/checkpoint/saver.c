@@ -1,11 +1,11 @@
 #include "checkpoint/saver.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/thread.h"
 #include "checkpoint/checkpoint.h"
 #include "storage/url.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 
 #define NOTICE_SECONDS 60 /* between two notices of a slow store */

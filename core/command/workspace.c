@@ -1,11 +1,12 @@
 #include "command/workspace.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/secret.h"
 #include "config/ini.h"
 #include "config/run_keys.h"
 #include "storage/url.h"
+
+#include <internal/clock.h>
 
 static const char *nonempty_variable(const char *name)
 {

@@ -1,11 +1,12 @@
 #include "data/cache.h"
 
-#include "base/clock.h"
 #include "base/status.h"
 #include "base/stop.h"
 #include "base/thread.h"
 #include "data/intake.h"
 #include "ranks/alarm.h"
+
+#include <internal/clock.h>
 
 #define NEVER INT64_MAX
 #define NONE (-1)

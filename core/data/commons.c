@@ -2,13 +2,13 @@
  * hangs holds up only those that wait for its shard. */
 #include "data/commons.h"
 
-#include "base/clock.h"
 #include "base/status.h"
 #include "ranks/neighbours.h"
 #include "ranks/team.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/clock.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,6 +1,5 @@
 #include "data/shelf.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/nonce.h"
 #include "base/random.h"
@@ -11,6 +10,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/clock.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -283,6 +283,14 @@ th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *err
                : TH_OK;
 }
 
+/* Unpinning may wait for the device, which a sum with a lost rank would keep busy. */
+void engine_end_training(engine *model)
+{
+    th_error ignored;
+    sums_close(&model->sums);
+    engine_pin(model, NULL, 0, &ignored);
+}
+
 th_status engine_release_batch(const engine *model, th_error *error)
 {
     if (!model->table->inputs_wait)

@@ -76,10 +76,11 @@ th_status engine_complete(engine *model, tally *total, th_error *error);
 /* Whether it pays to run the next batch before completing this one. */
 bool engine_runs_ahead(const engine *model);
 
-/* Lets a device read batches straight from this memory; NULL ends that. Such a batch is in use
- * until `engine_release_batch` returns. */
+/* Lets a device read batches straight from this memory, until `engine_end_training`. Such a batch
+ * is in use until `engine_release_batch` returns. */
 th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error);
 th_status engine_release_batch(const engine *model, th_error *error);
+void engine_end_training(engine *model);
 
 /* The optimizer's step `step`, from 1. */
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error);

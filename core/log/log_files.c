@@ -3,11 +3,12 @@
  * in step with the flushes. */
 #include "log/log_files.h"
 
-#include "base/clock.h"
 #include "base/machine.h"
 #include "base/message.h"
 #include "base/thread.h"
 #include "storage/url.h"
+
+#include <internal/clock.h>
 
 #define PIECE_BUDGET (64 * KIB)
 #define REWRITE_SECONDS 1.0       /* GCS throttles an object that is written more often */

@@ -1,10 +1,11 @@
 #include "profile/profile.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "checkpoint/layout.h"
 #include "profile/record.h"
 #include "profile/work.h"
+
+#include <internal/clock.h>
 
 #define WARM_UP_STEPS 3
 #define TRACED_STEPS 10

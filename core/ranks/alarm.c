@@ -1,9 +1,9 @@
 #include "ranks/alarm.h"
 
-#include "base/clock.h"
 #include "base/stop.h"
 #include "base/thread.h"
 
+#include <internal/clock.h>
 #include <semaphore.h>
 
 #define POLL_SECONDS 0.1

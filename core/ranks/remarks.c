@@ -1,8 +1,9 @@
 #include "ranks/remarks.h"
 
 #include "base/checksum.h"
-#include "base/clock.h"
 #include "base/message.h"
+
+#include <internal/clock.h>
 
 #define MOST_WAITING_BYTES MIB
 #define REMEMBERED 256

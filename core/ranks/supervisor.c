@@ -1,6 +1,5 @@
 #include "ranks/supervisor.h"
 
-#include "base/clock.h"
 #include "base/nonce.h"
 #include "base/status.h"
 #include "base/stop.h"
@@ -8,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <internal/clock.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>

@@ -1,6 +1,5 @@
 #include "ranks/team.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/secret.h"
 #include "base/status.h"
@@ -11,6 +10,7 @@
 #include "ranks/supervisor.h"
 #include "ranks/watchdog.h"
 
+#include <internal/clock.h>
 #include <limits.h>
 #include <math.h>
 #include <unistd.h>

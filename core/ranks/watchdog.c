@@ -1,9 +1,9 @@
 #include "ranks/watchdog.h"
 
-#include "base/clock.h"
 #include "base/thread.h"
 
 #include <errno.h>
+#include <internal/clock.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 /* What surrounds every call of a store: the site's policy, and retries with jittered back-off. */
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/random.h"
 #include "storage/instance.h"
 #include "storage/url.h"
 
+#include <internal/clock.h>
 #include <unistd.h>
 
 #define FIRST_PAUSE 0.1

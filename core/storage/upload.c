@@ -1,8 +1,9 @@
 /* Writes whole objects: in one call, or in parts that go in parallel. */
 #include "base/checksum.h"
-#include "base/clock.h"
 #include "base/thread.h"
 #include "storage/instance.h"
+
+#include <internal/clock.h>
 
 #define COPY_THREADS 4 /* read ahead of a store that takes its parts one by one */
 

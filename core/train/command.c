@@ -1,7 +1,6 @@
 /* trainhost -c run.ini: sets a start up, runs its loop, and stores how it ended. */
 #include "command/command.h"
 
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/stop.h"
 #include "ranks/launcher.h"
@@ -9,6 +8,7 @@
 #include "train/replicas.h"
 #include "train/trainer.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 
 static th_status write_config(const job *work, th_error *error)
@@ -222,7 +222,7 @@ static th_status run_command(workspace *space, const arguments *given, th_error 
     th_status agreed = team_agree(status, &shared);
     if (status == TH_OK && agreed != TH_OK)
         status = th_fail(error, agreed, "%s", shared.message);
-    engine_pin(&run.job.engine, NULL, 0, &shared);
+    engine_end_training(&run.job.engine);
     loader_stop(run.feed);
     snapshot_layout_free(&run.layout);
     timing_free(&run.timing);

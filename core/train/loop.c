@@ -1,11 +1,11 @@
 /* The steps of a run, and what follows each: metrics, an evaluation, a checkpoint. */
-#include "base/clock.h"
 #include "base/status.h"
 #include "base/stop.h"
 #include "train/evaluate.h"
 #include "train/replicas.h"
 #include "train/trainer.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 
 static int64_t epoch_of(const trainer *run, int64_t step)
@@ -139,10 +139,13 @@ static th_status save(trainer *run, bool checkpoint_wanted, bool is_final, th_er
 
 /* The data has failed between two steps, so the state is still good. After a signal the loop goes
  * on, to see it next. */
-static th_status save_before_failing(trainer *run, th_status status)
+static th_status save_before_failing(trainer *run, th_status status, th_error *error)
 {
     if (status == STATUS_STOPPED)
         return TH_OK;
+    if (status == STATUS_RANK_LOST && run->open.number) /* that step's sums may never end */
+        return status;
+    TH_TRY(catch_up(run, error));
     th_error ignored; /* the saver keeps its failure */
     if (team_is_leader() && run->changed && run->beginning.position.step > 0 &&
         save(run, true, false, &ignored) == TH_OK)
@@ -159,7 +162,7 @@ static th_status train_step(trainer *run, th_error *error)
     TH_TRY(engine_release_batch(&work->engine, error));
     th_status status = loader_next(run->feed, &samples, error);
     if (status != TH_OK)
-        return save_before_failing(run, status);
+        return save_before_failing(run, status, error);
     if (team_is_leader())
         mixing_watch(&run->mixing, &work->train, samples);
     open_step made = {.number = at->step + 1, .start = start, .waiting = clock_now() - start};
@@ -228,7 +231,7 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     double values[EVAL_METRICS];
     th_status status = evaluate(&run->job, values, error);
     if (status != TH_OK)
-        return save_before_failing(run, status);
+        return save_before_failing(run, status, error);
     at->evaluated_step = at->step;
     run->changed = true;
     evaluate_to_json(values, at->metrics);

@@ -1,8 +1,9 @@
 /* summary.json, which marks a finished run. */
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/status.h"
 #include "train/trainer.h"
+
+#include <internal/clock.h>
 
 #define FINISHED "finished"
 #define BELOW_TARGET "below_target"

@@ -1,5 +1,4 @@
 /* trainhost data: reads one epoch as training would. */
-#include "base/clock.h"
 #include "base/message.h"
 #include "checkpoint/safetensors.h"
 #include "commands.h"
@@ -7,6 +6,8 @@
 #include "flags.h"
 #include "preview.h"
 #include "train/job.h"
+
+#include <internal/clock.h>
 
 static th_shape batch_shape(const th_shape *sample, int64_t count)
 {

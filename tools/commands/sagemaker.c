@@ -1,5 +1,4 @@
 /* trainhost train: training under SageMaker's container contract. */
-#include "base/clock.h"
 #include "base/message.h"
 #include "base/stop.h"
 #include "base/thread.h"
@@ -12,6 +11,7 @@
 #include "storage/url.h"
 
 #include <fcntl.h>
+#include <internal/clock.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 /* trainhost store: uses a store as a run would. */
-#include "base/clock.h"
 #include "base/message.h"
 #include "commands.h"
 #include "entries.h"
 #include "storage/url.h"
 
+#include <internal/clock.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,8 @@
 /* The promises of collective.h, among as many ranks as a launcher has started. */
-#include "base/clock.h"
 #include "plugin/services.h"
 #include "selftest.h"
+
+#include <internal/clock.h>
 
 #define FLOATS 100003 /* more than a transport sends in one piece */
 #define BUCKETS 3

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define TENSOR_CORE_CAPABILITY 80 /* the first with TF32 and bf16 */
+#define EARLY_START_VERSION 12030 /* the first whose graphs can hold pass.starts_early */
 
 static th_status blas_status(cublasStatus_t result, const char *call, th_error *error)
 {
@@ -78,11 +79,11 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
         gpu->precision = TH_PRECISION_FP32;
     }
     TH_TRY(open_lanes(gpu, error));
-    TH_TRY(kernels_can_start_early(&gpu->starts_early, error));
-    if (getenv("X_NO_PDL"))
-        gpu->starts_early = false;
-    int runtime, blas;
+    int runtime, driver, blas;
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
+    CUDA_TRY(cudaDriverGetVersion, &driver);
+    if (runtime >= EARLY_START_VERSION && driver >= EARLY_START_VERSION && !getenv("X_NO_PDL"))
+        TH_TRY(kernels_can_start_early(&gpu->starts_early, error));
     BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
     snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",
              about.name, runtime / 1000, runtime % 1000 / 10, blas, cudnnGetVersion(),

@@ -1,8 +1,9 @@
 #include "subject.h"
 
 #include "base/checksum.h"
-#include "base/clock.h"
 #include "storage/url.h"
+
+#include <internal/clock.h>
 
 #define MOST_TRIES 60
 #define PATTERN_BYTES (LARGE_BYTES + 1024)
