@@ -127,7 +127,8 @@ run_part() {
         fi
         ;;
     sanitizer)
-        for each in fp32:memcheck bf16:memcheck bf16:racecheck bf16:synccheck; do
+        # Under racecheck, cuBLAS's bf16 products end in an internal error of the sanitizer.
+        for each in fp32:memcheck bf16:memcheck fp32:racecheck bf16:synccheck; do
             # The filter takes all our kernels, and few others.
             section "Conformance in ${each/:/ under }" conformance "${each%:*}" compute-sanitizer \
                 --tool "${each#*:}" --error-exitcode 1 --report-api-errors no \

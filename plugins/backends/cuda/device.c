@@ -1,7 +1,6 @@
 #include "device.h"
 
 #include "convolver.h"
-#include <stdlib.h>
 
 #define TENSOR_CORE_CAPABILITY 80 /* the first with TF32 and bf16 */
 #define EARLY_START_VERSION 12030 /* the first whose graphs can hold pass.starts_early */
@@ -82,7 +81,7 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
     int runtime, driver, blas;
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
     CUDA_TRY(cudaDriverGetVersion, &driver);
-    if (runtime >= EARLY_START_VERSION && driver >= EARLY_START_VERSION && !getenv("X_NO_PDL"))
+    if (runtime >= EARLY_START_VERSION && driver >= EARLY_START_VERSION)
         TH_TRY(kernels_can_start_early(&gpu->starts_early, error));
     BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
     snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",

@@ -22,8 +22,8 @@ DEVICE given given_of(const statistics &op, uint32_t channel, bool has_origin)
 
 DEVICE void note(const view &in, uint32_t channel, float value)
 {
-    if (blockIdx.x == 0)
-        put(in, channel, value);
+    if (blockIdx.x == 0 && in.data)
+        item<float>(in, channel) = value;
 }
 
 DEVICE void conclude_forward(const statistics &op, uint32_t channel, given own, sum_pair sums,
@@ -67,7 +67,7 @@ DEVICE void conclude(const statistics &op, uint32_t channel, given own, sum_pair
         conclude_forward(op, channel, own, sums, result);
 }
 
-static __global__ void statistics_kernel(const __grid_constant__ statistics op)
+SWEEP_KERNEL statistics_kernel(const __grid_constant__ statistics op)
 {
     take_turn();
     const keeper own = keeper_of(adding_width(op.size), op.size.channels);
@@ -81,13 +81,13 @@ static __global__ void statistics_kernel(const __grid_constant__ statistics op)
 METHOD(statistics, statistics, dy_scale, (launch_on_parts<statistics, statistics_kernel>));
 
 /* A thread reads back only what it stored itself, since both sweeps share out the rows alike. */
-template <class Reader> SWEEP_KERNEL batch_norm_kernel(const __grid_constant__ batch_norm op)
+template <class Style> SWEEP_KERNEL batch_norm_kernel(const __grid_constant__ batch_norm op)
 {
     take_turn();
     __shared__ strip kept;
     const statistics &middle = op.middle;
     const formula &of = op.result.of;
-    const uint32_t width = blockDim.x * Reader::W;
+    const uint32_t width = blockDim.x * Style::W;
     const keeper own = keeper_of(width, middle.size.channels);
     const bool has_sums = op.sums.parts.data;
     __shared__ given known[STRIP];
@@ -100,7 +100,7 @@ template <class Reader> SWEEP_KERNEL batch_norm_kernel(const __grid_constant__ b
     };
     sum_pair sums = {};
     if (has_sums)
-        sums = sum_rows<Reader>(op.sums, kept, fetch_given);
+        sums = sum_rows<Style>(op.sums, kept, fetch_given);
     auto prepare = [&] {
         if (own.is_one && !has_sums)
             fetch_given();
@@ -114,17 +114,17 @@ template <class Reader> SWEEP_KERNEL batch_norm_kernel(const __grid_constant__ b
         conclude(middle, own.channel, known[column], sums, operands);
         keep(kept, operands);
     };
-    sweep<Reader>(of, view{}, middle.size, kept, prepare,
-                  [&](uint32_t at, const auto &y, const auto &) { store(op.result.y, at, y); });
+    sweep<Style>(of, view{}, middle.size, kept, prepare,
+                 [&](uint32_t at, const auto &y, const auto &) { store(op.result.y, at, y); });
 }
 
 static th_status batch_norm_launch(const void *arguments, const pass *now, th_error *error)
 {
     const batch_norm &op = *static_cast<const batch_norm *>(arguments);
     const formula &of = op.result.of, &u = op.sums.u;
-    return launch_sweep(FOR_EACH_READER(batch_norm_kernel), op.middle.size,
-                        {of.x, of.addend, of.gate, u.x, u.addend, u.gate, op.sums.other}, op, now,
-                        error);
+    return launch_sweep<batch_norm>(
+        SWEEP_KERNELS(batch_norm_kernel, REACH_RELU), op.middle.size,
+        {of.x, of.addend, of.gate, u.x, u.addend, u.gate, op.sums.other}, op, now, error);
 }
 
 const method batch_norm_method = {"batch_norm",

@@ -96,6 +96,12 @@ typedef struct formula {
     uint32_t scale_period; /* the elements after which `scale` has a new row; 0 for never */
 } formula;
 
+static inline bool formula_has_only_relus(const formula *of)
+{
+    return of->activation <= CURVE_RELU && (!of->gate.value || of->slope == CURVE_RELU) &&
+           !of->scale_period;
+}
+
 typedef struct pointwise {
     view y;
     formula of;
@@ -109,8 +115,9 @@ typedef struct sharing {
 
 sharing sharing_of(uint32_t samples, uint32_t rows, uint32_t channels);
 
-/* For each channel, the parts of the sums of u and of u * (other - other_centre). With `origin`
- * they are of d and d * d instead, where d = u - origin, and the origin is u's first row. */
+/* For each channel, the parts of the sums of u and of u * (other - other_centre). Without `other`
+ * they are of d and d * d, where d is u, less its first row if there is an `origin` to receive
+ * that. */
 typedef struct partial_sums {
     view parts; /* [samples, splits, 2, channels] */
     view origin, other, other_centre;
@@ -144,7 +151,8 @@ extern const method statistics_method;
 #define MOST_MERGED_SPLITS 64
 
 /* A small batch norm's steps in one launch. Each block works out the statistics of its channels,
- * which stand in for those of the formula's operands. `sums` is absent unless it has one split. */
+ * which stand in for those of the formula's operands. `sums` is absent unless it has one split.
+ * Both formulas have only ReLUs. */
 typedef struct batch_norm {
     partial_sums sums;
     statistics middle;

@@ -3,43 +3,42 @@
 
 /* Enough to fill a large GPU. They are fixed, so that the order of a sum is too. */
 #define SUM_BLOCKS 512
-#define STORE_BLOCKS 2048
-#define FEWEST_SUMMED_ROWS 4 /* for a thread */
+#define STORE_BLOCKS 1056
+#define FEW_ROWS 2048 /* of which a thread gets 2, and of more at least 4 */
 #define MOST_UNSPLIT_ROWS 512
 
-static sharing shared_out(sharing size, uint32_t blocks, uint32_t fewest_rows)
+static sharing shared_out(sharing size, uint32_t blocks)
 {
     const uint32_t pack_width = size.channels % WIDE ? 1 : WIDE;
     const dim3 block = sweep_block(size, pack_width);
     uint32_t wanted =
         blocks_for(blocks, size.samples * blocks_for(size.channels, block.x * pack_width));
-    uint32_t most = blocks_for(size.rows, block.y * fewest_rows);
+    uint32_t most = blocks_for(size.rows, block.y * (size.rows <= FEW_ROWS ? 2 : 4));
     size.splits = wanted < most ? wanted : most;
     return size;
 }
 
 sharing sharing_of(uint32_t samples, uint32_t rows, uint32_t channels)
 {
-    return rows <= MOST_UNSPLIT_ROWS
-               ? sharing{samples, rows, channels, 1}
-               : shared_out({samples, rows, channels, 0}, SUM_BLOCKS, FEWEST_SUMMED_ROWS);
+    return rows <= MOST_UNSPLIT_ROWS ? sharing{samples, rows, channels, 1}
+                                     : shared_out({samples, rows, channels, 0}, SUM_BLOCKS);
 }
 
 struct shared_pointwise : pointwise {
     sharing size;
 };
 
-template <class Reader> SWEEP_KERNEL pointwise_kernel(const __grid_constant__ shared_pointwise op)
+template <class Style> SWEEP_KERNEL pointwise_kernel(const __grid_constant__ shared_pointwise op)
 {
     take_turn();
     __shared__ strip kept;
-    const keeper own = keeper_of(blockDim.x * Reader::W, op.size.channels);
+    const keeper own = keeper_of(blockDim.x * Style::W, op.size.channels);
     auto prepare = [&] {
         if (own.is_one)
             keep(kept, operands_of(op.of, own.channel));
     };
-    sweep<Reader>(op.of, view{}, op.size, kept, prepare,
-                  [&](uint32_t at, const auto &y, const auto &) { store(op.y, at, y); });
+    sweep<Style>(op.of, view{}, op.size, kept, prepare,
+                 [&](uint32_t at, const auto &y, const auto &) { store(op.y, at, y); });
 }
 
 static th_status pointwise_launch(const void *arguments, const pass *now, th_error *error)
@@ -50,19 +49,21 @@ static th_status pointwise_launch(const void *arguments, const pass *now, th_err
     uint32_t channels = of.channels;
     if (!of.scale.data && !of.shift.data && !of.addend_scale.data) /* any rows will do */
         channels = count % STRIP == 0 ? STRIP : count % WIDE == 0 ? WIDE : 1;
-    op.size = shared_out({1, count / channels, channels, 0}, STORE_BLOCKS, ROWS_AT_ONCE);
-    return launch_sweep(FOR_EACH_READER(pointwise_kernel), op.size, {of.x, of.addend, of.gate}, op,
-                        now, error);
+    op.size = shared_out({1, count / channels, channels, 0}, STORE_BLOCKS);
+    static const sweep_kernels<shared_pointwise> kernels[REACHES] = {
+        SWEEP_KERNELS(pointwise_kernel, REACH_X), SWEEP_KERNELS(pointwise_kernel, REACH_RELU),
+        SWEEP_KERNELS(pointwise_kernel, REACH_ALL)};
+    return launch_sweep(kernels[reach_of(of)], op.size, {of.x, of.addend, of.gate}, op, now, error);
 }
 
 METHOD(pointwise, pointwise, of.gate, pointwise_launch);
 
-template <class Reader> SWEEP_KERNEL partial_sums_kernel(const __grid_constant__ partial_sums op)
+template <class Style> SWEEP_KERNEL partial_sums_kernel(const __grid_constant__ partial_sums op)
 {
     take_turn();
     __shared__ strip kept;
-    const sum_pair sums = sum_rows<Reader>(op, kept, [] {});
-    const keeper own = keeper_of(blockDim.x * Reader::W, op.size.channels);
+    const sum_pair sums = sum_rows<Style>(op, kept, [] {});
+    const keeper own = keeper_of(blockDim.x * Style::W, op.size.channels);
     if (!own.is_one)
         return;
     item<float>(op.parts, part_at(op.size, blockIdx.x, 0, own.channel)) = sums.first;
@@ -72,13 +73,16 @@ template <class Reader> SWEEP_KERNEL partial_sums_kernel(const __grid_constant__
 static th_status partial_sums_launch(const void *arguments, const pass *now, th_error *error)
 {
     const partial_sums &op = *static_cast<const partial_sums *>(arguments);
-    return launch_sweep(FOR_EACH_READER(partial_sums_kernel), op.size,
+    static const sweep_kernels<partial_sums> kernels[REACHES] = {
+        SWEEP_KERNELS(partial_sums_kernel, REACH_X), SWEEP_KERNELS(partial_sums_kernel, REACH_RELU),
+        SWEEP_KERNELS(partial_sums_kernel, REACH_ALL)};
+    return launch_sweep(kernels[reach_of(op.u, op.other)], op.size,
                         {op.u.x, op.u.addend, op.u.gate, op.other}, op, now, error);
 }
 
 METHOD(partial_sums, partial_sums, u.gate, partial_sums_launch);
 
-static __global__ void whole_sums_kernel(whole_sums op)
+SWEEP_KERNEL whole_sums_kernel(whole_sums op)
 {
     take_turn();
     const sum_pair sums = add_parts(op.parts, op.size, blockIdx.x, adding_width(op.size));

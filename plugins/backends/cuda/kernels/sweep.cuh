@@ -9,9 +9,23 @@
 #define SQRT_HALF 0.70710678f
 #define NORMAL_PEAK 0.39894228f /* 1 / sqrt(2 pi) */
 
-#define STRIP 64       /* channels, at most */
-#define ROWS_AT_ONCE 2 /* that a thread fetches */
+#define STRIP 64 /* channels, at most */
 #define SWEEP_KERNEL static __global__ void __launch_bounds__(THREADS, 2)
+
+/* What a kernel is compiled for. The less that is, the more rows a thread can fetch at once. */
+enum reach {
+    REACH_X,    /* x is the only matrix, and the only curve is a ReLU */
+    REACH_RELU, /* any matrices */
+    REACH_ALL,  /* any curve, and a scale for each sample */
+    REACHES
+};
+
+template <class Reader, reach REACH> struct style : Reader {
+    static constexpr reach reaches = REACH;
+    static constexpr bool has_matrices = REACH > REACH_X, has_curves = REACH > REACH_RELU;
+    static constexpr int rows_at_once =
+        Reader::W == 1 ? 2 : (128 >> REACH) / sizeof(typename Reader::raw);
+};
 
 DEVICE float normal_below(float x)
 {
@@ -102,25 +116,27 @@ template <int W> DEVICE pack<W> from_strip(const float *values, uint32_t column)
         return joined(*(const float4 *)(values + column), *(const float4 *)(values + column + 4));
 }
 
-template <class Reader> struct fetched {
-    typename Reader::raw x, addend, gate, other;
+template <class Style> struct fetched {
+    typename Style::raw x, addend, gate, other;
 };
 
-template <class Reader>
-DEVICE void fetch_into(fetched<Reader> &held, const formula &of, const view &other, uint32_t at)
+template <class Style>
+DEVICE void fetch_into(fetched<Style> &held, const formula &of, const view &other, uint32_t at)
 {
-    held.x = Reader::fetch(of.x, at);
+    held.x = Style::fetch(of.x, at);
+    if (!Style::has_matrices)
+        return;
     if (of.addend.data)
-        held.addend = Reader::fetch(of.addend, at);
+        held.addend = Style::fetch(of.addend, at);
     if (of.gate.data)
-        held.gate = Reader::fetch(of.gate, at);
+        held.gate = Style::fetch(of.gate, at);
     if (other.data)
-        held.other = Reader::fetch(other, at);
+        held.other = Style::fetch(other, at);
 }
 
 /* At element `at`, which is in that column of the strip. */
-template <class Reader, int W = Reader::W>
-DEVICE pack<W> evaluate(const formula &of, const fetched<Reader> &held, const strip &kept,
+template <class Style, int W = Style::W>
+DEVICE pack<W> evaluate(const formula &of, const fetched<Style> &held, const strip &kept,
                         uint32_t column, uint32_t at)
 {
     pack<W> y = unpacked(held.x);
@@ -128,38 +144,39 @@ DEVICE pack<W> evaluate(const formula &of, const fetched<Reader> &held, const st
         pack<W> centre = from_strip<W>(kept.centre, column),
                 shift = from_strip<W>(kept.shift, column);
         pack<W> scale =
-            of.scale_period
+            Style::has_curves && of.scale_period
                 ? load<W>(of.scale, at / of.scale_period * of.channels + at % of.channels)
                 : from_strip<W>(kept.scale, column);
         EACH_LANE (j, W)
             y[j] = (y[j] - centre[j]) * scale[j] + shift[j];
     }
-    if (of.addend.data) {
+    if (Style::has_matrices && of.addend.data) {
         pack<W> addend = unpacked(held.addend), scale = from_strip<W>(kept.addend_scale, column);
         EACH_LANE (j, W)
             y[j] += addend[j] * scale[j];
     }
-    activate(y, of.activation);
-    if (of.gate.data)
-        apply_gate(y, unpacked(held.gate), of.slope);
+    if (of.activation)
+        activate(y, Style::has_curves ? of.activation : (uint32_t)CURVE_RELU);
+    if (Style::has_matrices && of.gate.data)
+        apply_gate(y, unpacked(held.gate), Style::has_curves ? of.slope : (uint32_t)CURVE_RELU);
     return y;
 }
 
 /* All threads call `prepare`, which fills `kept` while their first rows are on the way. Then `use`
  * gets each element's number, the formula's value there, and `other`'s. */
-template <class Reader, class Prepare, class Use>
+template <class Style, class Prepare, class Use>
 DEVICE void sweep(const formula &of, const view &other, const sharing &size, const strip &kept,
                   Prepare prepare, Use use)
 {
-    const uint32_t column = threadIdx.x * Reader::W;
-    const uint32_t channel = blockIdx.y * blockDim.x * Reader::W + column;
+    const uint32_t column = threadIdx.x * Style::W;
+    const uint32_t channel = blockIdx.y * blockDim.x * Style::W + column;
     const uint32_t first = blockIdx.x / size.splits * size.rows * size.channels + channel;
     const uint32_t stride = size.splits * blockDim.y;
     uint32_t row =
         channel < size.channels ? blockIdx.x % size.splits * blockDim.y + threadIdx.y : size.rows;
-    fetched<Reader> held[ROWS_AT_ONCE] = {};
+    fetched<Style> held[Style::rows_at_once] = {};
     auto fetch_rows = [&] {
-        EACH_LANE (i, ROWS_AT_ONCE)
+        EACH_LANE (i, Style::rows_at_once)
             if (row + i * stride < size.rows)
                 fetch_into(held[i], of, other, first + (row + i * stride) * size.channels);
     };
@@ -167,15 +184,18 @@ DEVICE void sweep(const formula &of, const view &other, const sharing &size, con
     prepare();
     __syncthreads();
     while (row < size.rows) {
-        EACH_LANE (i, ROWS_AT_ONCE) {
+        EACH_LANE (i, Style::rows_at_once) {
             const uint32_t at = first + row * size.channels;
-            if (row < size.rows)
-                use(at, evaluate(of, held[i], kept, column, at), unpacked(held[i].other));
+            if (row >= size.rows)
+                return;
+            use(at, evaluate(of, held[i], kept, column, at), unpacked(held[i].other));
             row += stride;
         }
         fetch_rows();
     }
 }
+
+#define TERMS_AT_ONCE 16 /* that a thread fetches before it adds any */
 
 struct sum_pair {
     float first, second;
@@ -189,8 +209,13 @@ DEVICE sum_pair add_rows(uint32_t count, uint32_t width, float *scratch, Term te
     const uint32_t thread = block_thread(), groups = THREADS / (2 * width);
     const uint32_t which = thread / width % 2, column = thread % width;
     float sum = 0;
-    _Pragma("unroll 8") for (uint32_t row = thread / (2 * width); row < count; row += groups) sum +=
-        term(row, which, column);
+    for (uint32_t row = thread / (2 * width); row < count; row += TERMS_AT_ONCE * groups) {
+        pack<TERMS_AT_ONCE> terms;
+        EACH_LANE (i, TERMS_AT_ONCE)
+            terms[i] = row + i * groups < count ? term(row + i * groups, which, column) : 0;
+        EACH_LANE (i, TERMS_AT_ONCE)
+            sum += terms[i];
+    }
     scratch[thread] = sum;
     __syncthreads();
     sum_pair sums = {0, 0};
@@ -221,16 +246,16 @@ DEVICE sum_pair add_parts(const view &parts, const sharing &size, uint32_t sampl
 
 /* Gives the keepers their channels' sums over this block's rows, and leaves the origin in
  * `kept.other_centre`. They call `meanwhile` while the first rows are on the way. */
-template <class Reader, class Meanwhile>
+template <class Style, class Meanwhile>
 DEVICE sum_pair sum_rows(const partial_sums &op, strip &kept, Meanwhile meanwhile)
 {
-    constexpr int W = Reader::W;
+    constexpr int W = Style::W;
     const uint32_t width = blockDim.x * W;
     const keeper own = keeper_of(width, op.size.channels);
     auto prepare = [&] {
         if (!own.is_one)
             return;
-        fetched<narrow> first_row = {};
+        fetched<style<narrow, Style::reaches>> first_row = {};
         const channel_operands operands = operands_of(op.u, own.channel);
         float origin = float_or(op.other_centre, own.channel, 0);
         if (op.origin.data)
@@ -244,17 +269,21 @@ DEVICE sum_pair sum_rows(const partial_sums &op, strip &kept, Meanwhile meanwhil
             put(op.origin, own.channel, origin);
     };
     pack<W> first = filled<W>(0), second = first;
-    sweep<Reader>(op.u, op.other, op.size, kept, prepare,
-                  [&](uint32_t at, const pack<W> &u, const pack<W> &other) {
-                      const pack<W> centre = from_strip<W>(kept.other_centre, threadIdx.x * W);
-                      store(op.stored, at, u);
-                      EACH_LANE (j, W) {
-                          float centred = (op.origin.data ? u[j] : other[j]) - centre[j];
-                          float term = op.origin.data ? centred : u[j];
-                          first[j] += term;
-                          second[j] += term * centred;
-                      }
-                  });
+    sweep<Style>(op.u, op.other, op.size, kept, prepare,
+                 [&](uint32_t at, const pack<W> &u, const pack<W> &other) {
+                     const pack<W> centre = from_strip<W>(kept.other_centre, threadIdx.x * W);
+                     store(op.stored, at, u);
+                     if (Style::has_matrices && op.other.data)
+                         EACH_LANE (j, W) {
+                             first[j] += u[j];
+                             second[j] += u[j] * (other[j] - centre[j]);
+                         }
+                     else
+                         EACH_LANE (j, W) {
+                             first[j] += u[j] - centre[j];
+                             second[j] += (u[j] - centre[j]) * (u[j] - centre[j]);
+                         }
+                 });
     __shared__ float by_thread[THREADS * 2 * W], scratch[THREADS];
     EACH_LANE (j, W) {
         by_thread[2 * threadIdx.y * width + threadIdx.x * W + j] = first[j];
@@ -268,6 +297,8 @@ DEVICE sum_pair sum_rows(const partial_sums &op, strip &kept, Meanwhile meanwhil
 
 /* ---- On the host */
 
+#define FEW_BLOCKS 128
+
 /* Where a block has all the rows, a narrow strip shares them among more threads. */
 static inline dim3 sweep_block(const sharing &size, uint32_t pack_width)
 {
@@ -275,14 +306,32 @@ static inline dim3 sweep_block(const sharing &size, uint32_t pack_width)
     uint32_t across = 1;
     while (across < most && across * pack_width < size.channels)
         across *= 2;
-    while (size.splits == 1 && across > most / 4 && THREADS / across * ROWS_AT_ONCE < size.rows)
+    while (size.splits == 1 && across > 1 && THREADS / across < size.rows &&
+           size.samples * blocks_for(size.channels, across * pack_width) < FEW_BLOCKS)
         across /= 2;
     return dim3(across, THREADS / across);
 }
 
-/* `kernels` are those for `wide_fp32`, `wide_bf16` and `narrow`. The first of `read` is present. */
+static inline reach reach_of(const formula &of, const view &other = {})
+{
+    return !formula_has_only_relus(&of)                   ? REACH_ALL
+           : of.addend.data || of.gate.data || other.data ? REACH_RELU
+                                                          : REACH_X;
+}
+
+template <class Arguments> struct sweep_kernels {
+    void (*wide[ELEMENT_TYPES])(Arguments), (*any)(Arguments);
+};
+
+#define SWEEP_KERNELS(kernel, reach)                                                               \
+    {                                                                                              \
+        {kernel<style<wide_fp32, reach>>, kernel<style<wide_bf16, reach>>},                        \
+            kernel<style<narrow, REACH_ALL>>                                                       \
+    }
+
+/* The first of the matrices that it reads is present. */
 template <class Arguments>
-static th_status launch_sweep(void (*const (&kernels)[3])(Arguments), const sharing &size,
+static th_status launch_sweep(const sweep_kernels<Arguments> &kernels, const sharing &size,
                               std::initializer_list<view> read, const Arguments &arguments,
                               const pass *now, th_error *error)
 {
@@ -293,13 +342,8 @@ static th_status launch_sweep(void (*const (&kernels)[3])(Arguments), const shar
     const uint32_t pack_width = is_wide ? WIDE : 1;
     const dim3 block = sweep_block(size, pack_width);
     const dim3 grid(size.samples * size.splits, blocks_for(size.channels, block.x * pack_width));
-    return launch(kernels[is_wide ? type : ELEMENT_TYPES], grid, block, arguments, now, error);
+    return launch(is_wide ? kernels.wide[type] : kernels.any, grid, block, arguments, now, error);
 }
-
-#define FOR_EACH_READER(kernel)                                                                    \
-    {                                                                                              \
-        kernel<wide_fp32>, kernel<wide_bf16>, kernel<narrow>                                       \
-    }
 
 /* The channels of a block that only adds up parts. */
 static __host__ __device__ inline uint32_t adding_width(const sharing &size)

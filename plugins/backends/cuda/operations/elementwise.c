@@ -72,7 +72,9 @@ void emit_gate(builder *b)
 void emit_add(builder *b)
 {
     const int32_t *in = b->node->inputs;
-    int grown = can_grow(b, in[1], STAGE_ADDEND);
+    /* Of two formulas the later is computed at once, where it can merge with its statistics. */
+    int grown =
+        can_grow(b, in[1], STAGE_ADDEND) && !(in[0] < in[1] && can_grow(b, in[0], STAGE_ADDEND));
     formula y = to_grow(b, in[grown], STAGE_ADDEND);
     y.addend = read_any(b, in[!grown]);
     defer_result(b, in[grown], y);

@@ -2,8 +2,6 @@
  * the sizes alone, by rules that were measured on an H200. */
 #include "operations/layers.h"
 
-#include <stdlib.h>
-
 #define MOST_TEMPORARY_ELEMENTS (INT64_C(1) << 29)
 #define MOST_CACHED_ELEMENTS                                                                       \
     (INT64_C(5) << 20) /* of patches that cost little more than a launch                           \
@@ -54,9 +52,8 @@ static bool patches_beat_tensor_cores(const builder *b, const layer *job)
         return true;
     if (job->result == COMPUTES_X)
         return is_small && w->rows.stride * w->columns.stride > 1;
-    if (job->result == COMPUTES_WEIGHT && b->gpu->precision == TH_PRECISION_TF32)
-        return is_small || w->input_channels <= 2 * WIDE;
-    return false;
+    return job->result == COMPUTES_WEIGHT &&
+           (w->input_channels <= 2 * WIDE || (is_small && b->gpu->precision == TH_PRECISION_TF32));
 }
 
 /* Without tensor cores, cuBLAS is several times faster than cuDNN's deterministic engines. */

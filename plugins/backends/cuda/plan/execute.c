@@ -102,7 +102,7 @@ static th_status queue_all(plan *running, const arena *memory, const landing *in
 {
     for (span steps = {0, 0}; steps.end < running->steps.count;) {
         steps = stretch_from(running, steps.end, now->run);
-        TH_TRY(into && running->has_run && !getenv("X_NO_GRAPH")
+        TH_TRY(into && running->has_run
                    ? replay(running, memory, steps, into - memory->landings, now, error)
                    : plan_queue(running, memory, steps, now, error));
         report_gradients(&running->steps.items[steps.end - 1], now->run);

@@ -115,12 +115,12 @@ th_status plan_queue(plan *running, const arena *memory, span steps, const pass 
     step *all = running->steps.items;
     const step *last_aside = NULL;
     for (step *next = all + steps.begin; next < all + steps.end; next++) {
-        if (next->is_aside && !getenv("X_ONE_LANE")) {
+        if (next->is_aside) {
             TH_TRY(queue_aside(running, memory, next, now, error));
             last_aside = next;
             continue;
         }
-        if (next->awaits >= steps.begin && !getenv("X_ONE_LANE"))
+        if (next->awaits >= steps.begin)
             CUDA_TRY(cudaStreamWaitEvent, now->stream, all[next->awaits].done, 0);
         TH_TRY(plan_queue_step(running, memory, next, now, error));
     }

@@ -15,13 +15,14 @@ static bool applies_statistics(const step *middle, const step *last)
     const statistics *found = middle->arguments;
     const pointwise *applied = last->arguments;
     return found->parts.value && found->size.splits <= MOST_MERGED_SPLITS &&
-           applied->of.scale.value == found->scale.value;
+           applied->of.scale.value == found->scale.value && formula_has_only_relus(&applied->of);
 }
 
 static bool makes_all_sums(const step *first, const statistics *middle)
 {
+    const partial_sums *sums = first->arguments;
     return is_main(first, &partial_sums_method) && middle->size.splits == 1 &&
-           ((const partial_sums *)first->arguments)->parts.value == middle->parts.value;
+           sums->parts.value == middle->parts.value && formula_has_only_relus(&sums->u);
 }
 
 th_status plan_merge(plan *made, th_error *error)

@@ -132,8 +132,7 @@ th_status plan_build(plan *made, device *gpu, th_error *error)
     else
         emit_model(&b);
     TH_TRY(b.status);
-    if (!getenv("X_NO_MERGE"))
-        TH_TRY(plan_merge(made, error));
+    TH_TRY(plan_merge(made, error));
     return plan_join_lanes(made, error);
 }
 
