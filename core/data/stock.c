@@ -50,8 +50,6 @@ static th_status resize(stock *records, uint64_t bytes, th_error *error)
     if (data == MAP_FAILED)
         return th_fail(error, TH_NO_MEMORY, "no memory for a shard (%s); lower [cache] limit",
                        text_bytes(bytes).text);
-    if (bytes >= 16 * MIB) /* only a hint: it makes the first touch several times cheaper */
-        madvise(data, bytes, MADV_HUGEPAGE);
     records->data = data;
     records->mapped = bytes;
     return TH_OK;

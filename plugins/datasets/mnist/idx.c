@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "common/gzip.h"
 
@@ -82,17 +81,6 @@ static th_status fail_length(const idx_file *file, const idx_array *array, const
                    file->url, fault, array->count, kind_name(file->kind), array->bytes);
 }
 
-/* Huge pages make the first touch several times cheaper. */
-static void *allocate(uint64_t bytes)
-{
-    const size_t page = 2 << 20;
-    void *memory;
-    if (posix_memalign(&memory, page, bytes) != 0)
-        return NULL;
-    madvise(memory, bytes / page * page, MADV_HUGEPAGE);
-    return memory;
-}
-
 static th_status read_values(byte_stream *stream, const idx_file *file, uint64_t memory_limit,
                              idx_array *array, th_error *error)
 {
@@ -107,7 +95,7 @@ static th_status read_values(byte_stream *stream, const idx_file *file, uint64_t
                        file->url, kind_name(file->kind), array->bytes, memory_limit);
 
     /* Asking for one byte more finds a surplus, and makes gzip reach its checksum. */
-    array->values = allocate(array->bytes + 1);
+    array->values = malloc(array->bytes + 1);
     if (!array->values)
         return th_fail(error, TH_NO_MEMORY, "%s: no memory for its %" PRIu64 " bytes", file->url,
                        array->bytes);
