@@ -4,10 +4,10 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "engine/crosscheck.h"
+#include "engine/device.h"
 #include "graph/model_program.h"
 #include "graph/update_program.h"
 #include "plugin/services.h"
-#include "ranks/watchdog.h"
 
 static const program *find_program(const engine *model, uint32_t kind, int64_t batch_size)
 {
@@ -19,52 +19,12 @@ static const program *find_program(const engine *model, uint32_t kind, int64_t b
     return NULL;
 }
 
-/* On a device, a step's loss and its right answers follow the gradients. So they are summed over
- * the microbatches and the ranks as those are, and no pass waits for them. */
-#define TOTAL_SPACING 16
-#define TOTALS_FLOATS (2 * TOTAL_SPACING)
-
-static bool is_device(const engine *model)
-{
-    return model->config->backend.plugin->backend.fetch_begin != NULL;
-}
-
-static int64_t summed_floats(const engine *model)
-{
-    return model->variables.gradient_floats + (is_device(model) ? TOTALS_FLOATS : 0);
-}
-
-static void move_totals(const engine *model, graph *built)
-{
-    for (size_t i = 0; i < built->tensors.count; i++) {
-        th_tensor *each = &built->tensors.items[i];
-        if (each->place == TH_PLACE_OUTPUT)
-            *each = (th_tensor){each->shape, TH_PLACE_GRADIENT,
-                                model->variables.gradient_floats + each->at * TOTAL_SPACING};
-    }
-}
-
-/* Any wait for a device may be a wait for an earlier step's sums. */
-static void watch(const engine *model)
-{
-    if (model->sums.link == &model->sums.device)
-        watchdog_start(options_real(model->config->run, "rank_timeout"), EXIT_RESUMABLE,
-                       "the GPUs have not finished a step within [run] rank_timeout");
-}
-
-static th_status end_watch(const engine *model, th_status status)
-{
-    if (model->sums.link == &model->sums.device)
-        watchdog_stop();
-    return status;
-}
-
 static th_status run_program(const engine *model, const program *chosen, const th_run *run,
                              th_error *error)
 {
-    watch(model);
-    return end_watch(model, profiler_run(model->profiler, model->table, model->backend,
-                                         chosen->plan, &chosen->graph->program, run, error));
+    device_watch(model);
+    return device_end_watch(model, profiler_run(model->profiler, model->table, model->backend,
+                                                chosen->plan, &chosen->graph->program, run, error));
 }
 
 static th_status blame(const component *part, th_status status, th_error *error)
@@ -112,8 +72,8 @@ static th_status describe_batch(engine *model, uint32_t kind, int64_t count, th_
         if (!sizes[i] || find_program(model, kind, sizes[i]))
             continue;
         TH_TRY(describe_model(model, kind, sizes[i], error));
-        if (kind == TH_PROGRAM_TRAIN && is_device(model))
-            move_totals(model, model->programs.items[model->programs.count - 1].graph);
+        if (kind == TH_PROGRAM_TRAIN && device_is_used(model))
+            device_move_totals(model, model->programs.items[model->programs.count - 1].graph);
     }
     return TH_OK;
 }
@@ -187,7 +147,7 @@ static th_backend_context context_of(const engine *model)
                                 .host = &host_services,
                                 .options = &model->config->backend.options->reader,
                                 .state_floats = model->variables.state_floats,
-                                .gradient_floats = summed_floats(model),
+                                .gradient_floats = device_summed_floats(model),
                                 .local_rank = team_place()->local_rank,
                                 .precision =
                                     (uint32_t)options_integer(model->config->run, "precision")};
@@ -270,33 +230,8 @@ th_status engine_reserve(engine *model, th_error *error)
     TH_TRY(model->table->reserve(model->backend, error));
     TH_TRY(engine_pin(model, model->pinned, model->pinned_bytes, error));
     return team_count() == 1 ? TH_OK
-                             : sums_open(&model->sums, summed_floats(model),
+                             : sums_open(&model->sums, device_summed_floats(model),
                                          model->table->share(model->backend), error);
-}
-
-th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error)
-{
-    model->pinned = batches;
-    model->pinned_bytes = bytes;
-    return model->table && model->table->pin
-               ? model->table->pin(model->backend, batches, bytes, error)
-               : TH_OK;
-}
-
-/* Unpinning may wait for the device, which a sum with a lost rank would keep busy. */
-void engine_end_training(engine *model)
-{
-    th_error ignored;
-    sums_close(&model->sums);
-    engine_pin(model, NULL, 0, &ignored);
-}
-
-th_status engine_release_batch(const engine *model, th_error *error)
-{
-    if (!model->table->inputs_wait)
-        return TH_OK;
-    watch(model);
-    return end_watch(model, model->table->inputs_wait(model->backend, error));
 }
 
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error)
@@ -346,18 +281,6 @@ static void count_pass(engine *model)
     }
 }
 
-/* Ends the fetch of the oldest totals that are on their way. */
-static th_status receive_totals(engine *model, th_error *error)
-{
-    float values[TOTALS_FLOATS];
-    watch(model);
-    TH_TRY(end_watch(model, model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error)));
-    model->totals[model->received++ % TH_FETCHES] =
-        (tally){.loss = values[OUTPUT_LOSS_SUM * TOTAL_SPACING],
-                .correct = (int64_t)values[OUTPUT_CORRECT * TOTAL_SPACING]};
-    return TH_OK;
-}
-
 /* A batch that lost bad samples may have a size for which there is no program. A backend plans its
  * memory once, so the state then moves to a new one. */
 static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, th_error *error)
@@ -366,8 +289,7 @@ static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, 
     TH_TRY(describe_batch(model, kind, count, error));
     if (model->programs.count == known)
         return TH_OK;
-    while (model->received < model->requested)
-        TH_TRY(receive_totals(model, error));
+    TH_TRY(device_receive_all(model, error));
     int64_t floats = model->variables.state_floats;
     float *state;
     TH_TRY(memory_large((uint64_t)floats * sizeof *state, "the state", (void **)&state, error));
@@ -461,29 +383,7 @@ th_status engine_run(engine *model, uint32_t kind, int64_t step, const batch *sa
     sums_begin(&model->sums, (double)samples->count / (double)samples->total);
     TH_TRY(sums_finish(&model->sums, run_microbatches(model, kind, step, samples, total, error),
                        error));
-    if (!is_device(model))
-        return TH_OK;
-    TH_TRY(model->table->fetch_begin(model->backend, model->variables.gradient_floats,
-                                     TOTALS_FLOATS, error));
-    model->requested++;
-    return TH_OK;
-}
-
-bool engine_runs_ahead(const engine *model)
-{
-    return is_device(model) && !model->profiler;
-}
-
-th_status engine_complete(engine *model, tally *total, th_error *error)
-{
-    if (model->completed == model->requested)
-        return TH_OK;
-    if (model->completed == model->received)
-        TH_TRY(receive_totals(model, error));
-    const tally *late = &model->totals[model->completed++ % TH_FETCHES];
-    total->loss = late->loss;
-    total->correct = late->correct;
-    return TH_OK;
+    return device_is_used(model) ? device_request_totals(model, error) : TH_OK;
 }
 
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error)

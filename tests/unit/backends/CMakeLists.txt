@@ -8,7 +8,7 @@ add_dependencies(backend_trials backend_reference)
 trainhost_add_test(backends_definitions SOURCES definitions.c LIBRARIES backend_trials)
 
 # Built even without a toolkit, for tools/gpu-check.sh to take to a machine that has one.
-add_executable(backends_cuda cuda.c)
+add_executable(backends_cuda cuda.c cuda_device.c)
 target_link_libraries(backends_cuda PRIVATE backend_trials)
 set_target_properties(backends_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(TARGET backend_cuda_emulated)

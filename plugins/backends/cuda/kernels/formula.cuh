@@ -1,0 +1,162 @@
+/* A formula's value, from operands that a thread has fetched and those that its block shares. */
+#ifndef CUDA_KERNELS_FORMULA_CUH
+#define CUDA_KERNELS_FORMULA_CUH
+
+#include "common.cuh"
+
+#define SQRT_HALF 0.70710678f
+#define NORMAL_PEAK 0.39894228f /* 1 / sqrt(2 pi) */
+
+#define STRIP 64 /* channels, at most */
+
+/* What a kernel is compiled for. The less that is, the more rows a thread can fetch at once. */
+enum reach {
+    REACH_X,    /* x is the only matrix, and the only curve is a ReLU */
+    REACH_RELU, /* any matrices */
+    REACH_ALL,  /* any curve, and a scale for each sample */
+    REACHES
+};
+
+template <class Reader, reach REACH> struct style : Reader {
+    static constexpr reach reaches = REACH;
+    static constexpr bool has_matrices = REACH > REACH_X, has_curves = REACH > REACH_RELU;
+    static constexpr int rows_at_once =
+        Reader::W == 1 ? 2 : (128 >> REACH) / sizeof(typename Reader::raw);
+};
+
+DEVICE float normal_below(float x)
+{
+    return 0.5f * erfcf(-x * SQRT_HALF);
+}
+
+template <int W> DEVICE void activate(pack<W> &y, uint32_t curve)
+{
+    if (curve == CURVE_RELU)
+        EACH_LANE (j, W)
+            y[j] = y[j] <= 0 ? 0 : y[j];
+    else if (curve == CURVE_GELU)
+        EACH_LANE (j, W)
+            y[j] *= normal_below(y[j]);
+    else if (curve != CURVE_NONE)
+        EACH_LANE (j, W)
+            y[j] = sigmoid(y[j]) * (curve == CURVE_SILU ? y[j] : 1);
+}
+
+template <int W> DEVICE void apply_gate(pack<W> &y, const pack<W> &x, uint32_t curve)
+{
+    if (curve == CURVE_RELU)
+        EACH_LANE (j, W)
+            y[j] = x[j] <= 0 ? 0 : y[j];
+    else if (curve == CURVE_NONE)
+        EACH_LANE (j, W)
+            y[j] *= x[j];
+    else if (curve == CURVE_GELU)
+        EACH_LANE (j, W)
+            y[j] *= normal_below(x[j]) + x[j] * expf(-0.5f * x[j] * x[j]) * NORMAL_PEAK;
+    else
+        EACH_LANE (j, W) {
+            float rest = sigmoid(-x[j]);
+            y[j] *= sigmoid(x[j]) * (curve == CURVE_SILU ? 1 + x[j] * rest : rest);
+        }
+}
+
+/* The operands that a strip's channels have, in shared memory. */
+struct __attribute__((aligned(16))) strip {
+    float centre[STRIP], scale[STRIP], shift[STRIP], addend_scale[STRIP], other_centre[STRIP];
+};
+
+struct channel_operands {
+    float centre, scale, shift, addend_scale;
+};
+
+DEVICE uint32_t block_thread()
+{
+    return threadIdx.y * blockDim.x + threadIdx.x;
+}
+
+/* The first threads each look after one of the strip's channels. */
+struct keeper {
+    bool is_one;
+    uint32_t channel;
+};
+
+DEVICE keeper keeper_of(uint32_t width, uint32_t channels)
+{
+    uint32_t channel = blockIdx.y * width + block_thread();
+    return {block_thread() < width && channel < channels, channel};
+}
+
+DEVICE float float_or(const view &in, size_t at, float absent)
+{
+    return in.data ? item<float>(in, at) : absent;
+}
+
+DEVICE channel_operands operands_of(const formula &of, uint32_t channel)
+{
+    return {float_or(of.centre, channel, 0), float_or(of.scale, channel, 1),
+            float_or(of.shift, channel, 0), float_or(of.addend_scale, channel, 1)};
+}
+
+DEVICE void keep(strip &kept, const channel_operands &own)
+{
+    kept.centre[block_thread()] = own.centre;
+    kept.scale[block_thread()] = own.scale;
+    kept.shift[block_thread()] = own.shift;
+    kept.addend_scale[block_thread()] = own.addend_scale;
+}
+
+template <int W> DEVICE pack<W> from_strip(const float *values, uint32_t column)
+{
+    if constexpr (W == 1)
+        return {{values[column]}};
+    else
+        return joined(*(const float4 *)(values + column), *(const float4 *)(values + column + 4));
+}
+
+template <class Style> struct fetched {
+    typename Style::raw x, addend, gate, other;
+};
+
+template <class Style>
+DEVICE void fetch_into(fetched<Style> &held, const formula &of, const view &other, uint32_t at)
+{
+    held.x = Style::fetch(of.x, at);
+    if (!Style::has_matrices)
+        return;
+    if (of.addend.data)
+        held.addend = Style::fetch(of.addend, at);
+    if (of.gate.data)
+        held.gate = Style::fetch(of.gate, at);
+    if (other.data)
+        held.other = Style::fetch(other, at);
+}
+
+/* At element `at`, which is in that column of the strip. */
+template <class Style, int W = Style::W>
+DEVICE pack<W> evaluate(const formula &of, const fetched<Style> &held, const strip &kept,
+                        uint32_t column, uint32_t at)
+{
+    pack<W> y = unpacked(held.x);
+    if (of.scale.data || of.shift.data) {
+        pack<W> centre = from_strip<W>(kept.centre, column),
+                shift = from_strip<W>(kept.shift, column);
+        pack<W> scale =
+            Style::has_curves && of.scale_period
+                ? load<W>(of.scale, at / of.scale_period * of.channels + at % of.channels)
+                : from_strip<W>(kept.scale, column);
+        EACH_LANE (j, W)
+            y[j] = (y[j] - centre[j]) * scale[j] + shift[j];
+    }
+    if (Style::has_matrices && of.addend.data) {
+        pack<W> addend = unpacked(held.addend), scale = from_strip<W>(kept.addend_scale, column);
+        EACH_LANE (j, W)
+            y[j] += addend[j] * scale[j];
+    }
+    if (of.activation)
+        activate(y, Style::has_curves ? of.activation : (uint32_t)CURVE_RELU);
+    if (Style::has_matrices && of.gate.data)
+        apply_gate(y, unpacked(held.gate), Style::has_curves ? of.slope : (uint32_t)CURVE_RELU);
+    return y;
+}
+
+#endif

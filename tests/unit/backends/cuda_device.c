@@ -1,0 +1,185 @@
+/* What the backend's interface promises of a device, besides the numbers. */
+#include "cuda_suite.h"
+#include "plugin/module.h"
+
+typedef struct hearing {
+    const runner *on;
+    const float *expected;
+    int64_t from, reports, intervals;
+} hearing;
+
+/* Takes the gradients away, as a collective might. */
+static void hear_gradients(void *listener, int64_t from)
+{
+    hearing *heard = listener;
+    const runner *on = heard->on;
+    assert_in_range(from, 0, heard->from);
+    int64_t count = heard->from - from;
+    float *ready = memory_new((count + 1) * sizeof *ready);
+    th_error error;
+    assert_ok(on->table->read(on->backend, TH_PLACE_GRADIENT, from, count, ready, &error), &error);
+    assert_memory_equal(ready, heard->expected + from, count * sizeof *ready);
+    memset(ready, 0xFF, count * sizeof *ready);
+    assert_ok(on->table->write(on->backend, TH_PLACE_GRADIENT, from, count, ready, &error), &error);
+    free(ready);
+    heard->from = from;
+    heard->reports++;
+}
+
+static void hear_interval(void *listener, const th_interval *spent)
+{
+    assert_true(spent->seconds >= 0 && spent->method);
+    ((hearing *)listener)->intervals += spent->node != NULL;
+}
+
+static void test_gradients_are_reported_early_and_final(void **state)
+{
+    (void)state;
+    trial *tried = trial_new(case_named("network: residual"), TH_PROGRAM_TRAIN, 0, 1);
+    runner on;
+    open_cuda(&on, tried);
+    outcome plain = run_on(&on, tried, false);
+    hearing heard = {.on = &on, .expected = plain.gradients, .from = tried->all.gradient_floats};
+    float results[2];
+    th_run run = {.size = sizeof run,
+                  .inputs = (const void *const *)tried->inputs,
+                  .outputs = (void *[]){&results[0], &results[1]},
+                  .scalars = (const double[]){LOSS_WEIGHT},
+                  .listener = &heard,
+                  .gradients_ready = hear_gradients,
+                  .interval = hear_interval};
+    th_error error;
+    assert_ok(on.table->run(on.backend, on.plan, &run, &error), &error);
+    assert_int_equal(heard.from, 0);
+    assert_true(heard.reports > 1 && heard.intervals > 0);
+    run.interval = NULL;
+    for (int replay = 0; replay < 3; replay++) {
+        heard.from = tried->all.gradient_floats;
+        assert_ok(
+            on.table->write(on.backend, TH_PLACE_GRADIENT, 0, heard.from, tried->gradients, &error),
+            &error);
+        assert_ok(on.table->run(on.backend, on.plan, &run, &error), &error);
+        assert_int_equal(heard.from, 0);
+    }
+    runner_close(&on);
+    outcome_free(&plain);
+    trial_free(tried);
+}
+
+/* Runs that nothing waits for, on a batch in pinned memory. From the second on they are replayed.
+ */
+static void test_fetches_give_their_own_runs_gradients(void **state)
+{
+    (void)state;
+    trial *tried = trial_new(case_named("network: residual"), TH_PROGRAM_TRAIN, 0, 1);
+    runner on;
+    open_cuda(&on, tried);
+    const th_backend *table = on.table;
+    outcome plain = run_on(&on, tried, false);
+    const int64_t *dims = case_named("network: residual")->dims;
+    const size_t bytes = dims[0] * dims[1] * dims[2] * dims[3] * sizeof(float);
+    float *batch = memcpy(memory_new(bytes), tried->inputs[0], bytes), results[2];
+    th_error error;
+    assert_ok(table->pin(on.backend, batch, bytes, &error), &error);
+    for (int i = 1; i <= TH_FETCHES; i++) {
+        const th_run run = {.size = sizeof run,
+                            .inputs = (const void *[]){batch, tried->inputs[1]},
+                            .outputs = (void *[]){&results[0], &results[1]},
+                            .scalars = (const double[]){i * LOSS_WEIGHT}};
+        assert_ok(table->run(on.backend, on.plan, &run, &error), &error);
+        assert_ok(table->fetch_begin(on.backend, 0, TH_FETCH_FLOATS, &error), &error);
+    }
+    assert_ok(table->inputs_wait(on.backend, &error), &error);
+    for (int i = 1; i <= TH_FETCHES; i++) {
+        float fetched[TH_FETCH_FLOATS];
+        assert_ok(table->fetch_end(on.backend, fetched, TH_FETCH_FLOATS, &error), &error);
+        for (int j = 0; j < TH_FETCH_FLOATS; j++)
+            assert_true(fetched[j] != 0 && fetched[j] == (float)i * plain.gradients[j]);
+    }
+    runner_close(&on);
+    free(batch);
+    outcome_free(&plain);
+    trial_free(tried);
+}
+
+static th_status gather_alone(void *collective, const void *mine, uint64_t bytes, void *all,
+                              th_error *error)
+{
+    (void)collective, (void)error;
+    memcpy(all, mine, bytes);
+    return TH_OK;
+}
+
+/* All that one GPU can show of NCCL. */
+static void test_a_lone_rank_weighs_its_gradients(void **state)
+{
+    (void)state;
+    trial *tried = trial_new(case_named("network: residual"), TH_PROGRAM_TRAIN, 0, 1);
+    runner on;
+    open_cuda(&on, tried);
+    outcome plain = run_on(&on, tried, false);
+    const int64_t count = tried->all.gradient_floats;
+    const th_memory memory = on.table->share(on.backend);
+    char *path = text_format("%.*s/collective_nccl.so",
+                             (int)(strrchr(module_path, '/') - module_path), module_path);
+    const plugin *loaded;
+    th_error error;
+    assert_ok(module_load(path, TH_KIND_COLLECTIVE, "nccl", &on.owner, &loaded, &error), &error);
+    const th_collective *nccl = &loaded->collective;
+    th_ranks alone = {.count = 1, .local_count = 1};
+    const th_collective_context context = {.size = sizeof context,
+                                           .timeout = 60,
+                                           .memory = &memory,
+                                           .bootstrap = &(th_collective){.gather = gather_alone},
+                                           .bootstrap_ranks = &alone};
+    void *sums;
+    assert_ok(nccl->create(&context, &sums, &alone, &error), &error);
+    assert_ok(nccl->sum_begin(sums, memory.gradients, count, 0.25F, &error), &error);
+    assert_ok(nccl->wait(sums, &error), &error);
+    assert_ok(on.table->read(on.backend, TH_PLACE_GRADIENT, 0, count, tried->gradients, &error),
+              &error);
+    for (int64_t i = 0; i < count; i++)
+        assert_true(tried->gradients[i] == plain.gradients[i] / 4);
+    nccl->destroy(sums);
+    runner_close(&on);
+    free(path);
+    outcome_free(&plain);
+    trial_free(tried);
+}
+
+static void test_copy_keeps_the_state_of_its_moment(void **state)
+{
+    (void)state;
+    trial *tried = trial_new(case_named("update: sums"), TH_PROGRAM_UPDATE, 0, 1);
+    runner on;
+    open_cuda(&on, tried);
+    const th_backend table = *on.table;
+    outcome before = run_on(&on, tried, false);
+    const th_run run = {.size = sizeof run, .scalars = (const double[]){LOSS_WEIGHT}};
+    void *copy;
+    th_error error;
+    assert_ok(table.copy_create(on.backend, &copy, &error), &error);
+    assert_ok(table.copy_take(on.backend, copy, &error), &error);
+    assert_ok(table.run(on.backend, on.plan, &run, &error), &error);
+    runner_close(&on);
+    assert_ok(table.copy_read(copy, 0, tried->all.state_floats, tried->state, &error), &error);
+    assert_memory_equal(tried->state, before.state, tried->all.state_floats * sizeof(float));
+    table.copy_destroy(copy);
+    outcome_free(&before);
+    trial_free(tried);
+}
+
+int run_device_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_gradients_are_reported_early_and_final),
+        cmocka_unit_test(test_fetches_give_their_own_runs_gradients),
+        cmocka_unit_test(test_copy_keeps_the_state_of_its_moment)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int run_nccl_test(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_a_lone_rank_weighs_its_gradients)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
