@@ -102,8 +102,6 @@ static th_status find_place(MPI_Comm among, uint32_t *rank, uint32_t *count, th_
     return TH_OK;
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows MPI_Wait, but not MPI_Test. */
-
 static th_status listen_to_neighbours(grapevine *vine, const th_ranks *ranks, th_error *error)
 {
     int rank = (int)ranks->rank;
@@ -272,8 +270,6 @@ static th_status gather(void *collective, const void *mine, uint64_t bytes, void
                  error));
     return await(collective, &request, EAGER_SECONDS, error);
 }
-
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void abandon(void *collective, int32_t exit_status)
 {

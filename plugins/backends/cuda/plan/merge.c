@@ -2,6 +2,7 @@
 #include "plan/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool is_main(const step *one, const method *how)
 {
@@ -25,32 +26,36 @@ static bool makes_all_sums(const step *first, const statistics *middle)
            sums->parts.value == middle->parts.value && formula_has_only_relus(&sums->u);
 }
 
+/* Leaves a step without arguments, which is then dropped. */
+static void take_arguments(step *from, void *into)
+{
+    memcpy(into, from->arguments, from->how->bytes);
+    free(from->arguments);
+    *from = (step){0};
+}
+
 th_status plan_merge(plan *made, th_error *error)
 {
     step *steps = made->steps.items;
-    int32_t kept = 0;
-    th_status status = TH_OK;
-    for (int32_t i = 0; i < made->steps.count; i++) {
-        step next = steps[i];
-        batch_norm *merged = NULL;
-        if (kept && applies_statistics(&steps[kept - 1], &next) &&
-            !(merged = calloc(1, sizeof *merged)))
-            status = th_fail(error, TH_NO_MEMORY, "out of memory");
-        if (merged) {
-            merged->result = *(pointwise *)next.arguments;
-            free(next.arguments);
-            next = steps[--kept];
-            merged->middle = *(statistics *)next.arguments;
-            free(next.arguments);
-            if (kept && makes_all_sums(&steps[kept - 1], &merged->middle)) {
-                merged->sums = *(partial_sums *)steps[--kept].arguments;
-                free(steps[kept].arguments);
-            }
-            next.how = &batch_norm_method;
-            next.arguments = merged;
-        }
-        steps[kept++] = next;
+    for (int32_t i = 0; i + 1 < made->steps.count; i++) {
+        if (!applies_statistics(&steps[i], &steps[i + 1]))
+            continue;
+        batch_norm *merged = calloc(1, sizeof *merged);
+        if (!merged)
+            return th_fail(error, TH_NO_MEMORY, "out of memory");
+        step whole = steps[i];
+        whole.how = &batch_norm_method;
+        whole.arguments = merged;
+        take_arguments(&steps[i], &merged->middle);
+        take_arguments(&steps[i + 1], &merged->result);
+        if (i > 0 && makes_all_sums(&steps[i - 1], &merged->middle))
+            take_arguments(&steps[i - 1], &merged->sums);
+        steps[i] = whole;
     }
+    int32_t kept = 0;
+    for (int32_t i = 0; i < made->steps.count; i++)
+        if (steps[i].arguments)
+            steps[kept++] = steps[i];
     made->steps.count = kept;
-    return status;
+    return TH_OK;
 }
