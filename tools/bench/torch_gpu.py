@@ -87,7 +87,7 @@ class Trainer:
                     into.copy_(part, non_blocking=True)
             torch.cuda.current_stream().wait_stream(copies)
             step(landing)
-            consumed[landing].record()
+            consumed[landing].record()  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
         return 1000 * (time.perf_counter() - start) / steps
 
