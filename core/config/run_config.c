@@ -1,6 +1,5 @@
 #include "config/run_config.h"
 
-#include "config/backend_choice.h"
 #include "config/run_keys.h"
 #include "config/transforms.h"
 #include "plugin/defaults.h"
@@ -198,9 +197,8 @@ static void read_backend(run_config *config, settings *all, registry *plugins)
     if (!name)
         return;
     if (strcasecmp(name, "auto") == 0) {
-        char *reason;
-        name = backend_choose(plugins, &reason);
-        config->backend_reason = pool_keep(&all->memory, reason);
+        config->automatic = backend_choose(plugins, &all->memory);
+        name = config->automatic.name;
     }
     const origin where = options_find(config->run, "backend")->origin;
     config->backend = read_named(all, plugins, TH_KIND_BACKEND, name, where);

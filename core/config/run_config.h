@@ -2,6 +2,7 @@
 #ifndef CORE_CONFIG_RUN_CONFIG_H
 #define CORE_CONFIG_RUN_CONFIG_H
 
+#include "config/backend_choice.h"
 #include "config/options.h"
 #include "plugin/registry.h"
 
@@ -34,8 +35,8 @@ typedef struct run_config {
     component optimizer;
     component schedule;
     component backend;
-    component yardstick;        /* against which it is checked; absent unless it has a device */
-    const char *backend_reason; /* NULL unless it was `auto` */
+    component yardstick;      /* against which it is checked; absent unless it has a device */
+    backend_choice automatic; /* zeroed unless it was `auto` */
 
     components loggers;
     split_config train;

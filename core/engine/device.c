@@ -1,8 +1,6 @@
 #include "engine/device.h"
 
-#include "base/status.h"
 #include "graph/model_program.h"
-#include "ranks/watchdog.h"
 
 #define TOTAL_SPACING 16
 #define TOTALS_FLOATS (2 * TOTAL_SPACING)
@@ -27,20 +25,6 @@ void device_move_totals(const engine *model, graph *built)
     }
 }
 
-void device_watch(const engine *model)
-{
-    if (model->sums.link == &model->sums.device)
-        watchdog_start(options_real(model->config->run, "rank_timeout"), EXIT_RESUMABLE,
-                       "the GPUs have not finished a step within [run] rank_timeout");
-}
-
-th_status device_end_watch(const engine *model, th_status status)
-{
-    if (model->sums.link == &model->sums.device)
-        watchdog_stop();
-    return status;
-}
-
 th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error)
 {
     model->pinned = batches;
@@ -50,10 +34,21 @@ th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *err
                : TH_OK;
 }
 
+/* Other ranks may still need this one's part of the last sums. */
+static th_status let_sums_end(const engine *model, th_error *error)
+{
+    float first;
+    sums_watch(&model->sums);
+    th_status status = model->table->read(model->backend, TH_PLACE_GRADIENT, 0, 1, &first, error);
+    return sums_end_watch(&model->sums, status, error);
+}
+
 /* Unpinning may wait for the device, which a sum with a lost rank would keep busy. */
 void engine_end_training(engine *model)
 {
     th_error ignored;
+    if (model->table && sums_are_on_device(&model->sums) && model->sums.memory.state)
+        let_sums_end(model, &ignored);
     sums_close(&model->sums);
     engine_pin(model, NULL, 0, &ignored);
 }
@@ -62,17 +57,17 @@ th_status engine_release_batch(const engine *model, th_error *error)
 {
     if (!model->table->inputs_wait)
         return TH_OK;
-    device_watch(model);
-    return device_end_watch(model, model->table->inputs_wait(model->backend, error));
+    sums_watch(&model->sums);
+    return sums_end_watch(&model->sums, model->table->inputs_wait(model->backend, error), error);
 }
 
 /* Ends the fetch of the oldest totals that are on their way. */
 static th_status receive_totals(engine *model, th_error *error)
 {
     float values[TOTALS_FLOATS];
-    device_watch(model);
-    TH_TRY(device_end_watch(model,
-                            model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error)));
+    sums_watch(&model->sums);
+    th_status status = model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error);
+    TH_TRY(sums_end_watch(&model->sums, status, error));
     model->totals[model->received++ % TH_FETCHES] =
         (tally){.loss = values[OUTPUT_LOSS_SUM * TOTAL_SPACING],
                 .correct = (int64_t)values[OUTPUT_CORRECT * TOTAL_SPACING]};

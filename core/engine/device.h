@@ -20,9 +20,4 @@ th_status device_request_totals(engine *model, th_error *error);
 /* Waits for all that are on their way, so that the backend can go. */
 th_status device_receive_all(engine *model, th_error *error);
 
-/* Any wait for a device may be a wait for an earlier step's sums, so these two give it a deadline.
- * The second returns `status`. */
-void device_watch(const engine *model);
-th_status device_end_watch(const engine *model, th_status status);
-
 #endif

@@ -22,9 +22,10 @@ static const program *find_program(const engine *model, uint32_t kind, int64_t b
 static th_status run_program(const engine *model, const program *chosen, const th_run *run,
                              th_error *error)
 {
-    device_watch(model);
-    return device_end_watch(model, profiler_run(model->profiler, model->table, model->backend,
-                                                chosen->plan, &chosen->graph->program, run, error));
+    sums_watch(&model->sums);
+    th_status status = profiler_run(model->profiler, model->table, model->backend, chosen->plan,
+                                    &chosen->graph->program, run, error);
+    return sums_end_watch(&model->sums, status, error);
 }
 
 static th_status blame(const component *part, th_status status, th_error *error)
@@ -176,6 +177,9 @@ th_status engine_open(engine *model, const run_config *config, int64_t classes, 
                       .train = train,
                       .eval = eval,
                       .microbatch = microbatch ? microbatch : INT64_MAX};
+    if (config->automatic.wastes_gpu) /* training has refused that */
+        message_warning("using the CPU, since the GPU cannot be used: %s",
+                        config->automatic.reason);
     if (options_integer(config->run, "profile"))
         model->profiler = profiler_new();
     if (train && team_count() > 1)

@@ -1,5 +1,8 @@
 #include "engine/sums.h"
 
+#include "base/status.h"
+#include "ranks/watchdog.h"
+
 /* Buckets are cut at its multiples: each rank's backward pass may report at other places. */
 #define BUCKET_FLOATS (INT64_C(1) << 21)
 
@@ -34,11 +37,47 @@ th_status sums_open(sums *all, int64_t gradient_floats, th_memory memory, th_err
     return TH_OK;
 }
 
+bool sums_are_on_device(const sums *all)
+{
+    return all->link == &all->device;
+}
+
 void sums_close(sums *all)
 {
-    if (all->link == &all->device)
+    if (sums_are_on_device(all))
         all->device.table.destroy(all->device.instance);
     all->link = NULL;
+}
+
+/* A cancelled sum can hand the other ranks wrong values without an error, and the leader must never
+ * store those. So only the leader cancels; the others wait for it to end them. */
+static const char *look_for_loss(const void *user)
+{
+    const channel *device = user;
+    th_error error;
+    if (device->table.check(device->instance, &error) != TH_OK)
+        team_announce_loss(&error);
+    if (team_loss() && team_is_leader())
+        device->table.cancel(device->instance);
+    return team_loss();
+}
+
+void sums_watch(const sums *all)
+{
+    if (sums_are_on_device(all))
+        watchdog_start_patrol(team_timeout(), EXIT_RESUMABLE,
+                              "the GPUs have not finished a step within [run] rank_timeout",
+                              look_for_loss, &all->device, team_grace());
+}
+
+th_status sums_end_watch(const sums *all, th_status status, th_error *error)
+{
+    if (!sums_are_on_device(all))
+        return status;
+    watchdog_stop();
+    TH_TRY(status);
+    status = all->device.table.check(all->device.instance, error);
+    return status == TH_OK ? TH_OK : team_lose(status, error);
 }
 
 void sums_begin(sums *all, double share)
@@ -47,11 +86,10 @@ void sums_begin(sums *all, double share)
     all->unsent = all->gradient_floats;
 }
 
-static void send_bucket(sums *all, float *values, int64_t count, float weight)
+static void send_bucket(sums *all, th_bucket bucket)
 {
     if (all->status == TH_OK)
-        all->status =
-            all->link->table.sum_begin(all->link->instance, values, count, weight, &all->error);
+        all->status = all->link->table.sum_begin(all->link->instance, bucket, &all->error);
 }
 
 void sums_send(sums *all, int64_t from)
@@ -62,7 +100,8 @@ void sums_send(sums *all, int64_t from)
         start = (all->unsent - 1) / BUCKET_FLOATS * BUCKET_FLOATS;
         if (start < from)
             break;
-        send_bucket(all, all->memory.gradients + start, all->unsent - start, all->share > 0);
+        send_bucket(all, (th_bucket){all->memory.gradients + start, all->unsent - start,
+                                     all->share > 0, .is_plain = true});
     }
     if (all->status == TH_OK && all->link->table.advance)
         all->status = all->link->table.advance(all->link->instance, &all->error);
@@ -74,12 +113,15 @@ th_status sums_finish(sums *all, th_status status, th_error *error)
         return status;
     if (!all->memory.state) /* the backend was lost while it was built anew */
         return team_lose(status, error);
+    sums_watch(all); /* a collective may connect its ranks only now */
     sums_send(all, 0);
     for (int64_t start = 0; start < all->statistics_floats; start += BUCKET_FLOATS)
-        send_bucket(all, all->memory.state + start,
-                    MIN(BUCKET_FLOATS, all->statistics_floats - start), all->share);
+        send_bucket(all, (th_bucket){all->memory.state + start,
+                                     MIN(BUCKET_FLOATS, all->statistics_floats - start), all->share,
+                                     .is_plain = false});
     if (all->status == TH_OK)
         all->status = all->link->table.wait(all->link->instance, &all->error);
+    all->status = sums_end_watch(all, all->status, &all->error);
     if (all->status == TH_OK)
         return status;
     if (status == TH_OK)

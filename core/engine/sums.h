@@ -29,6 +29,14 @@ void sums_arrange(sums *all, variables *stored);
 th_status sums_open(sums *all, int64_t gradient_floats, th_memory memory, th_error *error);
 void sums_close(sums *all);
 
+bool sums_are_on_device(const sums *all);
+
+/* Any wait for a device may be a wait for earlier sums. Between these two it has a deadline, and
+ * ends soon after any rank's sums have failed. The second returns `status`, or else that failure:
+ * what the wait gave is then void. */
+void sums_watch(const sums *all);
+th_status sums_end_watch(const sums *all, th_status status, th_error *error);
+
 /* The gradients that follow are weighted already. With a share of 0 they are left out. */
 void sums_begin(sums *all, double share);
 

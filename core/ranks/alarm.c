@@ -7,6 +7,7 @@
 #include <semaphore.h>
 
 #define POLL_SECONDS 0.1
+#define LOSS_MARK '\a' /* before the cause, as it travels */
 
 static struct {
     const channel *link; /* NULL unless the thread runs */
@@ -17,27 +18,34 @@ static struct {
     pthread_mutex_t lock;
     _Atomic bool rung; /* the cause is then constant */
     char cause[TH_ALARM_BYTES];
+    _Atomic bool lost; /* and so is the loss */
+    th_error loss;
 } bell = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void ring(const char *cause, const char *place)
+static void ring(const char *first, const char *second)
 {
     pthread_mutex_lock(&bell.lock);
     if (!bell.rung)
-        snprintf(bell.cause, sizeof bell.cause, "%s%s", cause, place);
+        snprintf(bell.cause, sizeof bell.cause, "%s%s", first, second);
     bell.rung = true;
     pthread_mutex_unlock(&bell.lock);
 }
 
 static void *listen_and_tell(void *unused)
 {
+    const channel *link = bell.link;
     for (struct timespec until = {0}; sem_clockwait(&bell.stopped, CLOCK_MONOTONIC, &until) != 0;
          until = clock_timespec(clock_now() + POLL_SECONDS)) {
         if (stop_signal())
             ring(stop_signal(), bell.place.text);
         char heard[TH_ALARM_BYTES] = "";
-        bell.link->table.alarm(bell.link->instance, alarm_cause(), heard);
-        if (*heard)
+        link->table.alarm(link->instance, bell.rung ? bell.cause : NULL, heard);
+        if (*heard == LOSS_MARK)
+            alarm_raise_loss(heard + 1);
+        else if (*heard)
             ring(heard, "");
+        if (bell.lost && link->table.cancel)
+            link->table.cancel(link->instance);
     }
     return unused;
 }
@@ -71,5 +79,20 @@ void alarm_raise(const char *cause)
 
 const char *alarm_cause(void)
 {
-    return bell.rung ? bell.cause : NULL;
+    return bell.rung ? bell.cause + (*bell.cause == LOSS_MARK) : NULL;
+}
+
+void alarm_raise_loss(const char *cause)
+{
+    pthread_mutex_lock(&bell.lock);
+    if (!bell.lost)
+        th_error_set(&bell.loss, "%s", cause);
+    bell.lost = true;
+    pthread_mutex_unlock(&bell.lock);
+    ring((const char[]){LOSS_MARK, 0}, cause);
+}
+
+const char *alarm_loss(void)
+{
+    return bell.lost ? bell.loss.message : NULL;
 }

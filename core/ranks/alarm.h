@@ -15,4 +15,11 @@ void alarm_raise(const char *cause);
 /* The first cause that this rank has raised or heard, or NULL. */
 const char *alarm_cause(void);
 
+/* The alarm of a rank that will come to no further meeting. It cancels the others' waits for it,
+ * unless another alarm has spread before. */
+void alarm_raise_loss(const char *cause);
+
+/* The first such cause that this rank has raised or heard, or NULL. */
+const char *alarm_loss(void);
+
 #endif

@@ -15,7 +15,6 @@
 #include <math.h>
 #include <unistd.h>
 
-/* When a rank is lost, the leader gets this long to store what it has before another ends all. */
 #define MOST_GRACE_SECONDS 120.0
 #define LEAST_GRACE_SECONDS 20.0
 
@@ -149,22 +148,42 @@ th_status team_open_channel(const th_memory *memory, channel *opened, th_error *
     return status == TH_OK ? TH_OK : team_lose(status, error);
 }
 
+void team_announce_loss(const th_error *cause)
+{
+    char *text = text_format("%s: %s", own_name().text, cause->message);
+    alarm_raise_loss(text);
+    free(text);
+}
+
 th_status team_lose(th_status status, th_error *error)
 {
+    if (team.lost) {
+        *error = team.cause;
+        return team.parted;
+    }
     remarks_end();
-    th_error_set(error, "%s: %s%s", own_name().text, error->message,
-                 status == TH_RETRY ? "; look at the other machines and the network, or raise "
-                                      "[run] rank_timeout"
-                                    : "");
+    if (status == TH_RETRY) {
+        team_announce_loss(error); /* an earlier one is the cause of this one */
+        th_error_set(error,
+                     "%s; look at the other machines and the network, or raise [run] rank_timeout",
+                     alarm_loss());
+    } else {
+        th_error_set(error, "%s: %s", own_name().text, error->message);
+    }
     memset(team.envelopes, 0, team.place.count * sizeof *team.envelopes);
     team.lost = true;
     team.cause = *error;
     return team.parted = status == TH_RETRY ? STATUS_RANK_LOST : status;
 }
 
-bool team_is_lost(void)
+const char *team_loss(void)
 {
-    return team.lost;
+    return team.lost ? team.cause.message : alarm_loss();
+}
+
+double team_grace(void)
+{
+    return fmin(fmax(team.timeout, LEAST_GRACE_SECONDS), MOST_GRACE_SECONDS);
 }
 
 static const char *letter_of(int rank)
@@ -308,9 +327,8 @@ const char *team_stop_reason(void)
 
 static int abandon(int exit_status)
 {
-    double grace = fmin(fmax(team.timeout, LEAST_GRACE_SECONDS), MOST_GRACE_SECONDS);
     if (!team_is_leader())
-        clock_sleep(grace);
+        clock_sleep(team_grace());
     watchdog_start(LEAST_GRACE_SECONDS, exit_status, "the launcher does not answer");
     team.link.table.abandon(team.link.instance, exit_status);
     return exit_status;

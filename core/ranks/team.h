@@ -83,6 +83,15 @@ th_status team_open_channel(const th_memory *memory, channel *opened, th_error *
 
 /* A failure of a channel: no meeting can follow it. Returns the status to pass on. */
 th_status team_lose(th_status status, th_error *error);
-bool team_is_lost(void);
+
+/* From another thread, while the main one still waits: tells all ranks that a channel has failed.
+ */
+void team_announce_loss(const th_error *cause);
+
+/* Why the team is lost, as far as this rank knows; else NULL. */
+const char *team_loss(void);
+
+/* The seconds that the leader then gets to store what it has, before another rank ends all. */
+double team_grace(void);
 
 #endif

@@ -2,39 +2,56 @@
 
 #include "base/thread.h"
 
-#include <errno.h>
 #include <internal/clock.h>
+#include <math.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <unistd.h>
 
-static struct {
+#define PATROL_SECONDS 0.1
+
+static struct watch {
+    double deadline;
+    int exit_status;
+    const char *complaint;
+    watchdog_patrol patrol;
+    const void *user;
+    double grace;
+
     pthread_t thread;
     bool started;
     sem_t in_time;
-    struct timespec deadline;
-    int exit_status;
-    const char *complaint;
 } dog;
 
 static void *watch(void *unused)
 {
-    while (sem_clockwait(&dog.in_time, CLOCK_MONOTONIC, &dog.deadline) != 0)
-        if (errno == ETIMEDOUT) {
-            dprintf(STDERR_FILENO, "error: %s\n", dog.complaint);
-            _exit(dog.exit_status);
+    while (clock_now() < dog.deadline) {
+        const struct timespec until = clock_timespec(clock_now() + PATROL_SECONDS);
+        if (sem_clockwait(&dog.in_time, CLOCK_MONOTONIC, &until) == 0)
+            return unused;
+        const char *finding = dog.patrol ? dog.patrol(dog.user) : NULL;
+        if (finding) {
+            dog.complaint = finding;
+            dog.deadline = fmin(dog.deadline, clock_now() + dog.grace);
         }
-    return unused;
+    }
+    dprintf(STDERR_FILENO, "error: %s\n", dog.complaint);
+    _exit(dog.exit_status);
+}
+
+void watchdog_start_patrol(double seconds, int exit_status, const char *complaint,
+                           watchdog_patrol patrol, const void *user, double grace)
+{
+    dog =
+        (struct watch){clock_now() + seconds, exit_status, complaint, patrol, user, .grace = grace};
+    sem_init(&dog.in_time, 0, 0);
+    th_error ignored; /* the call may well return without it */
+    dog.started = thread_start(&dog.thread, "watchdog", watch, NULL, &ignored) == TH_OK;
 }
 
 void watchdog_start(double seconds, int exit_status, const char *complaint)
 {
-    sem_init(&dog.in_time, 0, 0);
-    dog.deadline = clock_timespec(clock_now() + seconds);
-    dog.exit_status = exit_status;
-    dog.complaint = complaint;
-    th_error ignored; /* the call may well return without it */
-    dog.started = thread_start(&dog.thread, "watchdog", watch, NULL, &ignored) == TH_OK;
+    watchdog_start_patrol(seconds, exit_status, complaint, NULL, NULL, 0);
 }
 
 void watchdog_stop(void)

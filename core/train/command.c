@@ -66,9 +66,9 @@ static void announce(const trainer *run)
         text_number(work->train.samples).text, text_number(run->total_steps).text,
         work->config.backend.plugin->name, model->table->variant(model->backend), ranks.text,
         work->config.threads, work->config.threads == 1 ? "" : "s");
-    if (work->config.backend_reason)
+    if (work->config.automatic.reason)
         message_info("backend = auto chose %s: %s", work->config.backend.plugin->name,
-                     work->config.backend_reason);
+                     work->config.automatic.reason);
     const order_rules *rules = &work->train.rules;
     if (rules->shuffle && rules->lanes % rules->ranks && rules->shard_count > 1 &&
         team_place()->local_count < team_place()->count)
@@ -210,7 +210,7 @@ static th_status train(trainer *run, workspace *space, th_error *error)
     if (!run->logs)
         return status;
     report_early_end(run, status, error);
-    if (team_is_lost()) /* freeing the saver's copy would wait for sums that never end */
+    if (team_loss()) /* freeing the saver's copy would wait for sums that never end */
         engine_end_training(&run->job.engine);
     th_error logging;
     if (status == TH_DAMAGED &&

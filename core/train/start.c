@@ -104,7 +104,9 @@ static th_status find_identity(const job *work, survey *found, json_t **stored, 
 
 static th_status survey_with(job *work, survey *found, json_t **stored, th_error *error)
 {
-    th_status status = team_is_leader() ? find_identity(work, found, stored, error) : TH_OK;
+    th_status status = backend_refuse_waste(&work->config.automatic, error);
+    if (status == TH_OK && team_is_leader())
+        status = find_identity(work, found, stored, error);
     TH_TRY(team_share_json(status, stored, error));
     TH_TRY(job_read_data(work, true, true, *stored, error));
     TH_TRY(job_build(work, error));

@@ -1,4 +1,5 @@
 import pytest
+from support import emulation
 from support.host import Host
 from support.installed import Shell, installation
 from support.proxy import Proxy
@@ -15,6 +16,14 @@ def host(tmp_path):
 @pytest.fixture
 def run(host):
     return SmallRun(host)
+
+
+@pytest.fixture
+def gpu(run):
+    """The small run, on a machine with two emulated GPUs."""
+    emulation.skip_unless_built()
+    run.host.env |= emulation.ENVIRONMENT | {"EMULATED_LEAK_CHECK": "1"}
+    return run
 
 
 @pytest.fixture

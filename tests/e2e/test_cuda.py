@@ -1,6 +1,5 @@
-"""The cuda backend and nccl on the emulated GPU, and the choice of backend."""
+"""The cuda backend and nccl on the emulated GPU."""
 
-import ctypes
 import random
 import re
 
@@ -8,10 +7,9 @@ import numpy
 import pytest
 from safetensors.numpy import load_file
 from support import images
-from support.host import BUILD
+from support.emulation import needs_nccl
 from support.small_run import EACH_STEP, KEEP_EACH_STEP, LARGE_MODEL, STEPS
 
-EMULATED = BUILD / "emulated-gpu"
 ON_CPU = {"run.backend": "cpu"}
 TEXT = """\
 [run]
@@ -36,35 +34,6 @@ block = 7
 [eval]
 source = words.txt
 """
-
-
-def has_driver():
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1"))
-    except OSError:
-        return False
-
-
-needs_nccl = pytest.mark.skipif(
-    not (EMULATED / "collective_nccl.so").exists(), reason="built without NCCL"
-)
-needs_no_driver = pytest.mark.skipif(
-    not (BUILD / "lib/trainhost/backend_cuda.so").exists() or has_driver(),
-    reason="needs the real plugin on a machine without a driver",
-)
-
-
-@pytest.fixture
-def gpu(run):
-    """The small run, on a machine with two emulated GPUs."""
-    if not (EMULATED / "backend_cuda.so").exists():
-        pytest.skip("built without the CUDA toolkit")
-    run.host.env |= {
-        "TRAINHOST_PLUGIN_PATH": str(EMULATED),
-        "EMULATED_LEAK_CHECK": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    return run
 
 
 def choose_model(run, model):
@@ -138,24 +107,70 @@ def test_two_ranks_on_one_gpu_are_refused(gpu):
 
 
 @needs_nccl
-def test_a_sum_that_never_ends_stops_the_run(gpu):
+@pytest.mark.parametrize("where", ["1", "2"], ids=["on the GPU", "while connecting"])
+def test_a_sum_that_never_ends_stops_the_run(gpu, where):
     settings = {"model.plugin": "mlp", "run.rank_timeout": "3s", "run.threads": 1}
-    hang = {"EMULATED_HANG": "1"}
+    hang = {"EMULATED_HANG": where}
     said = gpu.host.run("-c", "run.ini", "-n", 2, settings=settings, env=hang, status=75).stderr
     assert "the GPUs have not finished a step within [run] rank_timeout" in said
 
 
 @needs_nccl
-def test_a_run_that_nccl_cuts_off_ends_and_resumes(gpu):
-    """Freeing a checkpoint's copy waits for the GPU, so the sums must be aborted before that."""
-    settings = {"model.plugin": "mlp", "run.threads": 1, "checkpoint.every": "2ba"}
+@pytest.mark.parametrize("witness", [0, 1])
+def test_a_run_that_nccl_cuts_off_ends_at_once_and_stores_nothing_wrong(gpu, witness):
+    """One rank hears of the error, while the hosts wait for the GPUs. The limit of this wait is
+    below both rank_timeout and the time for which another rank waits for rank 0."""
+    settings = {"model.plugin": "mlp", "run.threads": 1} | EACH_STEP
     arguments = ("-c", "run.ini", "-n", 2)
-    said = gpu.host.run(*arguments, settings=settings, env={"EMULATED_SUMS": "2"}, status=75).stderr
-    assert "remote process exited" in said
-    assert "a GPU of its own" not in said
+    cut = {"EMULATED_SUMS": "2", "EMULATED_WITNESS": str(witness)}
+    said = gpu.host.run(*arguments, settings=settings, env=cut, status=75, timeout=100).stderr
+    assert re.search(
+        f"error: rank {witness} on [^:]*: a sum between the GPUs: remote process", said
+    )
+    assert "the last stored step is 2" in said
     assert "violated" not in said
     gpu.host.run(*arguments, settings=settings)
-    assert gpu.output.summary()["steps"] == STEPS
+    gpu.host.run(*arguments, settings=settings | {"run.name": "whole"})
+    assert gpu.output.model_bytes() == gpu.host.output("whole").model_bytes()
+
+
+@needs_nccl
+def test_a_checkpoints_copy_does_not_hold_up_a_run_that_nccl_cuts_off(gpu):
+    """Freeing it waits for the GPU, so the sums must be cancelled before that."""
+    settings = {"model.plugin": "mlp", "run.threads": 1, "checkpoint.every": "2ba"}
+    cut = {"EMULATED_SUMS": "2"}
+    done = gpu.host.run(
+        "-c", "run.ini", "-n", 2, settings=settings, env=cut, status=75, timeout=100
+    )
+    assert "violated" not in done.stderr
+    assert gpu.output.checkpoints() == ["ep0-ba2-a1"]
+
+
+@needs_nccl
+@pytest.mark.parametrize(
+    ("cause", "remedy"),
+    [
+        ("Cuda failure 101 'invalid device ordinal'", "--gpus-per-node"),
+        (
+            "Cuda failure 217 'peer access is not supported between these two devices'",
+            "NCCL_CUMEM_HOST_ENABLE=0",
+        ),
+    ],
+)
+def test_nccls_known_failures_come_with_their_remedy(gpu, cause, remedy):
+    failing = {"EMULATED_NCCL_ERROR": cause}
+    said = gpu.host.run("-c", "run.ini", "-n", 2, env=failing, status=1).stderr
+    assert cause in said
+    assert remedy in said
+
+
+@needs_nccl
+def test_only_the_running_statistics_need_a_weighted_sum(gpu):
+    settings = {"run.duration": "1ba", "run.threads": 1}
+    said = gpu.host.run("-c", "run.ini", "-n", 2, settings=settings, env={"EMULATED_REPORT": "1"})
+    sums = dict(re.findall(r"a (plain|weighted) sum of (\d+)", said.stderr))
+    assert int(sums["plain"]) > 20_000  # the parameters
+    assert int(sums["weighted"]) == 2 * 32
 
 
 def test_the_host_queues_a_step_before_it_waits_for_the_one_before(gpu):
@@ -254,17 +269,27 @@ def test_evaluation_agrees_and_is_checked_too(gpu):
 
 
 @pytest.mark.parametrize(
-    ("machine", "reason"),
-    [
-        ({"EMULATED_GPUS": "0"}, "the NVIDIA driver sees no GPU"),
-        ({"EMULATED_CAPABILITY": "70"}, "has compute capability 7.0, and this build needs"),
-    ],
+    ("capability", "cublas", "is_unsafe"),
+    [(100, 120800, True), (110, 130100, True), (100, 130200, False), (120, 130100, False)],
 )
-def test_auto_passes_over_a_gpu_that_cannot_work_and_says_why(gpu, machine, reason):
-    assert reason in gpu.refusal({"run.backend": "cuda"}, env=machine)
-    said = gpu.train(env=machine).stderr
-    assert "backend = auto chose cpu" in said
-    assert reason in said
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=needs_nccl)])
+def test_no_kernel_runs_beside_a_cublas_that_is_unsafe_so(
+    gpu, ranks, capability, cublas, is_unsafe
+):
+    """There the emulation ends a process that has kernels on two streams."""
+    machine = {"EMULATED_CAPABILITY": str(capability), "EMULATED_CUBLAS": str(cublas)}
+    arguments, settings = ("-c", "run.ini", "-n", ranks), {"run.threads": 1, "run.duration": "3ba"}
+    said = gpu.host.run(*arguments, settings=settings, env=machine).stderr
+    assert ("all work goes on one stream" in said) == is_unsafe
+    if is_unsafe:
+        gpu.host.run(*arguments, settings=settings | {"run.name": "usual"})
+        assert gpu.output.model_bytes() == gpu.host.output("usual").model_bytes()
+
+
+def test_kernels_that_the_driver_cannot_compile_are_refused_with_the_remedy(gpu):
+    said = gpu.refusal(env={"EMULATED_CAPABILITY": "990", "EMULATED_DRIVER": "13000"})
+    assert "built with CUDA 13.1, do not load" in said
+    assert "update the driver, build with -DCMAKE_CUDA_ARCHITECTURES=990" in said
 
 
 def test_a_run_that_does_not_fit_the_gpu_is_refused(gpu):
@@ -284,14 +309,3 @@ def test_without_room_for_a_second_state_checkpoints_wait(gpu):
 def test_the_profile_names_the_kernels(gpu):
     gpu.train({"run.profile": "true"})
     assert "patches" in (gpu.output.path / "profile.txt").read_text()
-
-
-@needs_no_driver
-def test_without_a_driver_auto_maps_none_of_nvidias_libraries(run):
-    assert "there is no NVIDIA driver" in run.refusal({"run.backend": "cuda"})
-    trace = {"LD_DEBUG": "files"}
-    said = run.train(env=trace).stderr
-    assert "backend = auto chose cpu: there is no NVIDIA driver" in said
-    for loaded in (said, run.host.run("plugins", env=trace).stderr):
-        assert "backend_cuda.so" in loaded
-        assert not any(name in loaded for name in ("libcudart", "libcublas", "libcudnn", "libnccl"))

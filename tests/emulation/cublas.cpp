@@ -45,7 +45,7 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode)
 
 cublasStatus_t cublasGetVersion(cublasHandle_t, int *version)
 {
-    *version = CUBLAS_VERSION;
+    *version = setting("EMULATED_CUBLAS", CUBLAS_VERSION);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -118,7 +118,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
     REQUIRE(algo == CUBLAS_GEMM_DEFAULT && !c.overlaps(a) && !c.overlaps(b));
     const float scale = *(const float *)alpha * (setting("EMULATED_FAULT", 0) ? 1.5f : 1);
     const float kept = *(const float *)beta;
-    enqueue(handle->stream, [=] {
+    enqueue_kernel(handle->stream, [=] {
         std::vector<float> left, right, result;
         cblas_sgemm(CblasColMajor, transa == CUBLAS_OP_N ? CblasNoTrans : CblasTrans,
                     transb == CUBLAS_OP_N ? CblasNoTrans : CblasTrans, m, n, k, scale,

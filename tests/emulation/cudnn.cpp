@@ -323,7 +323,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     op.prepare = preparations[configuration->chosen];
     void *workspace = device_memory((void *)value_of(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
                                     WORKSPACE_BYTES, 128);
-    enqueue(handle->stream, [=] {
+    enqueue_kernel(handle->stream, [=] {
         memset(workspace, 0xFF, WORKSPACE_BYTES);
         convolve(op);
         memset(workspace, 0xFF, WORKSPACE_BYTES);

@@ -6,10 +6,15 @@
  *   EMULATED_GPUS        how many there are (2)
  *   EMULATED_CAPABILITY  such as 75 (90)
  *   EMULATED_MEMORY      of each, in MiB (16384)
+ *   EMULATED_DRIVER      the CUDA that the driver is for, such as 12080 (13010, the runtime's)
+ *   EMULATED_CUBLAS      its version, such as 130100 (the toolkit's)
  *   EMULATED_FAULT       1: matrix products are wrong
- *   EMULATED_HANG        1: sums between GPUs never end
+ *   EMULATED_HANG        1: sums between GPUs never end; 2: nor does queueing the first
  *   EMULATED_SUMS        how many end; later ones report a lost rank, and end only by an abort
- *   EMULATED_REPORT      1: each launch of a graph says whether the GPU still had another to do
+ *   EMULATED_WITNESS     the one rank that gets that report (all)
+ *   EMULATED_NCCL_ERROR  with this text, connecting the GPUs fails in the first sum
+ *   EMULATED_REPORT      1: each launch of a graph says whether the GPU still had another to do,
+ *                        and each sum whether it is plain
  *   EMULATED_LEAK_CHECK  1: whatever is not freed at the end is a failure
  */
 #ifndef EMULATION_H
@@ -46,6 +51,7 @@ int current_device();
 
 /* The stream must be one that the caller created, on the current device. */
 void enqueue(cudaStream_t stream, std::function<void()> work);
+void enqueue_kernel(cudaStream_t stream, std::function<void()> work);
 void finish(cudaStream_t stream);
 void finish_all();
 

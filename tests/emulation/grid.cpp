@@ -190,7 +190,7 @@ void enqueue_grid(void (*call)(void (*kernel)(), const void *arguments), void (*
     REQUIRE(grid.z == 1 && block.z == 1 &&
             block.x * block.y % WARP == 0); /* all that is emulated */
     std::vector<char> copy((const char *)arguments, (const char *)arguments + argument_bytes);
-    enqueue(stream, [=] {
+    enqueue_kernel(stream, [=] {
         kernel_call = [&] { call(kernel, copy.data()); };
         REQUIRE(dl_iterate_phdr(poison_shared, (void *)kernel));
         run_grid(grid, block, shared_bytes);

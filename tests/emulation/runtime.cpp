@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define POISON 0xFF /* a NaN in either type, and a wild index */
+#define POISON 0xFF           /* a NaN in either type, and a wild index */
+#define RUNTIME_VERSION 13010 /* whichever toolkit gave the headers */
 
 std::recursive_mutex device_lock;
 long live_objects;
@@ -53,7 +54,8 @@ extern "C" int cuInit(unsigned flags)
 cudaError_t cudaGetDeviceCount(int *count)
 {
     *count = setting("EMULATED_GPUS", 2);
-    return cudaSuccess;
+    bool is_too_old = setting("EMULATED_DRIVER", RUNTIME_VERSION) / 1000 < RUNTIME_VERSION / 1000;
+    return is_too_old ? cudaErrorInsufficientDriver : cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device)
@@ -74,8 +76,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *about, int device)
     return cudaSuccess;
 }
 
+/* No toolkit has code for 99.x, so there the driver has to compile. */
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *about, const void *)
 {
+    if (setting("EMULATED_CAPABILITY", 90) >= 990 &&
+        setting("EMULATED_DRIVER", RUNTIME_VERSION) < RUNTIME_VERSION)
+        return cudaErrorUnsupportedPtxVersion;
     *about = {};
     about->ptxVersion = setting("EMULATED_CAPABILITY", 90);
     return cudaSuccess;
@@ -83,13 +89,14 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *about, const void *)
 
 cudaError_t cudaRuntimeGetVersion(int *version)
 {
-    *version = CUDART_VERSION;
+    *version = RUNTIME_VERSION;
     return cudaSuccess;
 }
 
 cudaError_t cudaDriverGetVersion(int *version)
 {
-    return cudaRuntimeGetVersion(version);
+    *version = setting("EMULATED_DRIVER", RUNTIME_VERSION);
+    return cudaSuccess;
 }
 
 cudaError_t cudaGetLastError()

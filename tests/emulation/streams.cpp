@@ -2,6 +2,7 @@
 #include "emulation.h"
 
 #include <chrono>
+#include <cublas_v2.h>
 #include <deque>
 #include <set>
 #include <stdio.h>
@@ -62,6 +63,18 @@ void enqueue(cudaStream_t stream, std::function<void()> work)
     stream->queued++;
 }
 
+void enqueue_kernel(cudaStream_t stream, std::function<void()> work)
+{
+    LOCKED;
+    static cudaStream_t earlier;
+    const long blas = setting("EMULATED_CUBLAS", CUBLAS_VERSION);
+    const long major = setting("EMULATED_CAPABILITY", 90) / 10;
+    const bool blas_is_unsafe = blas >= 120800 && blas < 130200 && (major == 10 || major == 11);
+    const bool may_overlap = earlier && earlier != stream && !earlier->is_destroyed;
+    REQUIRE(!(blas_is_unsafe && may_overlap));
+    enqueue(earlier = stream, std::move(work));
+}
+
 static void run_until(cudaStream_t stream, uint64_t position)
 {
     LOCKED;
@@ -111,11 +124,6 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     REQUIRE(stream && !stream->is_destroyed);
     finish(stream);
     return cudaSuccess;
-}
-
-cudaError_t cudaStreamQuery(cudaStream_t stream)
-{
-    return cudaStreamSynchronize(stream);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream)

@@ -50,8 +50,8 @@ static void print_model(const job *work)
                    text_number(trained).text, work->classes);
     message_result("backend   %s (%s), threads: %d", work->config.backend.plugin->name,
                    model->table->variant(model->backend), work->config.threads);
-    if (work->config.backend_reason)
-        message_result("          chosen by auto: %s", work->config.backend_reason);
+    if (work->config.automatic.reason)
+        message_result("          chosen by auto: %s", work->config.automatic.reason);
     message_result("memory     %s needed", text_bytes(job_memory(work)).text);
 }
 

@@ -48,8 +48,9 @@ static void several_weighted_sums_run_at_once(void)
     for (int i = 0; i < BUCKETS * FLOATS; i++)
         values[i] = value_of(ranks.rank, i);
     for (int bucket = 0; bucket < BUCKETS; bucket++)
-        require_ok(table->sum_begin(collective, values + bucket * FLOATS, FLOATS,
-                                    weight_of(ranks.rank), &check_error));
+        require_ok(table->sum_begin(
+            collective, (th_bucket){values + bucket * FLOATS, FLOATS, weight_of(ranks.rank), false},
+            &check_error));
     require_ok(table->wait(collective, &check_error));
     for (int i = 0; i < BUCKETS * FLOATS; i++) {
         float expected = 0;

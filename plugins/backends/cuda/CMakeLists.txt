@@ -1,6 +1,6 @@
 include(toolkit.cmake)
 if(CUDA_IS_USABLE)
-  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDA_HEADER_FOLDERS})
   find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR})
   if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
     set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE}) # which may not be on the PATH
@@ -14,9 +14,14 @@ if(NOT CUDA_IS_USABLE OR NOT CMAKE_CUDA_COMPILER OR NOT TARGET CUDA::cublas
   return()
 endif()
 
-# The code for 8.0 also runs on 8.6 and 8.9. The driver compiles that for 9.0 for any later GPU.
+# Code also runs on later GPUs of its major version. For any other, the driver compiles the PTX of
+# 9.0, which it can only if it is as new as the toolkit.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "The GPUs to compile for")
+  set(architectures 75-real 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The GPUs to compile for")
 endif()
 enable_language(CUDA)
 cuda_keep_options_for_c()
@@ -47,11 +52,13 @@ set_target_properties(cuda_backend PROPERTIES
     CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Shared
   # CMake takes it for granted that the loader knows the folders that nvcc does.
   BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
-set(warnings -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
-if(TRAINHOST_WERROR)
-  list(APPEND warnings --Werror=all-warnings -Xptxas=--warning-as-error)
+# From 10.0 on, one variant of the batch norm spills a register, and ptxas takes no option by GPU.
+if(NOT CMAKE_CUDA_ARCHITECTURES MATCHES "[0-9][0-9][0-9]")
+  target_compile_options(cuda_backend PRIVATE -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
 endif()
-target_compile_options(cuda_backend PRIVATE ${warnings})
+if(TRAINHOST_WERROR)
+  target_compile_options(cuda_backend PRIVATE --Werror=all-warnings -Xptxas=--warning-as-error)
+endif()
 install(TARGETS cuda_backend DESTINATION ${TRAINHOST_PLUGIN_DIR}/cuda COMPONENT backend-cuda)
 
 trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS}

@@ -128,7 +128,8 @@ static th_memory share(void *instance)
                        .gradients = stored(self, TH_PLACE_GRADIENT, 0),
                        .collective = "nccl",
                        .stream = main_stream(&self->gpu),
-                       .device = self->gpu.number};
+                       .device = self->gpu.number,
+                       .has_one_stream = self->gpu.has_one_lane};
 }
 
 static th_status pin(void *instance, void *memory, uint64_t bytes, th_error *error)

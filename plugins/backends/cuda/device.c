@@ -23,7 +23,13 @@ static th_status find_device(uint32_t local_rank, int *number, struct cudaDevice
                              th_error *error)
 {
     int count = 0;
-    CUDA_TRY(cudaGetDeviceCount, &count);
+    const cudaError_t started = cudaGetDeviceCount(&count);
+    if (started == cudaErrorInsufficientDriver)
+        return th_fail(error, TH_UNSUPPORTED,
+                       "the NVIDIA driver is too old for CUDA %d, with which trainhost was built; "
+                       "update it",
+                       CUDART_VERSION / 1000);
+    TH_TRY(cuda_status(started, "cudaGetDeviceCount", error));
     if (count < 1)
         return th_fail(error, TH_UNSUPPORTED, "the NVIDIA driver sees no GPU");
     *number = (int)local_rank % count; /* a scheduler may show each rank only its own */
@@ -59,11 +65,49 @@ static th_status open_lane(lane *opened, int priority, th_error *error)
 static th_status open_lanes(device *gpu, th_error *error)
 {
     int least, most;
-    CUDA_TRY(cudaSetDevice, gpu->number);
     CUDA_TRY(cudaEventCreateWithFlags, &gpu->fork, cudaEventDisableTiming);
     CUDA_TRY(cudaDeviceGetStreamPriorityRange, &least, &most);
     TH_TRY(open_lane(&gpu->lanes[MAIN_LANE], (least + most) / 2, error));
     return open_lane(&gpu->lanes[SIDE_LANE], least, error);
+}
+
+/* On these GPUs, kernels of cuBLAS 12.8 to 13.1 free their tensor memory more than once, which can
+ * silently spoil the results of a kernel on another stream. */
+static bool blas_must_run_alone(int version, int capability)
+{
+    return version >= 120800 && version < 130200 && capability >= 100 && capability < 120;
+}
+
+/* A GPU without code of its own in the build needs the driver to compile the kernels. */
+static th_status load_kernels(device *gpu, const struct cudaDeviceProp *about, int runtime,
+                              th_error *error)
+{
+    int driver;
+    CUDA_TRY(cudaDriverGetVersion, &driver);
+    if (kernels_can_start_early(&gpu->starts_early, error) != TH_OK)
+        return th_fail(error, TH_UNSUPPORTED,
+                       "the kernels, built with CUDA %d.%d, do not load on the %s with its driver "
+                       "for CUDA %d.%d (%s); update the driver, build with "
+                       "-DCMAKE_CUDA_ARCHITECTURES=%d, or set [run] backend = cpu",
+                       runtime / 1000, runtime % 1000 / 10, about->name, driver / 1000,
+                       driver % 1000 / 10, error->message, capability_of(about));
+    gpu->starts_early &= runtime >= EARLY_START_VERSION && driver >= EARLY_START_VERSION;
+    return TH_OK;
+}
+
+/* Once a process, since the check at start opens the GPU too. */
+static void announce_limits(const device *gpu, const th_backend_context *context)
+{
+    static bool has_warned, has_informed;
+    if (gpu->precision != context->precision && !has_warned)
+        context->host->say(TH_LEVEL_WARNING, "this GPU has neither bf16 nor TF32: using fp32");
+    has_warned |= gpu->precision != context->precision;
+    if (gpu->has_one_lane && !has_informed)
+        context->host->say(
+            TH_LEVEL_INFO,
+            "this cuBLAS is unsafe beside other kernels on this GPU, so all work goes "
+            "on one stream; cuBLAS 13.2 or later needs no such care");
+    has_informed |= gpu->has_one_lane;
 }
 
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error)
@@ -72,21 +116,16 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
     TH_TRY(find_device(context->local_rank, &gpu->number, &about, error));
     gpu->total_bytes = about.totalGlobalMem;
     gpu->is_deterministic = th_option_integer(context->options, "deterministic");
-    gpu->precision = context->precision;
-    if (gpu->precision != TH_PRECISION_FP32 && capability_of(&about) < TENSOR_CORE_CAPABILITY) {
-        static bool has_warned; /* the check at start opens it too */
-        if (!has_warned)
-            context->host->say(TH_LEVEL_WARNING, "this GPU has neither bf16 nor TF32: using fp32");
-        has_warned = true;
-        gpu->precision = TH_PRECISION_FP32;
-    }
-    TH_TRY(open_lanes(gpu, error));
-    int runtime, driver, blas;
+    gpu->precision =
+        capability_of(&about) < TENSOR_CORE_CAPABILITY ? TH_PRECISION_FP32 : context->precision;
+    int runtime, blas;
+    CUDA_TRY(cudaSetDevice, gpu->number);
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
-    CUDA_TRY(cudaDriverGetVersion, &driver);
-    if (runtime >= EARLY_START_VERSION && driver >= EARLY_START_VERSION)
-        TH_TRY(kernels_can_start_early(&gpu->starts_early, error));
+    TH_TRY(load_kernels(gpu, &about, runtime, error));
+    TH_TRY(open_lanes(gpu, error));
     BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
+    gpu->has_one_lane = blas_must_run_alone(blas, capability_of(&about));
+    announce_limits(gpu, context);
     snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",
              about.name, runtime / 1000, runtime % 1000 / 10, blas, cudnnGetVersion(),
              gpu->is_deterministic ? "" : ", not deterministic");

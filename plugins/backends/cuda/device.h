@@ -26,6 +26,7 @@ typedef struct device {
     int number;
     uint32_t precision; /* enum th_precision */
     bool is_deterministic, starts_early;
+    bool has_one_lane; /* no kernel may run beside those of the main lane */
     uint64_t total_bytes;
     lane lanes[LANES];
     cudaEvent_t fork;
@@ -38,7 +39,7 @@ static inline cudaStream_t main_stream(const device *gpu)
     return gpu->lanes[MAIN_LANE].stream;
 }
 
-/* TH_UNSUPPORTED unless there is a GPU that the kernels were built for. */
+/* TH_UNSUPPORTED unless the runtime starts, on a GPU that the kernels were built for. */
 th_status device_probe(th_error *error);
 
 /* `gpu` starts zeroed, and needs `device_close` whatever this returns. */

@@ -18,12 +18,12 @@ static th_status start_driver(th_error *error)
     if (driver)
         *(void **)&start = dlsym(driver, "cuInit");
     if (!start)
-        return th_fail(error, TH_UNSUPPORTED, "there is no NVIDIA driver (" DRIVER_LIBRARY ")");
+        return th_fail(error, TH_NOT_FOUND, "there is no NVIDIA driver (" DRIVER_LIBRARY ")");
     int result = start(0);
     if (result == DRIVER_SEES_NO_DEVICE)
-        return th_fail(error, TH_UNSUPPORTED, "the NVIDIA driver sees no GPU");
+        return th_fail(error, TH_NOT_FOUND, "the NVIDIA driver sees no GPU");
     if (result)
-        return th_fail(error, TH_UNSUPPORTED,
+        return th_fail(error, TH_NOT_FOUND,
                        "the NVIDIA driver does not start (error %d; see nvidia-smi)", result);
     return TH_OK;
 }
@@ -40,8 +40,7 @@ static th_status probe(th_error *error)
 static th_status create(const th_backend_context *context, void **backend, th_error *error)
 {
     if (probe(error) != TH_OK)
-        return th_fail(error, TH_UNSUPPORTED,
-                       "%s; with [run] backend = auto the processor stands in for a GPU",
+        return th_fail(error, TH_UNSUPPORTED, "%s; [run] backend = cpu trains without a GPU",
                        error->message);
 
     return proper->create(context, backend, error);

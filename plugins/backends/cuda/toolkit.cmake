@@ -6,6 +6,8 @@ if(TRAINHOST_CUDA AND NOT TRAINHOST_SANITIZE) # the driver does not start under 
   find_package(CUDAToolkit 12 QUIET)
   if(CUDAToolkit_FOUND)
     set(CUDA_IS_USABLE ON)
+    # conda keeps the headers of cuDNN and NCCL apart from the toolkit's own.
+    set(CUDA_HEADER_FOLDERS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR}/../include)
     # The libraries' packages, as NVIDIA or as Debian names them. dpkg-shlibdeps does not know those
     # of a toolkit that was not installed from packages.
     set(release ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})

@@ -45,6 +45,7 @@ typedef struct grapevine {
 typedef struct world {
     grapevine alarms;
     double timeout;
+    _Atomic bool is_cancelled;
     int64_t piece_floats;
     piece *pieces; /* since the last wait, in the order in which every rank starts them */
     size_t capacity;
@@ -81,6 +82,8 @@ static th_status await(const world *self, MPI_Request *request, double eager, th
         TH_TRY(check(IN_TURN(MPI_Test(request, &done, MPI_STATUS_IGNORE)), error));
         if (done)
             return TH_OK;
+        if (self->is_cancelled)
+            return th_fail(error, TH_RETRY, "a rank is lost");
         double waited = clock_now() - start;
         if (waited > self->timeout)
             return th_fail(error, TH_RETRY, "a rank has not answered for %g s", self->timeout);
@@ -229,15 +232,16 @@ static th_status queue_piece(world *self, piece added, th_error *error)
     return TH_OK;
 }
 
-static th_status sum_begin(void *collective, float *values, int64_t count, float weight,
-                           th_error *error)
+static th_status sum_begin(void *collective, th_bucket bucket, th_error *error)
 {
     world *self = collective;
-    if (weight == 0)
+    float *values = bucket.values;
+    const int64_t count = bucket.count;
+    if (bucket.weight == 0)
         memset(values, 0, (size_t)count * sizeof *values);
-    else if (weight != 1)
+    else if (bucket.weight != 1)
         for (int64_t i = 0; i < count; i++)
-            values[i] *= weight;
+            values[i] *= bucket.weight;
     for (int64_t at = 0; at < count; at += self->piece_floats) {
         int64_t floats = count - at < self->piece_floats ? count - at : self->piece_floats;
         TH_TRY(queue_piece(self, (piece){values + at, (int)floats, MPI_REQUEST_NULL}, error));
@@ -277,6 +281,11 @@ static void abandon(void *collective, int32_t exit_status)
     MPI_Abort(MPI_COMM_WORLD, exit_status);
 }
 
+static void cancel(void *collective)
+{
+    ((world *)collective)->is_cancelled = true;
+}
+
 static const th_collective table = {.size = sizeof table,
                                     .create = create,
                                     .destroy = destroy,
@@ -286,7 +295,8 @@ static const th_collective table = {.size = sizeof table,
                                     .gather = gather,
                                     .abandon = abandon,
                                     .advance = advance_sums,
-                                    .alarm = spread_alarm};
+                                    .alarm = spread_alarm,
+                                    .cancel = cancel};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_COLLECTIVE, .name = "mpi", .table = &table,
                     .summary = "connects the ranks that mpirun, srun or -n started"))

@@ -1,7 +1,7 @@
 set(cuda ${CMAKE_CURRENT_SOURCE_DIR}/../../backends/cuda)
 include(${cuda}/toolkit.cmake)
 if(TARGET backend_cuda)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_HEADER_FOLDERS})
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
 endif()
 if(NOT TARGET backend_cuda OR NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)

@@ -21,10 +21,9 @@ static void destroy(void *collective)
     proper->destroy(collective);
 }
 
-static th_status sum_begin(void *collective, float *values, int64_t count, float weight,
-                           th_error *error)
+static th_status sum_begin(void *collective, th_bucket bucket, th_error *error)
 {
-    return proper->sum_begin(collective, values, count, weight, error);
+    return proper->sum_begin(collective, bucket, error);
 }
 
 static th_status wait_for_sums(void *collective, th_error *error)
@@ -32,11 +31,23 @@ static th_status wait_for_sums(void *collective, th_error *error)
     return proper->wait(collective, error);
 }
 
+static th_status check(void *collective, th_error *error)
+{
+    return proper->check(collective, error);
+}
+
+static void cancel(void *collective)
+{
+    proper->cancel(collective);
+}
+
 static const th_collective table = {.size = sizeof table,
                                     .create = create,
                                     .destroy = destroy,
                                     .sum_begin = sum_begin,
-                                    .wait = wait_for_sums};
+                                    .wait = wait_for_sums,
+                                    .check = check,
+                                    .cancel = cancel};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_COLLECTIVE, .name = "nccl", .table = &table,
                     .summary = "sums between NVIDIA GPUs, for the cuda backend"))

@@ -1,32 +1,41 @@
-/* Sums on a stream of their own, beside the backward pass. Events order the two streams, so the
- * host never waits for a sum. */
+/* Sums on a stream of their own, beside the backward pass, where the backend allows that. Events
+ * order the two streams, so the host never waits for a sum. */
 #include "sibling.h"
 #include "status.h"
 
-#include <internal/clock.h>
-#include <math.h>
 #include <nccl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <trainhost/plugin.h>
 
-#define MOST_CLOSING_SECONDS 60 /* the ranks have just met, unless one is lost */
-
 typedef struct collective {
     const th_memory *memory; /* its stream changes when the backend is built anew */
-    double timeout;
-    ncclComm_t ranks;
+    pthread_mutex_t lock;    /* keeps `cancel` out while a sum is being queued */
+    ncclComm_t ranks;        /* NULL once it is cancelled */
     cudaStream_t stream;
     cudaEvent_t ready, summed;
 } collective;
+
+static const char *remedy_for(ncclResult_t result, const char *cause)
+{
+    if (result == ncclInvalidUsage)
+        return "each rank needs a GPU of its own. ";
+    if (strstr(cause, "invalid device ordinal"))
+        return "the ranks of a machine must see each other's GPUs: under Slurm, ask for "
+               "--gpus-per-node and not --gpus-per-task, or add --gpu-bind=none. ";
+    if (strstr(cause, "peer access is not supported"))
+        return "set NCCL_CUMEM_HOST_ENABLE=0, which GPUs such as the T4 and the L4 may need. ";
+    return "";
+}
 
 static th_status nccl_status(ncclResult_t result, const char *call, th_error *error)
 {
     if (result == ncclSuccess)
         return TH_OK;
+    const char *cause = ncclGetLastError(NULL);
     return th_fail(error, result == ncclRemoteError ? TH_RETRY : TH_FAILED,
                    "%s: %s: %s; %sNCCL_DEBUG=WARN says more", call, ncclGetErrorString(result),
-                   ncclGetLastError(NULL),
-                   result == ncclInvalidUsage ? "each rank needs a GPU of its own, and " : "");
+                   cause, remedy_for(result, cause));
 }
 
 #define NCCL_TRY(function, ...) TH_TRY(nccl_status(function(__VA_ARGS__), #function, error))
@@ -34,7 +43,7 @@ static th_status nccl_status(ncclResult_t result, const char *call, th_error *er
 static th_status open_stream(collective *self, th_error *error)
 {
     int lowest, highest;
-    CUDA_TRY(cudaSetDevice, (int)self->memory->device);
+    CUDA_TRY(cudaSetDevice, self->memory->device);
     CUDA_TRY(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
     CUDA_TRY(cudaStreamCreateWithPriority, &self->stream, cudaStreamNonBlocking, highest);
     CUDA_TRY(cudaEventCreateWithFlags, &self->ready, cudaEventDisableTiming);
@@ -66,23 +75,23 @@ static th_status join(collective *self, const th_collective_context *context, gr
     return TH_OK;
 }
 
-/* Other ranks may still need this one's part of the last sums. */
-static void let_sums_end(const collective *self)
+static void cancel(void *instance)
 {
-    const double deadline = clock_now() + fmin(self->timeout, MOST_CLOSING_SECONDS);
-    ncclResult_t state;
-    while (ncclCommGetAsyncError(self->ranks, &state) == ncclSuccess && state == ncclSuccess &&
-           cudaStreamQuery(self->stream) == cudaErrorNotReady && clock_now() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    collective *self = instance;
+    if (pthread_mutex_trylock(&self->lock) != 0)
+        return;
+    if (self->ranks) {
+        cudaSetDevice(self->memory->device); /* each thread has its own */
+        ncclCommAbort(self->ranks);
+    }
+    self->ranks = NULL;
+    pthread_mutex_unlock(&self->lock);
 }
 
 static void destroy(void *instance)
 {
     collective *self = instance;
-    if (self->ranks) {
-        let_sums_end(self);
-        ncclCommAbort(self->ranks); /* ncclCommDestroy would wait for a rank that is lost */
-    }
+    cancel(self); /* ncclCommDestroy would wait for a rank that is lost */
     destroy_event(self->ready);
     destroy_event(self->summed);
     if (self->stream)
@@ -96,7 +105,7 @@ static th_status create(const th_collective_context *context, void **result, th_
     collective *self = calloc(1, sizeof *self + context->bootstrap_ranks->count * sizeof(greeting));
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
-    *self = (collective){.memory = context->memory, .timeout = context->timeout};
+    *self = (collective){.memory = context->memory, .lock = PTHREAD_MUTEX_INITIALIZER};
     th_status status = join(self, context, (greeting *)(self + 1), error);
     if (status != TH_OK) {
         destroy(self);
@@ -107,37 +116,67 @@ static th_status create(const th_collective_context *context, void **result, th_
     return TH_OK;
 }
 
-/* Even a weight of 1 is multiplied in: another rank's may differ, and NCCL picks its algorithm by
- * the kind of operation, on each rank alone. */
-static th_status sum_begin(void *instance, float *values, int64_t count, float weight,
-                           th_error *error)
+static th_status check(void *instance, th_error *error)
 {
     const collective *self = instance;
+    if (!self->ranks)
+        return th_fail(error, TH_RETRY, "the sums between the GPUs were cancelled");
+    ncclResult_t state;
+    NCCL_TRY(ncclCommGetAsyncError, self->ranks, &state);
+    th_status status = nccl_status(state, "a sum between the GPUs", error);
+    return state == ncclSystemError ? TH_RETRY : status; /* a link that worked has broken */
+}
+
+/* Only a plain sum can be made in an NVLink switch. NCCL picks its algorithm by the kind of
+ * operation, on each rank alone, so in any other even a weight of 1 is multiplied in. */
+static th_status all_reduce(const collective *self, th_bucket bucket, cudaStream_t stream,
+                            th_error *error)
+{
+    ncclRedOp_t operation = ncclSum;
+    if (!bucket.is_plain)
+        NCCL_TRY(ncclRedOpCreatePreMulSum, &operation, &bucket.weight, ncclFloat32,
+                 ncclScalarHostImmediate, self->ranks);
+    th_status status = nccl_status(ncclAllReduce(bucket.values, bucket.values, bucket.count,
+                                                 ncclFloat32, operation, self->ranks, stream),
+                                   "ncclAllReduce", error);
+    if (!bucket.is_plain)
+        ncclRedOpDestroy(operation, self->ranks);
+    return status;
+}
+
+static cudaStream_t stream_of_sums(const collective *self)
+{
+    return self->memory->has_one_stream ? self->memory->stream : self->stream;
+}
+
+static th_status sum_begin(void *instance, th_bucket bucket, th_error *error)
+{
+    collective *self = instance;
+    cudaStream_t stream = stream_of_sums(self);
     CUDA_TRY(cudaEventRecord, self->ready, self->memory->stream);
-    CUDA_TRY(cudaStreamWaitEvent, self->stream, self->ready, 0);
-    if (weight == 0) /* whatever they are */
-        CUDA_TRY(cudaMemsetAsync, values, 0, count * sizeof *values, self->stream);
-    ncclRedOp_t weighted;
-    NCCL_TRY(ncclRedOpCreatePreMulSum, &weighted, &weight, ncclFloat32, ncclScalarHostImmediate,
-             self->ranks);
-    ncclResult_t result =
-        ncclAllReduce(values, values, count, ncclFloat32, weighted, self->ranks, self->stream);
-    NCCL_TRY(ncclRedOpDestroy, weighted, self->ranks);
-    return nccl_status(result, "ncclAllReduce", error);
+    CUDA_TRY(cudaStreamWaitEvent, stream, self->ready, 0);
+    if (bucket.weight == 0)
+        CUDA_TRY(cudaMemsetAsync, bucket.values, 0, bucket.count * sizeof(float), stream);
+    pthread_mutex_lock(&self->lock);
+    th_status status = check(self, error);
+    if (status == TH_OK)
+        status = all_reduce(self, bucket, stream, error);
+    pthread_mutex_unlock(&self->lock);
+    return status;
 }
 
 static th_status wait_for_sums(void *instance, th_error *error)
 {
     const collective *self = instance;
-    CUDA_TRY(cudaEventRecord, self->summed, self->stream);
+    CUDA_TRY(cudaEventRecord, self->summed, stream_of_sums(self));
     CUDA_TRY(cudaStreamWaitEvent, self->memory->stream, self->summed, 0);
-    ncclResult_t state;
-    NCCL_TRY(ncclCommGetAsyncError, self->ranks, &state);
-    return nccl_status(state, "an earlier sum", error);
+    return TH_OK;
 }
 
 SIBLING_EXPORT const th_collective nccl_collective = {.size = sizeof nccl_collective,
                                                       .create = create,
                                                       .destroy = destroy,
                                                       .sum_begin = sum_begin,
-                                                      .wait = wait_for_sums};
+                                                      .wait = wait_for_sums,
+                                                      .check = check,
+                                                      .cancel = cancel};

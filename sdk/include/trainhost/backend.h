@@ -45,7 +45,8 @@ typedef struct th_memory {
     /* The rest is 0 for the host's memory. */
     const char *collective; /* the plugin that can sum this memory */
     void *stream;           /* in whose order the device works */
-    int64_t device;
+    int32_t device;
+    uint32_t has_one_stream; /* no kernel may run beside those of `stream` */
 } th_memory;
 
 typedef struct th_run {
@@ -113,8 +114,9 @@ typedef struct th_backend {
 
     /* The rest is for a device, and NULL otherwise. */
 
-    /* Before `create`. TH_UNSUPPORTED says why this machine cannot run it, and then costs little.
-     * The host checks such a backend against one that runs on the processor. */
+    /* Before `create`. It says why this machine cannot run it, and then costs little: TH_NOT_FOUND
+     * where it sees no device, and TH_UNSUPPORTED for one that it cannot use. The host checks such
+     * a backend against one that runs on the processor. */
     th_status (*probe)(th_error *error);
 
     /* Lets the device read this memory of the host directly, in place of any that was pinned

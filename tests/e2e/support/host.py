@@ -15,7 +15,7 @@ PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "UBSAN_OPTIONS", "LSAN_OPTIONS")
 
 
 class Host:
-    """trainhost in `folder`, with an environment that holds no credentials and no proxy."""
+    """trainhost in `folder`, with an environment that holds no credentials, proxy or GPU."""
 
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -24,6 +24,7 @@ class Host:
             "HOME": str(folder),
             "AWS_EC2_METADATA_DISABLED": "true",
             "GCE_METADATA_HOST": "127.0.0.1:1",
+            "CUDA_VISIBLE_DEVICES": "",
             "OMP_WAIT_POLICY": "passive",
             "ASAN_OPTIONS": "intercept_tls_get_addr=0",  # else GCC 12's leak check crashes at exit
         }
@@ -38,9 +39,9 @@ class Host:
                 process.kill()
                 process.communicate()
 
-    def start(self, *arguments, settings=None, env=None, **popen):
+    def start(self, *arguments, settings=None, env=None, wrapper=(), **popen):
         """Starts trainhost; `settings` become --set arguments."""
-        command = [str(BINARY), *map(str, arguments)]
+        command = [*map(str, [*wrapper, BINARY, *arguments])]
         for key, value in (settings or {}).items():
             command += ["--set", f"{key}={value}"]
         defaults = {

@@ -8,7 +8,7 @@ add_dependencies(backend_trials backend_reference)
 trainhost_add_test(backends_definitions SOURCES definitions.c LIBRARIES backend_trials)
 
 # Built even without a toolkit, for tools/gpu-check.sh to take to a machine that has one.
-add_executable(backends_cuda cuda.c cuda_device.c)
+add_executable(backends_cuda cuda.c cuda_device.c cuda_nccl.c)
 target_link_libraries(backends_cuda PRIVATE backend_trials)
 set_target_properties(backends_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(TARGET backend_cuda_emulated)
@@ -20,7 +20,7 @@ if(TARGET backend_cuda_emulated)
     add_test(NAME backends_cuda_${part}
              COMMAND backends_cuda $<TARGET_FILE:backend_cuda_emulated> ${part})
     set_tests_properties(backends_cuda_${part} PROPERTIES
-      TIMEOUT 600 ENVIRONMENT "EMULATED_LEAK_CHECK=1;OPENBLAS_NUM_THREADS=1")
+      TIMEOUT 600 ENVIRONMENT "EMULATED_LEAK_CHECK=1;EMULATED_GPUS=1;OPENBLAS_NUM_THREADS=1")
   endforeach()
 endif()
 

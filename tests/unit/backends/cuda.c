@@ -1,6 +1,8 @@
 /* The cuda backend against the reference, on every case: on the emulated GPU, or on a real one.
  *
- *     backends_cuda MODULE [fp32|tf32|bf16|nccl [REFERENCE_MODULE]] */
+ *     backends_cuda MODULE [fp32|tf32|bf16|nccl|load [REFERENCE_MODULE]]
+ *
+ * `load` only opens the backend, and prints its variant. */
 #include "cuda_suite.h"
 #include "plugin/module.h"
 #include "plugin/services.h"
@@ -10,6 +12,7 @@
 #define MARGIN 1e-5
 
 const char *module_path;
+uint32_t local_rank;
 static uint32_t precision;
 
 static int64_t read_true(const th_options *options, const char *name, uint32_t item)
@@ -18,21 +21,37 @@ static int64_t read_true(const th_options *options, const char *name, uint32_t i
     return 1;
 }
 
-void open_cuda(runner *on, const trial *tried)
+static th_status create_cuda(runner *on, const variables *all, th_error *error)
 {
     *on = (runner){0};
     const plugin *loaded;
-    th_error error;
-    assert_ok(module_load(module_path, TH_KIND_BACKEND, "cuda", &on->owner, &loaded, &error),
-              &error);
-    on->table = &loaded->backend;
+    TH_TRY(module_load(module_path, TH_KIND_BACKEND, "cuda", &on->owner, &loaded, error));
+    TH_TRY(loaded->backend.probe(error));
     const th_backend_context context = {.size = sizeof context,
                                         .host = &host_services,
                                         .options = &(th_options){.integer = read_true},
-                                        .state_floats = tried->all.state_floats,
-                                        .gradient_floats = tried->all.gradient_floats,
-                                        .precision = precision};
-    assert_ok(on->table->create(&context, &on->backend, &error), &error);
+                                        .state_floats = all->state_floats,
+                                        .gradient_floats = all->gradient_floats,
+                                        .precision = precision,
+                                        .local_rank = local_rank};
+    on->table = &loaded->backend;
+    return on->table->create(&context, &on->backend, error);
+}
+
+static int try_loading(void)
+{
+    runner on;
+    th_error error;
+    th_status status = create_cuda(&on, &(variables){0}, &error);
+    puts(status == TH_OK ? on.table->variant(on.backend) : error.message);
+    runner_close(&on);
+    return status == TH_NOT_FOUND ? NOT_RUN : status != TH_OK;
+}
+
+void open_cuda(runner *on, const trial *tried)
+{
+    th_error error;
+    assert_ok(create_cuda(on, &tried->all, &error), &error);
     assert_ok(on->table->compile(on->backend, &tried->built->program, &on->plan, &error), &error);
     assert_ok(on->table->reserve(on->backend, &error), &error);
 }
@@ -113,9 +132,8 @@ static void test_wide_agreement(void **state)
 }
 
 /* Sizes at which a kernel shares out its work differently. */
-static void test_large_sizes(void **state)
+static void check_large_sizes(void (*check)(const test_case *described))
 {
-    (void)state;
     static const struct {
         const char *name;
         int64_t dims[4], channels, classes;
@@ -147,8 +165,19 @@ static void test_large_sizes(void **state)
         large.channels = variants[i].channels;
         large.classes = variants[i].classes;
         large.groups = large.groups ? large.channels : 0;
-        check_program(&large, TH_PROGRAM_TRAIN, 0, 1);
+        check(&large);
     }
+}
+
+static void check_exactly(const test_case *described)
+{
+    check_program(described, TH_PROGRAM_TRAIN, 0, 1);
+}
+
+static void test_large_sizes(void **state)
+{
+    (void)state;
+    check_large_sizes(check_exactly);
 }
 
 /* Agreement is relative to a tensor's largest value. Here each value is within a few roundings of
@@ -196,11 +225,10 @@ static bool has_corners(const th_program *program)
 
 /* A few roundings, each of 2^-9 in bf16 and 2^-11 in TF32. Where that share of the ReLUs flips, a
  * gradient moves by about its square root. */
-static void test_rounded_agreement(void **state)
+static void check_rounded(const test_case *described)
 {
     const double rounding = precision == TH_PRECISION_BF16 ? 0x1p-9 : 0x1p-11;
-    const test_case described = can_be_widened(*state) ? widened(*state) : *(test_case *)*state;
-    trial *tried = trial_new(&described, kind_of(&described), 0, 1);
+    trial *tried = trial_new(described, kind_of(described), 0, 1);
     runner on;
     open_cuda(&on, tried);
     outcome expected = trial_run(tried, &reference, false), got = run_on(&on, tried, false);
@@ -209,11 +237,24 @@ static void test_rounded_agreement(void **state)
     double gradients = distance(got.gradients, expected.gradients, tried->all.gradient_floats);
     if (!(outputs <= 10 * rounding &&
           gradients <= (has_corners(&tried->built->program) ? 5 * sqrt(rounding) : 10 * rounding)))
-        fail_msg("the outputs are off by %.3g, and the gradients by %.3g", outputs, gradients);
+        fail_msg("%s: the outputs are off by %.3g, and the gradients by %.3g", described->name,
+                 outputs, gradients);
     runner_close(&on);
     outcome_free(&got);
     outcome_free(&expected);
     trial_free(tried);
+}
+
+static void test_rounded_agreement(void **state)
+{
+    const test_case described = can_be_widened(*state) ? widened(*state) : *(test_case *)*state;
+    check_rounded(&described);
+}
+
+static void test_rounded_large_sizes(void **state)
+{
+    (void)state;
+    check_large_sizes(check_rounded);
 }
 
 static bool survives_rounding(const test_case *described)
@@ -228,11 +269,15 @@ int main(int count, char **arguments)
     module_path = arguments[1];
     reference.module = count > 3 ? arguments[3] : reference.module;
 
+    if (count > 2 && text_equal(arguments[2], "load"))
+        return try_loading();
     if (count > 2 && text_equal(arguments[2], "nccl"))
-        return run_nccl_test() != 0;
+        return run_nccl_tests();
     if (count > 2 && !text_equal(arguments[2], "fp32")) {
         precision = text_equal(arguments[2], "bf16") ? TH_PRECISION_BF16 : TH_PRECISION_TF32;
-        return cases_run(arguments[2], test_rounded_agreement, survives_rounding) != 0;
+        const struct CMUnitTest large[] = {cmocka_unit_test(test_rounded_large_sizes)};
+        int failed = cases_run(arguments[2], test_rounded_agreement, survives_rounding);
+        return failed + cmocka_run_group_tests(large, NULL, NULL) != 0;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_large_sizes),
                                        cmocka_unit_test(test_curves_are_close_everywhere)};

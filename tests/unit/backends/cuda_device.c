@@ -1,6 +1,5 @@
 /* What the backend's interface promises of a device, besides the numbers. */
 #include "cuda_suite.h"
-#include "plugin/module.h"
 
 typedef struct hearing {
     const runner *on;
@@ -102,51 +101,6 @@ static void test_fetches_give_their_own_runs_gradients(void **state)
     trial_free(tried);
 }
 
-static th_status gather_alone(void *collective, const void *mine, uint64_t bytes, void *all,
-                              th_error *error)
-{
-    (void)collective, (void)error;
-    memcpy(all, mine, bytes);
-    return TH_OK;
-}
-
-/* All that one GPU can show of NCCL. */
-static void test_a_lone_rank_weighs_its_gradients(void **state)
-{
-    (void)state;
-    trial *tried = trial_new(case_named("network: residual"), TH_PROGRAM_TRAIN, 0, 1);
-    runner on;
-    open_cuda(&on, tried);
-    outcome plain = run_on(&on, tried, false);
-    const int64_t count = tried->all.gradient_floats;
-    const th_memory memory = on.table->share(on.backend);
-    char *path = text_format("%.*s/collective_nccl.so",
-                             (int)(strrchr(module_path, '/') - module_path), module_path);
-    const plugin *loaded;
-    th_error error;
-    assert_ok(module_load(path, TH_KIND_COLLECTIVE, "nccl", &on.owner, &loaded, &error), &error);
-    const th_collective *nccl = &loaded->collective;
-    th_ranks alone = {.count = 1, .local_count = 1};
-    const th_collective_context context = {.size = sizeof context,
-                                           .timeout = 60,
-                                           .memory = &memory,
-                                           .bootstrap = &(th_collective){.gather = gather_alone},
-                                           .bootstrap_ranks = &alone};
-    void *sums;
-    assert_ok(nccl->create(&context, &sums, &alone, &error), &error);
-    assert_ok(nccl->sum_begin(sums, memory.gradients, count, 0.25F, &error), &error);
-    assert_ok(nccl->wait(sums, &error), &error);
-    assert_ok(on.table->read(on.backend, TH_PLACE_GRADIENT, 0, count, tried->gradients, &error),
-              &error);
-    for (int64_t i = 0; i < count; i++)
-        assert_true(tried->gradients[i] == plain.gradients[i] / 4);
-    nccl->destroy(sums);
-    runner_close(&on);
-    free(path);
-    outcome_free(&plain);
-    trial_free(tried);
-}
-
 static void test_copy_keeps_the_state_of_its_moment(void **state)
 {
     (void)state;
@@ -175,11 +129,5 @@ int run_device_tests(void)
         cmocka_unit_test(test_gradients_are_reported_early_and_final),
         cmocka_unit_test(test_fetches_give_their_own_runs_gradients),
         cmocka_unit_test(test_copy_keeps_the_state_of_its_moment)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
-
-int run_nccl_test(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_a_lone_rank_weighs_its_gradients)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
