@@ -7,11 +7,15 @@ export TRAINHOST_BUILD=${TRAINHOST_BUILD:-$root/build}
 export TRAINHOST_VENV=${TRAINHOST_VENV:-$cache/venv}
 export TRAINHOST_MINIO=${TRAINHOST_MINIO:-$cache/minio/bin/minio}
 export TRAINHOST_PRETRAINED=${TRAINHOST_PRETRAINED:-$cache/pretrained}
+export TRAINHOST_TOOLKIT=${TRAINHOST_TOOLKIT:-$cache/cuda}
 
 # build FOLDER [CMAKE_OPTION...]
 build() {
     local folder=$1
     shift
+    if [ -x "$TRAINHOST_TOOLKIT/bin/nvcc" ]; then
+        set -- -DCUDAToolkit_ROOT="$TRAINHOST_TOOLKIT" "$@"
+    fi
     cmake -S "$root" -B "$folder" --log-level=NOTICE "$@"
     cmake --build "$folder" --parallel "$(nproc)" | { grep -vE '^\[|^Scanning|^Consolidate' || true; }
 }

@@ -2,6 +2,9 @@
 # Installs what is missing on Debian or Ubuntu, as root or through sudo.
 #   tools/install-deps.sh [build|package|test|lint] [packages]
 # Each level includes the one before; the default is test. With "packages", only the distribution's.
+#   tools/install-deps.sh cuda
+# For a machine without NVIDIA's toolkit: CUDA 12, cuDNN and NCCL from conda-forge (3 GB), into
+# $TRAINHOST_TOOLKIT, where the scripts' builds then find them.
 set -euo pipefail
 # shellcheck source=tools/environment.sh
 source "$(dirname "$0")/environment.sh"
@@ -65,17 +68,31 @@ install_python_tools() {
     cat "${pins[@]}" >"$installed"
 }
 
+conda=$(command -v micromamba || command -v conda || true)
+
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+    "${conda:?is needed, or micromamba}" create --yes --quiet --prefix "$1" --override-channels \
+        --channel conda-forge "${@:2}" >/dev/null
+}
+
 # MinIO checks signatures and checksums; without it the tests make do with moto.
 install_minio() {
     [ ! -x "$TRAINHOST_MINIO" ] || return 0
-    local installer
-    if installer=$(command -v micromamba || command -v conda); then
+    if [ -n "$conda" ]; then
         echo "Installing MinIO"
-        "$installer" create --yes --quiet --prefix "${TRAINHOST_MINIO%/bin/minio}" \
-            --override-channels --channel conda-forge minio-server >/dev/null
+        from_conda_forge "${TRAINHOST_MINIO%/bin/minio}" minio-server
     else
         echo "There is no micromamba or conda to install MinIO: S3 is tested against moto."
     fi
+}
+
+# The release of the container example. The kernels' host code is compiled by the machine's g++.
+install_toolkit() {
+    [ ! -x "$TRAINHOST_TOOLKIT/bin/nvcc" ] || return 0
+    echo "Installing CUDA 12.8 into $TRAINHOST_TOOLKIT"
+    from_conda_forge "$TRAINHOST_TOOLKIT" cuda-version=12.8 cuda-nvcc-impl cuda-cudart-dev \
+        libcublas-dev cudnn=9 nccl
 }
 
 # The weights that the tests and the benchmark fine-tune.
@@ -93,8 +110,12 @@ build) install_packages "${for_build[@]}" ;;
 package) install_packages "${for_build[@]}" "${for_package[@]}" ;;
 test) install_packages "${for_build[@]}" "${for_test[@]}" ;;
 lint) install_packages "${for_build[@]}" "${for_test[@]}" "${for_lint[@]}" ;;
+cuda)
+    install_packages "${for_build[@]}" g++
+    install_toolkit
+    ;;
 *)
-    echo "usage: $0 [build|package|test|lint] [packages]" >&2
+    echo "usage: $0 [build|package|test|lint] [packages], or $0 cuda" >&2
     exit 2
     ;;
 esac
