@@ -35,6 +35,7 @@ RUN_ELSEWHERE = [
     ("sbatch ", "tests/e2e/test_platforms.py", "slurm/train.sbatch"),
     ("sudo apt-get install ./build/packages/", "packaging/check.sh", "$apt /packages/"),
     ("tensorboard ", "tests/e2e/test_loggers.py", 'commands_of_the_manual("tensorboard ")'),
+    ("tar xzf gpu-check.tar.gz ", "tests/e2e/test_gpu_check.py", '"tar", "xzf"'),
     ("tools/bench/run ", "tests/e2e/test_manual_bench.py", 'of_the_manual("tools/bench/run ")'),
 ]
 

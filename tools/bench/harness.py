@@ -66,6 +66,10 @@ def real_data(name: str) -> Path:
     return folder
 
 
+def set_flags(settings: Mapping[str, object]) -> list[str]:
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
 def write_config(config: Config, folder: Path) -> Path:
     lines = []
     for section, keys in config.items():

@@ -1,15 +1,18 @@
-"""PyTorch's training step on a GPU, in each of the ways to run it, for gpu.py.
+"""PyTorch's training step on a GPU, in each of the ways to run it, for tools/gpu-check.sh.
 
-It obeys the lines of its input, and answers each with a line of JSON:
+It obeys the lines of its input. It answers each, and its own start, with a line of JSON: the ms of
+a step in each way that works, or the text of a failure.
 
-    search    lets cuDNN time its engines, which needs an idle GPU
+    eager     lets cuDNN time its engines, and then times the step; it needs an idle GPU
     compile   runs torch.compile, which needs a core
-    time      gives the ms of a step in each way that works
+    compiled  times that step
 """
 
 import argparse
 import itertools
 import json
+import math
+import os
 import statistics
 import sys
 import time
@@ -18,17 +21,18 @@ from collections.abc import Callable
 
 import torch
 from torch_steps import Batch, on_images, on_text
-from workloads import OPTIMIZERS, WORKLOADS, Images
+from workloads import ON_GPU, OPTIMIZERS, Images
 
 WARM_UP = 3  # steps before a capture
 ROUNDS = 5
+ROUND_MS = 400  # slow steps are timed fewer times
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 class Trainer:
     def __init__(self, name: str, precision: str) -> None:
-        workload = WORKLOADS[name]
+        workload = ON_GPU[name]
         if isinstance(workload.data, Images):
             self.model, self.batches = on_images(workload, workload.data)
         else:
@@ -91,25 +95,39 @@ class Trainer:
         torch.cuda.synchronize()
         return 1000 * (time.perf_counter() - start) / steps
 
-    def time(self, steps: int) -> dict[str, float]:
+    def time(self, way: str, steps: int) -> dict[str, float]:
+        if way not in self.losses:
+            raise RuntimeError(f"the {way} step is not ready")
         times = {}
-        for way, loss in self.losses.items():
-            for suffix, make in [("", self.launched), (", graph", self.captured)]:
-                try:
-                    step = make(loss)
-                    rounds = [self.run(step, max(steps // ROUNDS, 1)) for _ in range(ROUNDS)]
-                    times[way + suffix] = statistics.median(rounds)
-                except RuntimeError:
-                    traceback.print_exc()
+        for suffix, make in [("", self.launched), (", graph", self.captured)]:
+            try:
+                step = make(self.losses[way])
+                enough = math.ceil(ROUND_MS / self.run(step, WARM_UP))
+                count = max(min(steps // ROUNDS, enough), 1)
+                times[way + suffix] = statistics.median(
+                    self.run(step, count) for _ in range(ROUNDS)
+                )
+            except RuntimeError:
+                traceback.print_exc()
         return times
+
+    def obey(self, order: str, steps: int) -> dict[str, float]:
+        if order == "compile":
+            self.prepare("compiled", torch.compile(self.loss, dynamic=False))
+            return {}
+        if order == "eager":
+            self.prepare("eager", self.loss)
+        return self.time(order, steps)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("workload", choices=ON_GPU)
     parser.add_argument("precision")
     parser.add_argument("steps", type=int)
     arguments = parser.parse_args()
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = arguments.precision != "fp32"
@@ -117,19 +135,15 @@ def main() -> None:
     # The default stream cannot be captured.
     torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
     trainer = Trainer(arguments.workload, arguments.precision)
-    orders: dict[str, Callable[[], object]] = {
-        "search": lambda: trainer.prepare("eager", trainer.loss),
-        "compile": lambda: trainer.prepare("compiled", torch.compile(trainer.loss, dynamic=False)),
-        "time": lambda: trainer.time(arguments.steps),
-    }
-    print("null", flush=True)
+    print("{}", file=replies, flush=True)
     for line in sys.stdin:
         try:
-            answer = orders[line.strip()]()
-        except RuntimeError:  # such as a machine without Triton
+            answer: object = trainer.obey(line.strip(), arguments.steps)
+        except RuntimeError as failure:  # such as a machine without Triton
             traceback.print_exc()
-            answer = None
-        print(json.dumps(answer), flush=True)
+            answer = str(failure).partition("\n")[0]
+        torch.cuda.empty_cache()  # other processes wait their turn on this GPU
+        print(json.dumps(answer), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -75,6 +75,11 @@ FAMILIES = {
 
 WORKLOADS = MAIN | FAMILIES
 
+PHOTOS = "resnet50-224"  # ImageNet's usual step, which trainhost makes from JPEGs
+ON_GPU = MAIN | {
+    PHOTOS: Workload("resnet50", 256, Images(3, 224), "sgd", MOMENTUM, steps=1, classes=1000)
+}
+
 EPOCH = "resnet18-32"  # whose step the whole epoch from S3 has
 EVAL_BATCH_SIZE = 64
 
