@@ -108,6 +108,7 @@ static th_status survey_with(job *work, survey *found, json_t **stored, th_error
     if (status == TH_OK && team_is_leader())
         status = find_identity(work, found, stored, error);
     TH_TRY(team_share_json(status, stored, error));
+    work->config.has_begun = *stored != NULL;
     TH_TRY(job_read_data(work, true, true, *stored, error));
     TH_TRY(job_build(work, error));
     if (!team_is_leader())

@@ -7,6 +7,12 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* The oldest SDK whose host is to run the plugin. What a later one has added is declared only where
+ * this is raised, before the include or with -D. */
+#ifndef TH_TARGET_SDK
+#define TH_TARGET_SDK 1
+#endif
+
 typedef int32_t th_status;
 
 enum th_status_code {

@@ -33,7 +33,7 @@
 #endif
 
 /* Rises with each release that adds to the SDK. */
-#define TH_SDK_VERSION 1
+#define TH_SDK_VERSION 2
 
 enum th_kind {
     TH_KIND_MODEL = 1,
@@ -73,7 +73,7 @@ extern "C"
  *     TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_MODEL, .name = "mlp", .table = &model))
  */
 #define TH_PLUGIN(...)                                                                             \
-    (&(const th_plugin){.size = sizeof(th_plugin), .oldest_host = TH_SDK_VERSION, __VA_ARGS__})
+    (&(const th_plugin){.size = sizeof(th_plugin), .oldest_host = TH_TARGET_SDK, __VA_ARGS__})
 
 #define TH_EXPORT(...)                                                                             \
     static const th_plugin *const th_exported[] = {__VA_ARGS__, NULL};                             \
