@@ -18,7 +18,6 @@ from workloads import WORKLOADS
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
 
 
 class MadeUpPeer:

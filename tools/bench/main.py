@@ -12,6 +12,7 @@ import learning
 import ranks
 import report
 import scaling
+import sharing
 import speed
 import transfers
 import tune
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "transfers": transfers,
     "scaling": scaling,
     "ranks": ranks,
+    "sharing": sharing,
     "learning": learning,
     "finetuning": finetuning,
 }

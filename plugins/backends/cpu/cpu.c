@@ -55,6 +55,7 @@ static void destroy(void *instance)
         free(self->plans);
         self->plans = next;
     }
+    workers_stop(self->machine.team);
     sparse_free(&self->sparse);
     packed_free(&self->packed);
     onednn_close(self->machine.library);
@@ -132,6 +133,8 @@ static th_status reserve(void *instance, th_error *error)
         return th_fail(error, TH_NO_MEMORY,
                        "cannot allocate %" PRIu64 " bytes; lower [run] microbatch",
                        memory_needed(self));
+    if (!(self->machine.team = workers_start(self->machine.threads)))
+        return out_of_memory(error);
     self->machine.state = (float *)self->memory.start;
     self->machine.gradients = self->machine.state + self->state_floats;
     self->packed.memory = self->machine.gradients + self->gradient_floats;
@@ -155,7 +158,7 @@ static void copy_piece(void *context, int64_t task, int thread)
 
 static th_status copy_floats(const machine *on, copy job)
 {
-    parallel_for(on->threads, divide_up(job.count, COPY_TASK_FLOATS), copy_piece, &job);
+    parallel_for(on->team, divide_up(job.count, COPY_TASK_FLOATS), copy_piece, &job);
     return TH_OK;
 }
 

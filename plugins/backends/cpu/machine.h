@@ -5,12 +5,14 @@
 #include "kernels/kernels.h"
 #include "onednn.h"
 #include "packed.h"
+#include "parallel.h"
 #include "sparse.h"
 
 typedef struct machine {
     const th_host *host;
     const kernels *kernels;
     int threads;
+    workers *team;  /* of that many, or fewer */
     bool uses_bf16; /* for the factors of matrix products */
     onednn *library;
     sparse_gradients *sparse;

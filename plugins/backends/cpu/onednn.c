@@ -253,7 +253,7 @@ th_status onednn_convolution_create(onednn *library, const window *w, pass which
     c->window = *w;
     c->pass = which;
     *result = library->convolutions = c;
-    parallel_for(1, 1, create_on_one_thread, c);
+    parallel_for(NULL, 1, create_on_one_thread, c);
     return status_of(c->status, "prepare a convolution", error);
 }
 

@@ -25,7 +25,6 @@ class Host:
             "AWS_EC2_METADATA_DISABLED": "true",
             "GCE_METADATA_HOST": "127.0.0.1:1",
             "CUDA_VISIBLE_DEVICES": "",
-            "OMP_WAIT_POLICY": "passive",
             "ASAN_OPTIONS": "intercept_tls_get_addr=0",  # else GCC 12's leak check crashes at exit
         }
         self.processes = []

@@ -47,14 +47,13 @@ target_compile_definitions(backend_trials PUBLIC CPU_MODULE="$<TARGET_FILE:backe
 
 add_dependencies(backend_trials backend_cpu)
 
-find_package(OpenMP REQUIRED COMPONENTS C)
-trainhost_add_test(backends_agreement SOURCES agreement.c LIBRARIES backend_trials OpenMP::OpenMP_C)
+trainhost_add_test(backends_agreement SOURCES agreement.c LIBRARIES backend_trials)
 foreach(set IN ITEMS baseline avx2)
   add_test(NAME backends_agreement_${set} COMMAND backends_agreement ${set})
 endforeach()
 set_tests_properties(
   backends_agreement backends_agreement_baseline backends_agreement_avx2
-  PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)
+  PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 # Where the AVX-512 kernels cannot run, their source runs at that width in baseline instructions.
 file(STRINGS /proc/cpuinfo runs_all_kernels REGEX avx512_bf16 LIMIT_COUNT 1)
@@ -65,5 +64,5 @@ if(NOT runs_all_kernels)
   add_test(NAME backends_agreement_wide
            COMMAND backends_agreement baseline $<TARGET_FILE:backend_cpu_wide>)
   set_tests_properties(backends_agreement_wide
-                       PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)
+                       PROPERTIES TIMEOUT 600)
 endif()

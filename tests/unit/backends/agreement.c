@@ -7,7 +7,8 @@
 #include "comparison.h"
 #include "graphs.h"
 
-#include <omp.h>
+#include <glob.h>
+#include <sched.h>
 
 #define SKIPPED 77
 
@@ -17,7 +18,17 @@
 
 static subject cpu = {CPU_MODULE, "cpu", "avx512", 1, TH_PRECISION_FP32};
 
-/* The second run follows one on NaNs, and OpenMP grants it a single thread. */
+static void confine_threads(const cpu_set_t *cores)
+{
+    glob_t threads;
+    assert_int_equal(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++)
+        sched_setaffinity((pid_t)strtol(strrchr(threads.gl_pathv[i], '/') + 1, NULL, 10),
+                          sizeof *cores, cores);
+    globfree(&threads);
+}
+
+/* The second run follows one on NaNs, and has a single core, so its tasks fall to other threads. */
 static void check_run(const runner *on, const trial *tried, bool accumulate,
                       const outcome *expected)
 {
@@ -26,10 +37,13 @@ static void check_run(const runner *on, const trial *tried, bool accumulate,
     assert_ok(runner_run(on, tried, accumulate, &first, &error), &error);
     assert_outcomes_close(tried, &first, expected,
                           cpu.precision == TH_PRECISION_BF16 ? BF16_TOLERANCE : TOLERANCE);
-    omp_set_max_active_levels(0);
+    cpu_set_t all, one = {0};
+    sched_getaffinity(0, sizeof all, &all);
+    CPU_SET(sched_getcpu(), &one);
+    confine_threads(&one);
     poison(on, tried);
     th_status status = runner_run(on, tried, accumulate, &second, &error);
-    omp_set_max_active_levels(1);
+    confine_threads(&all);
     assert_ok(status, &error);
     assert_outcomes_identical(tried, &first, &second);
     outcome_free(&first);

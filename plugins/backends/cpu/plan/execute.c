@@ -124,7 +124,7 @@ th_status plan_run(plan *compiled, const machine *on, const th_run *run, th_erro
     for (int32_t i = 0; i < compiled->stage_count && !running.failed; i++) {
         double start = running.seconds ? clock_now() - called : 0;
         running.stage = &compiled->stages[i];
-        parallel_for(on->threads, running.stage->tasks, run_task, &running);
+        parallel_for(on->team, running.stage->tasks, run_task, &running);
         if (running.seconds)
             report_intervals(&running, start);
         if (run->gradients_ready && !running.failed)

@@ -188,7 +188,7 @@ static void run_loop(execution *running)
     find_streams(running, begin, end);
     find_packed(running, begin, end);
     int64_t tasks = divide_up(running->loop->count, running->task_floats);
-    parallel_for(running->machine->threads, tasks, run_task, running);
+    parallel_for(running->machine->team, tasks, run_task, running);
     for (const th_node *node = begin; node < end; node++)
         if (running->update->tensors[node->outputs[0]].is_sum) {
             double total = 0;
