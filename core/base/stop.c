@@ -4,12 +4,11 @@
 #include "base/stop.h"
 
 #include "base/status.h"
+#include "base/stderr.h"
+#include "base/text.h"
 #include "base/thread.h"
 
 #include <internal/clock.h>
-#include <stdbool.h>
-#include <string.h>
-#include <unistd.h>
 
 /* A supervisor may pass on the Ctrl-C that its whole group got: that is not a second one. */
 #define ECHO_SECONDS 0.2
@@ -22,13 +21,12 @@ static const struct {
 static sigset_t awaited;
 static _Atomic bool deferred;
 static _Atomic int received;
+static _Atomic double progress_time;
+static _Atomic bool computing;
 
-/* Without stdio, whose lock another thread may hold for good. */
 static void leave(const char *text)
 {
-    ssize_t ignored = write(STDERR_FILENO, text, strlen(text));
-    (void)ignored;
-    _exit(EXIT_RESUMABLE);
+    stderr_exit(text, EXIT_RESUMABLE);
 }
 
 static void *await_signals(void *unused)
@@ -38,6 +36,7 @@ static void *await_signals(void *unused)
         if (!deferred)
             leave(STOPPED_EARLY "\n");
         received = number;
+        stderr_stop_waiting();
         if (number == SIGINT && first_interrupt == 0)
             first_interrupt = clock_now();
         else if (number == SIGINT && clock_now() - first_interrupt > ECHO_SECONDS)
@@ -62,6 +61,7 @@ sigset_t stop_signals(void)
 
 th_status stop_catch_signals(th_error *error)
 {
+    stderr_open();
     awaited = stop_signals();
     pthread_sigmask(SIG_BLOCK, &awaited, NULL);
     pthread_t waiter;
@@ -81,4 +81,28 @@ const char *stop_signal(void)
         if (signals[i].number == received)
             return signals[i].name;
     return NULL;
+}
+
+bool stop_names_signal(const char *text)
+{
+    for (size_t i = 0; i < TH_COUNT(signals); i++)
+        if (text_after(text, signals[i].name))
+            return true;
+    return false;
+}
+
+void stop_note_progress(void)
+{
+    progress_time = clock_now();
+}
+
+void stop_note_computing(bool is_computing)
+{
+    stop_note_progress();
+    computing = is_computing;
+}
+
+double stop_progress_time(void)
+{
+    return computing ? clock_now() : progress_time;
 }

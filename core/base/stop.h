@@ -3,6 +3,7 @@
 #define CORE_BASE_STOP_H
 
 #include <signal.h>
+#include <stdbool.h>
 #include <trainhost/plugin.h>
 
 #define STOPPED_EARLY "stopped before training began; the same command starts again"
@@ -18,5 +19,16 @@ void stop_defer_signals(void);
 
 /* The name of the signal that came, or NULL. */
 const char *stop_signal(void);
+
+/* Whether a text starts with such a name. */
+bool stop_names_signal(const char *text);
+
+/* Any thread. A stop has a deadline, which is put off by each piece that is stored, and for as long
+ * as the CPU computes, since that always ends. */
+void stop_note_progress(void);
+void stop_note_computing(bool is_computing);
+
+/* When there was last such progress, on clock_now(). */
+double stop_progress_time(void);
 
 #endif

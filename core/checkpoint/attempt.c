@@ -4,6 +4,8 @@
 #include "base/nonce.h"
 #include "storage/url.h"
 
+#define NONCE_WITHIN 128 /* bytes of a claim, whose identity may be huge */
+
 static phrase attempt_file(int64_t number)
 {
     phrase name;
@@ -66,29 +68,52 @@ static th_status read_nonce(const attempt *start, int64_t number, phrase *nonce,
     return status == TH_NOT_FOUND || status == TH_DAMAGED ? TH_OK : status;
 }
 
-static th_status write_claim(const attempt *start, phrase nonce, const json_t *identity,
-                             uint32_t condition, th_error *error)
+static th_status write_claim(const attempt *start, const json_t *identity, uint32_t condition,
+                             th_error *error)
 {
     char machine[256] = "";
     gethostname(machine, sizeof machine - 1);
-    json_t *claim = json_pack("{si ss so sI so}", "format", FORMAT_VERSION, "nonce", nonce.text,
-                              "host", json_printable(machine), "time", (json_int_t)time(NULL),
-                              "identity", json_deep_copy(identity));
+    json_t *claim = json_pack("{si ss so sI so}", "format", FORMAT_VERSION, "nonce",
+                              start->nonce.text, "host", json_printable(machine), "time",
+                              (json_int_t)time(NULL), "identity", json_deep_copy(identity));
     return layout_write_text(start->stores, start->folder, attempt_file(start->number).text,
                              json_take_text(claim, JSON_INDENT(1)), condition, NULL, error);
 }
 
-th_status attempt_claim(const attempt *start, const json_t *identity, th_error *error)
+/* Leaves the claim's description in `*claim`. */
+static th_status verify_claim(const attempt *start, th_object *claim, th_error *error)
 {
-    return write_claim(start, nonce_new(), identity, TH_WRITE_IF_ABSENT, error);
+    char *url = url_join(start->folder, attempt_file(start->number).text);
+    char head[NONCE_WITHIN + 1] = "";
+    th_status status = storage_stat(start->stores, url, claim, error);
+    bool is_known =
+        status == TH_OK && *claim->version && text_equal(claim->version, start->claim.version);
+    if (status == TH_OK && !is_known)
+        status = storage_read(start->stores, url, claim, 0, MIN(claim->bytes, NONCE_WITHIN), head,
+                              error);
+    free(url);
+    if (status == TH_NOT_FOUND || status == TH_CONFLICT ||
+        (status == TH_OK && !is_known && !strstr(head, start->nonce.text)))
+        return th_fail(error, TH_CONFLICT,
+                       "%s: has been deleted%s since this start began, so it stops", start->folder,
+                       status == TH_NOT_FOUND ? "" : " and taken by another run");
+    return status;
+}
+
+th_status attempt_claim(attempt *start, const json_t *identity, th_error *error)
+{
+    start->nonce = nonce_new();
+    TH_TRY(write_claim(start, identity, TH_WRITE_IF_ABSENT, error));
+    th_object claim;
+    TH_TRY(verify_claim(start, &claim, error));
+    start->claim = claim;
+    return TH_OK;
 }
 
 th_status attempt_update(const attempt *start, const json_t *identity, th_error *error)
 {
-    phrase nonce;
-    bool found;
-    TH_TRY(read_nonce(start, start->number, &nonce, &found, error));
-    return write_claim(start, nonce, identity, TH_WRITE_ALWAYS, error);
+    TH_TRY(attempt_check_claim(start, error));
+    return write_claim(start, identity, TH_WRITE_ALWAYS, error);
 }
 
 th_status attempt_run_id(const attempt *start, phrase *id, th_error *error)
@@ -99,8 +124,15 @@ th_status attempt_run_id(const attempt *start, phrase *id, th_error *error)
     return TH_OK;
 }
 
+th_status attempt_check_claim(const attempt *start, th_error *error)
+{
+    th_object claim;
+    return verify_claim(start, &claim, error);
+}
+
 th_status attempt_check(const attempt *start, th_error *error)
 {
+    TH_TRY(attempt_check_claim(start, error));
     th_object later;
     th_status status = layout_stat(start->stores, start->folder,
                                    attempt_file(start->number + 1).text, &later, error);

@@ -9,6 +9,9 @@ typedef struct attempt {
     storage *stores;
     const char *folder; /* the run's */
     int64_t number;
+    /* Of its claim. A run that begins after this one's folder was deleted has the same numbers. */
+    phrase nonce;
+    th_object claim;
 } attempt;
 
 /* The highest attempt so far (0 for none), and the identity of the last readable one (or NULL). */
@@ -16,7 +19,7 @@ th_status attempt_find_last(storage *stores, const char *folder, int64_t *number
                             th_error *error);
 
 /* TH_CONFLICT where another start was faster. */
-th_status attempt_claim(const attempt *start, const json_t *identity, th_error *error);
+th_status attempt_claim(attempt *start, const json_t *identity, th_error *error);
 
 /* Replaces the identity in a start's own claim. */
 th_status attempt_update(const attempt *start, const json_t *identity, th_error *error);
@@ -24,7 +27,10 @@ th_status attempt_update(const attempt *start, const json_t *identity, th_error 
 /* What tells this run from any other, even of the same name: the nonce of its oldest claim. */
 th_status attempt_run_id(const attempt *start, phrase *id, th_error *error);
 
-/* TH_CONFLICT where a later start has taken over. */
+/* TH_CONFLICT where its claim is gone, or is another start's: then it may write nothing there. */
+th_status attempt_check_claim(const attempt *start, th_error *error);
+
+/* The same, and also where a later start has taken over. */
 th_status attempt_check(const attempt *start, th_error *error);
 
 #endif

@@ -1,11 +1,13 @@
 /* {"settings": {"section.key": "value"}, "defaults": {"section.key": true}, "data": {"train": PLAN,
- * "eval": PLAN}}
+ * "eval": PLAN}, "kept": DEFAULTS, "doubts": 1, "graphs": {"version": "1.1.0", "model": "hash",
+ * "optimizer": "hash"}}. 1.0 wrote only the first three.
  *
  * A key that only one side has counts unless it holds its default there, so an option that a later
  * version adds does not estrange older runs. */
 #include "checkpoint/identity.h"
 
 #include "checkpoint/layout.h"
+#include "config/kept.h"
 #include "config/transforms.h"
 #include "storage/url.h"
 
@@ -52,17 +54,26 @@ static void add_split(json_t *identity, const split *data)
     json_object_set_new(json_object_get(identity, "data"), section, plan_describe(data));
 }
 
-json_t *identity_describe(const run_config *config, int64_t classes, const split *train,
-                          const split *eval)
+static json_t *describe_graphs(const engine *model)
 {
+    return json_pack("{ss so so}", "version", TRAINHOST_VERSION, "model",
+                     json_sprintf("%08x", model->model_hash), "optimizer",
+                     json_sprintf("%08x", model->optimizer_hash));
+}
 
-    json_t *identity = json_pack("{s{} s{} s{}}", "settings", "defaults", "data");
+json_t *identity_describe(const engine *model, int doubts)
+{
+    const run_config *config = model->config;
+    const split *train = model->train, *eval = model->eval;
+    json_t *identity =
+        json_pack("{s{} s{} so si so s{}}", "settings", "defaults", "kept", kept_describe(config),
+                  "doubts", doubts, "graphs", describe_graphs(model), "data");
     add_setting(identity, "run", "seed", option_canonical(options_find(config->run, "seed")),
                 false);
     add_setting(identity, "run", "batch_size", text_format("%" PRId64, config->train.batch_size),
                 false);
     add_component(identity, "model", &config->model, 0);
-    add_setting(identity, "model", "classes", text_format("%" PRId64, classes), false);
+    add_setting(identity, "model", "classes", text_format("%" PRId64, model->classes), false);
     add_component(identity, "optimizer", &config->optimizer, 0);
     add_component(identity, "schedule", &config->schedule, 0);
     add_split(identity, train);
@@ -79,6 +90,38 @@ json_t *identity_describe(const run_config *config, int64_t classes, const split
 static const char *setting_of(const json_t *identity, const char *key)
 {
     return json_member_text(json_object_get(identity, "settings"), key);
+}
+
+int identity_doubts(const json_t *identity)
+{
+    return (int)json_integer_value(json_object_get(identity, "doubts"));
+}
+
+/* 1.0 marked only some of its defaults, and did not record `best`. */
+static json_t *kept_by_1_0(const json_t *identity)
+{
+    static const char *const unmarked[] = {"eval.shuffle", "eval.transforms"};
+    static const char *const sections[] = {"model", "optimizer", "schedule", "train", "eval"};
+    json_t *kept = json_pack("{ss}", "checkpoint.best", "");
+    const json_t *values = json_object_get(identity, "settings"), *ignored;
+    const char *key;
+    json_object_foreach (json_object_get(identity, "defaults"), key, ignored)
+        json_object_set(kept, key, json_object_get(values, key));
+    for (size_t i = 0; i < TH_COUNT(unmarked); i++)
+        json_object_set(kept, unmarked[i], json_object_get(values, unmarked[i]));
+    for (size_t i = 0; i < TH_COUNT(sections); i++) {
+        char *name = text_format("%s.plugin", sections[i]);
+        if (setting_of(identity, name))
+            kept_note_plugin(kept, sections[i], setting_of(identity, name));
+        free(name);
+    }
+    return kept;
+}
+
+json_t *identity_kept(const json_t *identity)
+{
+    json_t *kept = json_object_get(identity, "kept");
+    return kept ? json_incref(kept) : kept_by_1_0(identity);
 }
 
 const json_t *identity_plan(const json_t *identity, const char *section)
@@ -100,7 +143,7 @@ typedef struct comparison {
     const json_t *stored;
     const json_t *current;
     leniency allowed;
-    bool changed;   /* the optimizer or the schedule differs */
+    bool changed;   /* the optimizer, the schedule or a graph differs */
     bool repaired;  /* shards do, but not in their counts */
     bool estranged; /* anything else does */
     size_t count;
@@ -125,6 +168,21 @@ static void compare_setting(comparison *both, const char *key)
                      key + section_bytes + (key[section_bytes] != 0),
                      text_excerpt(was && *was ? was : "unset").text,
                      text_excerpt(is && *is ? is : "unset").text);
+}
+
+/* Other settings give another graph too, and so may another version of the host. */
+static void compare_graph(comparison *both, const char *kind)
+{
+    const json_t *was = json_object_get(both->stored, "graphs");
+    const json_t *is = json_object_get(both->current, "graphs");
+    if (both->count || both->allowed.changes ||
+        !json_equal(json_object_get(was, "version"), json_object_get(is, "version")) ||
+        json_equal(json_object_get(was, kind), json_object_get(is, kind)))
+        return;
+    both->changed = true;
+    both->count++;
+    buffer_print(&both->lines,
+                 "\n  the %s's plugin has been rebuilt, and now computes something else", kind);
 }
 
 static void compare_shards(comparison *both, const char *section)
@@ -178,6 +236,8 @@ th_status identity_compare(const json_t *stored, const json_t *current, leniency
     json_object_foreach (json_object_get(stored, "settings"), key, ignored)
         if (!setting_of(current, key))
             compare_setting(&both, key);
+    compare_graph(&both, "model");
+    compare_graph(&both, "optimizer");
     compare_shards(&both, "train");
     compare_shards(&both, "eval");
     if (both.count)

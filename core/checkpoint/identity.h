@@ -5,14 +5,18 @@
 
 #include "base/json.h"
 #include "data/plan.h"
+#include "engine/engine.h"
 
-/* `eval` may be NULL. */
-json_t *identity_describe(const run_config *config, int64_t classes, const split *train,
-                          const split *eval);
+/* Of an engine that trains. `doubts` is the DOUBTS_VERSION that the run began under. */
+json_t *identity_describe(const engine *model, int doubts);
+int identity_doubts(const json_t *identity);
+
+/* The defaults that the run keeps (config/kept.h). The caller releases them. */
+json_t *identity_kept(const json_t *identity);
 
 /* Zeroed, nothing may differ. */
 typedef struct leniency {
-    bool changes; /* of the optimizer and the schedule */
+    bool changes; /* of the optimizer and the schedule, and of what a rebuilt plugin describes */
     enum mending shards;
 } leniency;
 

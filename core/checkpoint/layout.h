@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "storage/storage.h"
 
-/* Of state.json, latest.json and attempts/N. */
+/* Of state.json, latest.json, heartbeat.json and attempts/N. */
 #define FORMAT_VERSION 1
 
 #define CONFIG_FILE "config.ini"
@@ -14,8 +14,11 @@
 #define OPTIMIZER_FILE "optimizer.safetensors"
 #define STATE_FILE "state.json"
 #define LATEST_FILE "latest.json"
+#define HEARTBEAT_FILE "heartbeat.json"
 #define ATTEMPTS_FOLDER "attempts"
 #define CHECKPOINTS_FOLDER "checkpoints"
+
+#define STALE_KEY "best_is_stale" /* of latest.json */
 
 #define MAX_JSON_BYTES GIB /* for two splits of MAX_SHARDS */
 

@@ -101,6 +101,27 @@ th_status locate_best(checkpoint *saved, storage *stores, const char *folder, th
     return read_named(saved, stores, folder, best, READ_MODEL, error);
 }
 
+th_status locate_result(checkpoint *saved, storage *stores, const char *folder, th_error *error)
+{
+    *saved = (checkpoint){0};
+    json_t *content;
+    checkpoint_name best;
+    th_status status = layout_read_json(stores, folder, LATEST_FILE, &content, error);
+    bool is_best = checkpoint_name_parse(json_member_text(content, "best"), &best) &&
+                   !json_is_true(json_object_get(content, STALE_KEY));
+    json_decref(content);
+    if (status != TH_OK && !is_lost(status))
+        return status;
+    if (!is_best)
+        return locate_latest(saved, stores, folder, READ_MODEL, error);
+    status = read_named(saved, stores, folder, best, READ_MODEL, error);
+    return is_lost(status) ? th_fail(error, TH_DAMAGED,
+                                     "%s\nthat is the run's best checkpoint; --checkpoint latest "
+                                     "takes its last one",
+                                     error->message)
+                           : status;
+}
+
 th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum reading_depth depth,
                      th_error *error)
 {
@@ -118,7 +139,8 @@ th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum r
     } else if (status == TH_NOT_FOUND) {
         status = locate_latest(saved, stores, folder, depth, error);
         if (status == TH_NOT_FOUND && !names_file)
-            status = locate_latest(saved, stores, inner, depth, error);
+            status = depth == READ_MODEL ? locate_result(saved, stores, inner, error)
+                                         : locate_latest(saved, stores, inner, depth, error);
         if (status == TH_NOT_FOUND)
             th_error_set(error, "%s: there is no checkpoint there", url);
     }

@@ -12,7 +12,11 @@ th_status locate_latest(checkpoint *saved, storage *stores, const char *folder,
 /* The one that latest.json calls the best, without the optimizer. */
 th_status locate_best(checkpoint *saved, storage *stores, const char *folder, th_error *error);
 
-/* What a user names: a checkpoint, its state.json, a latest.json, or a run's folder. */
+/* The model that the run hands over: its best where it has one, else its latest. */
+th_status locate_result(checkpoint *saved, storage *stores, const char *folder, th_error *error);
+
+/* What a user names: a checkpoint, its state.json, a latest.json, or a run's folder. The last gives
+ * its latest, but for READ_MODEL its result. */
 th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum reading_depth depth,
                      th_error *error);
 

@@ -8,8 +8,7 @@
 
 #define POINTER_TRIES 5
 
-static th_status try_pointer(const publisher *run, checkpoint_name latest, checkpoint_name best,
-                             bool *raced, th_error *error)
+static th_status try_pointer(const publisher *run, pointers next, bool *raced, th_error *error)
 {
     storage *stores = run->start.stores;
     th_object old;
@@ -20,11 +19,13 @@ static th_status try_pointer(const publisher *run, checkpoint_name latest, check
     uint32_t condition = found == TH_NOT_FOUND ? TH_WRITE_IF_ABSENT
                          : *old.version        ? TH_WRITE_IF_VERSION
                                                : TH_WRITE_ALWAYS;
-    json_t *pointers = json_pack("{si so so}", "format", FORMAT_VERSION, "checkpoint",
-                                 checkpoint_name_json(latest), "best", checkpoint_name_json(best));
-    th_status status =
-        layout_write_text(stores, run->folder, LATEST_FILE, json_take_text(pointers, 0), condition,
-                          old.version, error);
+    json_t *content =
+        json_pack("{si so so}", "format", FORMAT_VERSION, "checkpoint",
+                  checkpoint_name_json(next.latest), "best", checkpoint_name_json(next.best));
+    if (next.best_is_stale)
+        json_object_set_new(content, STALE_KEY, json_true());
+    th_status status = layout_write_text(stores, run->folder, LATEST_FILE,
+                                         json_take_text(content, 0), condition, old.version, error);
     *raced = status == TH_CONFLICT;
     return status;
 }
@@ -41,7 +42,8 @@ static int32_t is_leftover(void *user, const char *name)
     const char *claim = text_after(name, ATTEMPTS_FOLDER "/");
     int64_t writer = claim ? strtoll(claim, NULL, 10) : layout_log_attempt(name);
     return (writer > 0 && writer < run->start.number) || text_equal(name, CONFIG_FILE) ||
-           text_equal(name, MODEL_FILE) || text_equal(name, SUMMARY_FILE);
+           text_equal(name, MODEL_FILE) || text_equal(name, SUMMARY_FILE) ||
+           text_equal(name, HEARTBEAT_FILE);
 }
 
 /* `*kept` counts the newer ones that stay; `*last_step` is the step of the last of them. */
@@ -87,20 +89,19 @@ static th_status prune(publisher *run, checkpoint_name latest, checkpoint_name b
     return status;
 }
 
-th_status publish_checkpoint(publisher *run, checkpoint_name latest, checkpoint_name best,
-                             th_error *error)
+th_status publish_checkpoint(publisher *run, pointers next, th_error *error)
 {
     th_status status = TH_OK;
     bool raced = true;
     for (int i = 0; i < POINTER_TRIES && raced; i++) {
         raced = false;
-        status = try_pointer(run, latest, best, &raced, error);
+        status = try_pointer(run, next, &raced, error);
     }
     TH_TRY(status);
     if (run->keep == KEEP_ALL && run->has_pruned)
         return TH_OK;
     TH_TRY(attempt_check(&run->start, error));
-    if (prune(run, latest, best, error) != TH_OK)
+    if (prune(run, next.latest, next.best, error) != TH_OK)
         message_warning("old checkpoints stay for now: %s", error->message);
     run->has_pruned = true;
     return TH_OK;

@@ -13,8 +13,14 @@ typedef struct publisher {
     bool has_pruned;
 } publisher;
 
+/* The content of latest.json. */
+typedef struct pointers {
+    checkpoint_name latest;
+    checkpoint_name best;
+    bool best_is_stale; /* it is kept, but the latest is the run's result */
+} pointers;
+
 /* TH_CONFLICT where a later start has taken over. A failure to prune is only a warning. */
-th_status publish_checkpoint(publisher *run, checkpoint_name latest, checkpoint_name best,
-                             th_error *error);
+th_status publish_checkpoint(publisher *run, pointers next, th_error *error);
 
 #endif

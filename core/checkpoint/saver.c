@@ -1,6 +1,7 @@
 #include "checkpoint/saver.h"
 
 #include "base/message.h"
+#include "base/stop.h"
 #include "base/thread.h"
 #include "checkpoint/checkpoint.h"
 #include "storage/url.h"
@@ -24,15 +25,15 @@ typedef struct snapshot {
     enum use use;
     char *data; /* NULL until it is first needed */
     save_order order;
+    int64_t turn;
 } snapshot;
 
 struct saver {
     publisher run; /* the thread's own */
-    const snapshot_layout *layout;
-    log_files *logs;
-    bool expects_checkpoints;
+    saver_plan plan;
     pthread_t thread;
-    double noticed_at; /* the submitting thread's own */
+    double noticed_at; /* the submitting thread's own, as is: */
+    int64_t submitted;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -48,29 +49,44 @@ struct saver {
     double stored_seconds;
 };
 
-static th_status write_files(saver *worker, const snapshot *taken, const char *url, th_error *error)
+/* A run that begins after this one's folder was deleted has the same names, so each write follows a
+ * look at the claim. */
+static th_status write_tensors(const saver *worker, const snapshot *taken, const char *url,
+                               bool of_optimizer, th_error *error)
 {
-    storage *stores = worker->run.start.stores;
-    const file_layout *model = &worker->layout->model;
-    const file_layout *optimizer = &worker->layout->optimizer;
-    json_t *state = taken->order.state;
-    TH_TRY(checkpoint_write_tensors(stores, url, MODEL_FILE, taken->data + model->start,
-                                    model->bytes, state, error));
-    if (optimizer->bytes)
-        TH_TRY(checkpoint_write_tensors(stores, url, OPTIMIZER_FILE, taken->data + optimizer->start,
-                                        optimizer->bytes, state, error));
+    const attempt *start = &worker->run.start;
+    const snapshot_layout *layout = worker->plan.layout;
+    const file_layout *file = of_optimizer ? &layout->optimizer : &layout->model;
+    TH_TRY(attempt_check_claim(start, error));
+    TH_TRY(checkpoint_write_tensors(start->stores, url, of_optimizer ? OPTIMIZER_FILE : MODEL_FILE,
+                                    taken->data + file->start, file->bytes, taken->order.state,
+                                    error));
+    stop_note_progress();
+    return TH_OK;
+}
+
+static th_status write_files(const saver *worker, const snapshot *taken, const char *url,
+                             th_error *error)
+{
+    TH_TRY(write_tensors(worker, taken, url, false, error));
+    if (taken->order.is_whole)
+        TH_TRY(write_tensors(worker, taken, url, true, error));
     /* A resume logs only later steps. Still, a hole in a curve is better than lost work. */
-    log_files_flush(worker->logs, error);
-    return checkpoint_write_state(stores, url, state, error);
+    log_files_flush(worker->plan.logs, error);
+    TH_TRY(attempt_check_claim(&worker->run.start, error));
+    return checkpoint_write_state(worker->run.start.stores, url, taken->order.state, error);
 }
 
 static th_status write_checkpoint(saver *worker, const snapshot *taken, th_error *error)
 {
+    const attempt *start = &worker->run.start;
     char *url = layout_checkpoint_url(worker->run.folder, taken->order.name, "");
     th_status status = write_files(worker, taken, url, error);
     th_error ignored;
-    if (status != TH_OK && status != TH_RETRY) /* on a full disk, the room matters */
-        checkpoint_remove(worker->run.start.stores, url, &ignored);
+    bool is_published = taken->order.name.step == saver_stored_step(worker); /* weights only */
+    if (status != TH_OK && status != TH_RETRY && !is_published &&
+        attempt_check_claim(start, &ignored) == TH_OK)
+        checkpoint_remove(start->stores, url, &ignored); /* on a full disk, the room matters */
     free(url);
     return status;
 }
@@ -78,7 +94,7 @@ static th_status write_checkpoint(saver *worker, const snapshot *taken, th_error
 static th_status write_model(const saver *worker, const snapshot *taken, th_error *error)
 {
     const attempt *start = &worker->run.start;
-    const file_layout *model = &worker->layout->model;
+    const file_layout *model = &worker->plan.layout->model;
     TH_TRY(attempt_check(start, error));
     char *url = url_join(start->folder, MODEL_FILE);
     th_status status = storage_put(start->stores, url, taken->data + model->start, model->bytes,
@@ -87,10 +103,10 @@ static th_status write_model(const saver *worker, const snapshot *taken, th_erro
     return status;
 }
 
-/* An order that writes no checkpoint has no use for the optimizer's state. */
 static snapshot_layout layout_for(const saver *worker, const save_order *order)
 {
-    return order->state ? *worker->layout : snapshot_layout_of_model(worker->layout);
+    return order->state && order->is_whole ? *worker->plan.layout
+                                           : snapshot_layout_of_model(worker->plan.layout);
 }
 
 static th_status fetch(saver *worker, const snapshot *taken, th_error *error)
@@ -124,14 +140,15 @@ static th_status store(saver *worker, const snapshot *taken, th_error *error)
     if (order->state)
         TH_TRY(write_checkpoint(worker, taken, error));
     if (order->publish) {
-        TH_TRY(publish_checkpoint(&worker->run, order->name, order->best, error));
+        TH_TRY(publish_checkpoint(
+            &worker->run, (pointers){order->name, order->best, order->best_is_stale}, error));
         pthread_mutex_lock(&worker->lock);
         worker->stored_step = order->name.step;
         worker->stored_count++;
         worker->stored_seconds += clock_now() - start;
         pthread_mutex_unlock(&worker->lock);
     }
-    return order->is_final ? write_model(worker, taken, error) : TH_OK;
+    return order->is_result ? write_model(worker, taken, error) : TH_OK;
 }
 
 static void release(saver *worker, snapshot *done)
@@ -143,12 +160,13 @@ static void release(saver *worker, snapshot *done)
     done->use = FREE;
 }
 
-/* The one of the lowest step that is in this use, or NULL. */
+/* The oldest one that is in this use, or NULL. */
 static snapshot *find(saver *worker, enum use use)
 {
     snapshot *found = NULL;
-    for (snapshot *each = worker->snapshots; each < worker->snapshots + MOST_SNAPSHOTS; each++)
-        if (each->use == use && (!found || each->order.name.step < found->order.name.step))
+    for (snapshot *each = worker->snapshots; each < worker->snapshots + worker->plan.snapshots;
+         each++)
+        if (each->use == use && (!found || each->turn < found->turn))
             found = each;
     return found;
 }
@@ -159,7 +177,8 @@ static snapshot *find(saver *worker, enum use use)
 static void prepare_spare(saver *worker)
 {
     snapshot *spare = NULL;
-    for (snapshot *each = worker->snapshots; each < worker->snapshots + MOST_SNAPSHOTS; each++) {
+    for (snapshot *each = worker->snapshots; each < worker->snapshots + worker->plan.snapshots;
+         each++) {
         if (each->use != FREE && each->use != STORING)
             return;
         if (each->use == FREE && (!spare || each->data))
@@ -170,7 +189,7 @@ static void prepare_spare(saver *worker)
     spare->use = PREPARING;
     pthread_mutex_unlock(&worker->lock);
     th_error ignored; /* the snapshot that needs it will try again */
-    snapshot_allocate(worker->layout, true, &spare->data, &ignored);
+    snapshot_allocate(worker->plan.layout, worker->plan.usual_bytes, &spare->data, &ignored);
     pthread_mutex_lock(&worker->lock);
     spare->use = FREE;
     pthread_cond_broadcast(&worker->changed);
@@ -181,7 +200,7 @@ static void *work(void *user)
     saver *worker = user;
     double idle_since = clock_now();
     pthread_mutex_lock(&worker->lock);
-    if (worker->expects_checkpoints)
+    if (worker->plan.usual_bytes)
         prepare_spare(worker);
     for (;;) {
         snapshot *next = find(worker, WAITING);
@@ -210,14 +229,11 @@ static void *work(void *user)
     return NULL;
 }
 
-th_status saver_start(const publisher *run, const snapshot_layout *layout, log_files *logs,
-                      bool expects_checkpoints, saver **started, th_error *error)
+th_status saver_start(const publisher *run, saver_plan plan, saver **started, th_error *error)
 {
     saver *worker = memory_new(sizeof *worker);
     *worker = (saver){.run = *run,
-                      .layout = layout,
-                      .logs = logs,
-                      .expects_checkpoints = expects_checkpoints,
+                      .plan = plan,
                       .noticed_at = -INFINITY,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER,
@@ -235,9 +251,10 @@ static snapshot *make_room(saver *worker, const save_order *order, int64_t *drop
     bool busy = find(worker, STORING) != NULL;
     const snapshot *next = find(worker, WAITING); /* an idle thread is about to take this one */
     snapshot *chosen = NULL;
-    for (snapshot *each = worker->snapshots; each < worker->snapshots + MOST_SNAPSHOTS; each++) {
+    for (snapshot *each = worker->snapshots; each < worker->snapshots + worker->plan.snapshots;
+         each++) {
         if (each->use == WAITING && (busy || each != next) && order->state &&
-            !checkpoint_name_equal(each->order.name, order->best)) {
+            worker->run.keep != KEEP_ALL && !checkpoint_name_equal(each->order.name, order->best)) {
             *dropped_step = each->order.name.step;
             release(worker, each);
         }
@@ -247,14 +264,35 @@ static snapshot *make_room(saver *worker, const save_order *order, int64_t *drop
     return chosen;
 }
 
+static void note_slow_store(saver *worker, int64_t step, int64_t dropped_step)
+{
+    if (clock_now() - worker->noticed_at <= NOTICE_SECONDS)
+        return;
+    worker->noticed_at = clock_now();
+    if (dropped_step < 0)
+        message_warning("the store is slower than the checkpoints come, so training waits for it, "
+                        "since %s",
+                        worker->run.keep == KEEP_ALL ? "[checkpoint] keep is all"
+                                                     : "there is no memory for another copy");
+    else
+        message_warning("the store is slower than the checkpoints come: step %" PRId64
+                        "'s replaces step %" PRId64
+                        "'s, and so on; [checkpoint] async = false waits for each",
+                        step, dropped_step);
+}
+
 th_status saver_submit(saver *worker, const engine *model, save_order order, th_error *error)
 {
     int64_t dropped_step = -1;
+    bool has_waited = false;
     snapshot *fresh;
     bool can_defer = order.overtakable && device_copy_prepare(&worker->copy, model);
     pthread_mutex_lock(&worker->lock);
-    while (find(worker, PREPARING) || !(fresh = make_room(worker, &order, &dropped_step)))
+    while (find(worker, PREPARING) || !(fresh = make_room(worker, &order, &dropped_step))) {
+        has_waited |= order.overtakable && !find(worker, PREPARING);
         pthread_cond_wait(&worker->changed, &worker->lock);
+    }
+    fresh->turn = worker->submitted++;
     fresh->use = FILLING;
     fresh->order = order;
     const device_copy *copy = can_defer && !worker->on_device ? &worker->copy : NULL;
@@ -262,15 +300,10 @@ th_status saver_submit(saver *worker, const engine *model, save_order order, th_
         worker->on_device = fresh;
     pthread_mutex_unlock(&worker->lock);
 
-    if (dropped_step >= 0 && clock_now() - worker->noticed_at > NOTICE_SECONDS) {
-        worker->noticed_at = clock_now();
-        message_warning("the store is slower than the checkpoints come: step %" PRId64
-                        "'s replaces "
-                        "step %" PRId64 "'s, and so on; [checkpoint] async = false waits for each",
-                        order.name.step, dropped_step);
-    }
+    if (dropped_step >= 0 || has_waited)
+        note_slow_store(worker, order.name.step, dropped_step);
     th_status status =
-        fresh->data ? TH_OK : snapshot_allocate(worker->layout, false, &fresh->data, error);
+        fresh->data ? TH_OK : snapshot_allocate(worker->plan.layout, 0, &fresh->data, error);
     const snapshot_layout layout = layout_for(worker, &order);
     if (status == TH_OK)
         status = snapshot_take(&layout, model, copy, fresh->data, error);
@@ -314,6 +347,17 @@ double saver_mean_seconds(saver *worker)
     return mean;
 }
 
+void saver_free_memory(saver *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    for (snapshot *each = worker->snapshots; each < worker->snapshots + MOST_SNAPSHOTS; each++)
+        if (each->use == FREE) {
+            free(each->data);
+            each->data = NULL;
+        }
+    pthread_mutex_unlock(&worker->lock);
+}
+
 void saver_stop(saver *worker)
 {
     if (!worker)
@@ -323,8 +367,7 @@ void saver_stop(saver *worker)
     pthread_cond_broadcast(&worker->changed);
     pthread_mutex_unlock(&worker->lock);
     pthread_join(worker->thread, NULL);
-    for (size_t i = 0; i < MOST_SNAPSHOTS; i++)
-        free(worker->snapshots[i].data);
+    saver_free_memory(worker);
     device_copy_free(&worker->copy);
     free(worker);
 }

@@ -23,17 +23,14 @@ static void lay_out_file(snapshot_layout *layout, bool optimizer, const json_t *
             layout->starts[i] += file->start + file->header.bytes;
 }
 
-snapshot_layout snapshot_layout_new(const variables *all, const json_t *metadata,
-                                    bool with_optimizer)
+snapshot_layout snapshot_layout_new(const variables *all, const json_t *metadata)
 {
     snapshot_layout layout = {.variables = all,
                               .starts = memory_new(all->list.count * sizeof *layout.starts)};
     lay_out_file(&layout, false, metadata);
-    if (with_optimizer) {
-        json_t *plain = json_pack("{ss}", "format", "pt");
-        lay_out_file(&layout, true, plain);
-        json_decref(plain);
-    }
+    json_t *plain = json_pack("{ss}", "format", "pt");
+    lay_out_file(&layout, true, plain);
+    json_decref(plain);
     return layout;
 }
 
@@ -54,19 +51,18 @@ snapshot_layout snapshot_layout_of_model(const snapshot_layout *whole)
 
 static bool holds(const snapshot_layout *layout, size_t index)
 {
-    return layout->starts[index] && layout->starts[index] < layout->bytes;
+    return layout->starts[index] < layout->bytes;
 }
 
-th_status snapshot_allocate(const snapshot_layout *layout, bool touches, char **data,
+th_status snapshot_allocate(const snapshot_layout *layout, uint64_t touched, char **data,
                             th_error *error)
 {
     TH_TRY(memory_large(layout->bytes, "a checkpoint", (void **)data, error));
-    for (uint64_t at = 0; touches && at < layout->bytes; at += 4 * KIB)
+    for (uint64_t at = 0; at < touched; at += 4 * KIB)
         (*data)[at] = 0;
     const file_layout *files[] = {&layout->model, &layout->optimizer};
     for (size_t i = 0; i < TH_COUNT(files); i++)
-        if (files[i]->bytes)
-            memcpy(*data + files[i]->start, files[i]->header.data, files[i]->header.bytes);
+        memcpy(*data + files[i]->start, files[i]->header.data, files[i]->header.bytes);
     return TH_OK;
 }
 

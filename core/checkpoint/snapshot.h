@@ -8,7 +8,7 @@
 typedef struct file_layout {
     buffer header;
     uint64_t start; /* in the snapshot */
-    uint64_t bytes; /* 0 for a file that is left out */
+    uint64_t bytes;
 } file_layout;
 
 /* Zeroed, it is empty. */
@@ -16,21 +16,20 @@ typedef struct snapshot_layout {
     const variables *variables;
     file_layout model;
     file_layout optimizer;
-    uint64_t *starts; /* of each variable; 0 for one that is left out */
+    uint64_t *starts; /* of each variable */
     uint64_t bytes;
 } snapshot_layout;
 
 /* `metadata` goes into the model's file. */
-snapshot_layout snapshot_layout_new(const variables *all, const json_t *metadata,
-                                    bool with_optimizer);
+snapshot_layout snapshot_layout_new(const variables *all, const json_t *metadata);
 void snapshot_layout_free(snapshot_layout *layout);
 
 /* The same with the model's variables alone, to take, fetch or check. It borrows from `whole`. */
 snapshot_layout snapshot_layout_of_model(const snapshot_layout *whole);
 
-/* Memory for one snapshot, with the headers in place; with `touches`, all its pages too. Use
- * free(). */
-th_status snapshot_allocate(const snapshot_layout *layout, bool touches, char **data,
+/* Memory for one snapshot, with the headers in place; and the pages of its first `touched` bytes.
+ * Use free(). */
+th_status snapshot_allocate(const snapshot_layout *layout, uint64_t touched, char **data,
                             th_error *error);
 
 /* A second state on a backend's device. Zeroed, it is not made yet. */

@@ -1,7 +1,9 @@
 #include "config/options.h"
 
+#include "base/message.h"
 #include "base/secret.h"
 #include "base/status.h"
+#include "config/kept.h"
 #include "config/syntax.h"
 
 #include <inttypes.h>
@@ -228,13 +230,38 @@ void options_inherit(options *all, const option *from)
     own->given = true;
 }
 
+void options_default(options *all, const char *name, const char *text)
+{
+    option *one = options_find(all, name);
+    if (!one->given)
+        set_text(all, one, text);
+}
+
+static void restore_default(options *all, option *one)
+{
+    const char *name = one->declared->name;
+    const char *kept = kept_default(all->owner, all->section, options_text(all, "plugin"), name);
+    char *today = option_canonical(one);
+    if (kept && !text_equal(kept, today)) {
+        message_info("%s %s stays %s, as when the run began; a new run gets %s", all->label, name,
+                     *kept ? kept : "unset", *today ? today : "none");
+        if (*kept)
+            set_text(all, one, kept);
+        else
+            *one = (option){.declared = one->declared, .origin = one->origin};
+    }
+    free(today);
+}
+
 void options_complete(options *all)
 {
-    for (size_t i = 0; i < all->count; i++) {
-        option *one = &all->items[i];
-        if (!one->given && one->declared->fallback)
+    for (option *one = all->items; one < all->items + all->count; one++) {
+        if (one->given)
+            continue;
+        if (!one->text && one->declared->fallback)
             set_text(all, one, one->declared->fallback);
-        else if (!one->given && (one->declared->flags & TH_OPTION_REQUIRED))
+        restore_default(all, one);
+        if (!one->text && (one->declared->flags & TH_OPTION_REQUIRED))
             settings_problem(all->owner, all->origin, "%s needs `%s`: %s", all->label,
                              one->declared->name, one->declared->help);
     }
@@ -248,6 +275,7 @@ options *options_from_section(settings *owner, const char *section, const th_opt
     options *all = options_new(owner, label, first ? first->origin : (origin){owner->source, 0},
                                of_host, of_plugin);
     free(label);
+    all->section = pool_keep(&owner->memory, text_copy(section));
     for (size_t i = 0; i < owner->entries.count; i++) {
         const entry *each = owner->entries.items[i];
         if (each->key && text_equal(each->section, section) &&

@@ -18,7 +18,8 @@ typedef struct option {
 typedef struct options {
     th_options reader; /* first, so that a th_options * is an options * */
     settings *owner;
-    const char *label; /* "[run]", "resize" */
+    const char *label;   /* "[run]", "resize" */
+    const char *section; /* under which a run keeps its defaults, or NULL */
     origin origin;
     size_t count;
     option *items;
@@ -39,7 +40,10 @@ void options_give(options *all, const char *name, const char *text, origin where
 /* Takes the value of another section's option of the same name. */
 void options_inherit(options *all, const option *from);
 
-/* Fills in the defaults, and misses what is required. */
+/* Before completing: a default that follows from other keys. */
+void options_default(options *all, const char *name, const char *text);
+
+/* Fills in the defaults, or those that the run has kept, and misses what is required. */
 void options_complete(options *all);
 
 /* A section's options with the values that it gives, yet to be completed. `lenient` passes over

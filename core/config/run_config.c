@@ -1,5 +1,6 @@
 #include "config/run_config.h"
 
+#include "config/kept.h"
 #include "config/run_keys.h"
 #include "config/transforms.h"
 #include "plugin/defaults.h"
@@ -32,7 +33,8 @@ static component begin_component(settings *all, registry *plugins, const char *s
                                  uint32_t kind, const th_option *const *keys, const char *usual)
 {
     const entry *named = settings_find(all, section, "plugin");
-    const char *name = named ? settings_value(all, section, "plugin") : usual;
+    const char *kept = kept_default(all, section, NULL, "plugin");
+    const char *name = named ? settings_value(all, section, "plugin") : kept ? kept : usual;
     component part = {0};
     if (name)
         part.plugin = run_config_load(all, plugins, kind, name,
@@ -109,6 +111,22 @@ static int64_t read_batch_size(options *section)
     return per_rank * team_expected();
 }
 
+/* Its transforms are so far the fixed form of [train]'s. */
+static void complete_eval(split_config *eval, registry *plugins)
+{
+    options *keys = eval->dataset.options;
+    char *inherited = transforms_canonical(&eval->transforms);
+    if (*inherited)
+        options_default(keys, "transforms", inherited);
+    if (options_text(keys, "batches")) /* the first in stored order may all be of one class */
+        options_default(keys, "shuffle", "true");
+    options_complete(keys);
+    const option *chosen = options_find(keys, "transforms");
+    if (chosen->given || !text_equal(chosen->text ? chosen->text : "", inherited))
+        eval->transforms = transforms_read(keys, plugins);
+    free(inherited);
+}
+
 static void read_splits(run_config *config, settings *all, registry *plugins)
 {
     split_config *train = &config->train;
@@ -116,7 +134,7 @@ static void read_splits(run_config *config, settings *all, registry *plugins)
     train->section = "train";
     train->dataset = read_component(all, plugins, "train", TH_KIND_DATASET, train_keys, NULL);
     train->transforms = transforms_read(train->dataset.options, plugins);
-    eval->transforms = transforms_without_random(&train->transforms, &all->memory);
+    eval->transforms = transforms_fixed(&train->transforms, train->dataset.options, plugins);
     if (!settings_find(all, "eval", NULL))
         return;
 
@@ -127,9 +145,7 @@ static void read_splits(run_config *config, settings *all, registry *plugins)
     else
         eval->dataset.options = options_from_section(all, "eval", eval_keys, NULL, true);
     inherit_keys(&train->dataset, &eval->dataset);
-    options_complete(eval->dataset.options);
-    if (options_find(eval->dataset.options, "transforms")->given)
-        eval->transforms = transforms_read(eval->dataset.options, plugins);
+    complete_eval(eval, plugins);
     config->schedule.options->between_evaluations =
         options_quantity(eval->dataset.options, "every");
     eval->batch_size = read_batch_size(eval->dataset.options);
@@ -169,7 +185,12 @@ static quantity read_interval(const options *section, const char *key, const cha
 
 static void read_checkpoint(run_config *config, settings *all)
 {
-    const options *keys = config->checkpoint = read_plain(all, "checkpoint", checkpoint_keys);
+    options *keys = options_from_section(all, "checkpoint", checkpoint_keys, NULL, false);
+    if (options_text(config->run, "target_accuracy") && config->eval.section)
+        options_default(keys, "best", "eval/accuracy");
+    if (!config->eval.section && !options_find(keys, "best")->given) /* whatever the run has kept */
+        options_give(keys, "best", "", keys->origin);
+    options_complete(config->checkpoint = keys);
     text_list every = options_texts(keys, "every");
     bool never = every.count == 1 && strcasecmp(every.items[0], "never") == 0;
     for (size_t i = 0; i < every.count && !never; i++)

@@ -12,6 +12,9 @@ const th_option *const run_keys[] = {
     TH_OPTION("duration", TH_OPTION_LENGTH, "how long to train, such as 10ep, 500ba or 60000sp",
               .range = "(0, inf)", .flags = TH_OPTION_REQUIRED),
     TH_OPTION("stop_after", TH_OPTION_TEXT, "save and exit 75 after this much of one start"),
+    TH_OPTION("stop_timeout", TH_OPTION_SECONDS,
+              "after a signal, exit once saving has made no progress for this long",
+              .fallback = "60s", .range = "(0, 1e7]"),
     TH_OPTION("batch_size", TH_OPTION_INTEGER, "samples in a step", .fallback = "128",
               .range = BATCH_RANGE),
     TH_OPTION("batch_size_per_rank", TH_OPTION_INTEGER, "batch_size, over the number of ranks",
@@ -31,7 +34,7 @@ const th_option *const run_keys[] = {
               .max_items = MOST_ITEMS),
     TH_OPTION("log_every", TH_OPTION_LENGTH, "between two rows of metrics", .fallback = "10ba",
               .range = "(0, inf)"),
-    TH_OPTION("target_accuracy", TH_OPTION_REAL, "exit 21 where no evaluation reaches it",
+    TH_OPTION("target_accuracy", TH_OPTION_REAL, "exit 21 where the resulting model is below it",
               .range = "[0, 1]"),
     TH_OPTION("profile", TH_OPTION_BOOL, "write a table of time per operation, and a Chrome trace",
               .fallback = "false"),
@@ -88,7 +91,9 @@ const th_option *const schedule_keys[] = {
                   .range = "[1, 2147483647]", .flags = TH_OPTION_PER_SPLIT),                       \
         TH_OPTION("max_bad_samples", TH_OPTION_INTEGER, "undecodable samples to pass over",        \
                   .fallback = "0", .range = "[0, 1000000]", .flags = TH_OPTION_PER_SPLIT),         \
-        TH_OPTION("exif", TH_OPTION_BOOL, "turn photos upright", .fallback = "false"),             \
+        TH_OPTION("exif", TH_OPTION_BOOL, "turn photos upright", .fallback = "true"),              \
+        TH_OPTION("check_normalize", TH_OPTION_BOOL, "refuse another `normalize` than training's", \
+                  .fallback = "true", .flags = TH_OPTION_PER_SPLIT),                               \
         TH_OPTION("batches", TH_OPTION_INTEGER, "end each epoch after this many",                  \
                   .range = "[1, 1e11]", .flags = TH_OPTION_PER_SPLIT),                             \
         TH_OPTION("drop_last", TH_OPTION_BOOL, "leave out a smaller last batch",                   \
@@ -111,15 +116,15 @@ const th_option *const checkpoint_keys[] = {
     TH_OPTION("every", TH_OPTION_TEXT, "whichever comes first, and at the end; or never",
               .fallback = "1ep, 10min", .min_items = 1, .max_items = 4),
     TH_OPTION("keep", TH_OPTION_TEXT, "how many of the newest to keep, or all", .fallback = "3"),
-    TH_OPTION("best", TH_OPTION_CHOICE, "also keep the best checkpoint by this metric",
+    TH_OPTION("best", TH_OPTION_CHOICE,
+              "keep the best checkpoint by this metric, and make it the result",
               .choices = "eval/accuracy|eval/loss|eval/perplexity|eval/top5_accuracy"),
-    TH_OPTION("weights_only", TH_OPTION_BOOL, "leave out the optimizer; cannot be resumed",
+    TH_OPTION("weights_only", TH_OPTION_BOOL, "leave out the optimizer, except at a stop",
               .fallback = "false"),
-    TH_OPTION("accept_changes", TH_OPTION_BOOL, "resume with another optimizer or schedule",
-              .fallback = "false"),
+    TH_OPTION("accept_changes", TH_OPTION_BOOL,
+              "resume with another optimizer or schedule, or a rebuilt model", .fallback = "false"),
     TH_OPTION("accept_repairs", TH_OPTION_BOOL,
-              "resume with other samples, where each shard has as many as before",
-              .fallback = "false"),
+              "resume after samples were corrected, added or removed", .fallback = "false"),
     TH_OPTION("async", TH_OPTION_BOOL, "store checkpoints while training goes on",
               .fallback = "true"),
     TH_OPTION("resume", TH_OPTION_TEXT, "auto, never, or another run's checkpoint or latest.json",

@@ -32,6 +32,9 @@ typedef struct settings {
     LIST(entry *) entries;
     LIST(problem) problems; /* by line */
     pool memory;
+    /* While a run that has begun is read: what stands in for a default (config/kept.h); else NULL.
+     */
+    const struct json_t *kept;
 } settings;
 
 void settings_free(settings *all);

@@ -44,6 +44,8 @@ static component read_call(const options *split, const char *call, registry *plu
     if (transform.plugin) {
         transform.options = options_new(split->owner, transform.plugin->name, where, NULL,
                                         transform.plugin->options);
+        transform.options->section =
+            pool_keep(&split->owner->memory, text_format("transform.%s", transform.plugin->name));
         for (size_t i = 0; i < arguments.count; i++)
             give_argument(transform.options, arguments.items[i], i);
         options_complete(transform.options);
@@ -53,25 +55,50 @@ static component read_call(const options *split, const char *call, registry *plu
     return transform;
 }
 
-components transforms_read(const options *split, registry *plugins)
+static components read_calls(const text_list *calls, const options *split, registry *plugins)
 {
-    text_list calls = options_texts(split, "transforms");
-    components all = {pool_keep(&split->owner->memory, memory_new(calls.count * sizeof(component))),
-                      0};
-    for (size_t i = 0; i < calls.count; i++) {
-        all.items[all.count] = read_call(split, calls.items[i], plugins);
+    components all = {
+        pool_keep(&split->owner->memory, memory_new(calls->count * sizeof(component))), 0};
+    for (size_t i = 0; i < calls->count; i++) {
+        all.items[all.count] = read_call(split, calls->items[i], plugins);
         all.count += all.items[all.count].plugin != NULL;
     }
     return all;
 }
 
-components transforms_without_random(const components *all, pool *owner)
+components transforms_read(const options *split, registry *plugins)
 {
-    components kept = {pool_keep(owner, memory_new(all->count * sizeof(component))), 0};
-    for (size_t i = 0; i < all->count; i++)
-        if (!(all->items[i].plugin->transform.flags & TH_TRANSFORM_RANDOM))
-            kept.items[kept.count++] = all->items[i];
-    return kept;
+    const text_list calls = options_texts(split, "transforms");
+    return read_calls(&calls, split, plugins);
+}
+
+components transforms_parse(const char *text, const options *split, registry *plugins)
+{
+    text_list calls = {0};
+    th_error error;
+    if (syntax_split(text, &calls, &error) != TH_OK)
+        options_problem(split, "transforms", "%s: %s", text_excerpt(text).text, error.message);
+    components all = read_calls(&calls, split, plugins);
+    text_list_free(&calls);
+    return all;
+}
+
+components transforms_fixed(const components *all, const options *split, registry *plugins)
+{
+    LIST(component) fixed = {0};
+    for (const component *each = all->items; each < all->items + all->count; each++) {
+        const th_transform *table = &each->plugin->transform;
+        char text[1024] = "";
+        if (!(table->flags & TH_TRANSFORM_RANDOM))
+            *list_add(&fixed) = *each;
+        else if (table->fixed_form && !split->owner->problems.count)
+            table->fixed_form(&each->options->reader, text, sizeof text);
+        const components form = transforms_parse(text, split, plugins);
+        for (size_t i = 0; i < form.count; i++)
+            *list_add(&fixed) = form.items[i];
+    }
+    return (components){pool_keep(&split->owner->memory, fixed.count ? fixed.items : memory_new(0)),
+                        fixed.count};
 }
 
 char *transforms_canonical(const components *all)

@@ -7,8 +7,11 @@
 /* From a split's options. What is wrong becomes a problem of their settings. */
 components transforms_read(const options *split, registry *plugins);
 
-/* Those that are not random. */
-components transforms_without_random(const components *all, pool *owner);
+/* The same from a text, for which they answer. */
+components transforms_parse(const char *text, const options *split, registry *plugins);
+
+/* Those that are not random, and the others' fixed forms. */
+components transforms_fixed(const components *all, const options *split, registry *plugins);
 
 /* One spelling for equal lists, which reads back as the same. The caller frees it. */
 char *transforms_canonical(const components *all);

@@ -3,11 +3,14 @@
 #include "base/message.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "base/stop.h"
 #include "engine/crosscheck.h"
 #include "engine/device.h"
 #include "graph/model_program.h"
 #include "graph/update_program.h"
 #include "plugin/services.h"
+
+#define HASHED_SAMPLES 2
 
 static const program *find_program(const engine *model, uint32_t kind, int64_t batch_size)
 {
@@ -23,8 +26,10 @@ static th_status run_program(const engine *model, const program *chosen, const t
                              th_error *error)
 {
     sums_watch(&model->sums);
+    stop_note_computing(!device_is_used(model));
     th_status status = profiler_run(model->profiler, model->table, model->backend, chosen->plan,
                                     &chosen->graph->program, run, error);
+    stop_note_computing(false);
     return sums_end_watch(&model->sums, status, error);
 }
 
@@ -97,6 +102,16 @@ static th_status arrange_for_sums(engine *model, th_error *error)
     return TH_OK;
 }
 
+/* At one batch size, whatever the ranks and the microbatch. */
+static th_status hash_model(engine *model, th_error *error)
+{
+    TH_TRY(describe_model(model, TH_PROGRAM_TRAIN, HASHED_SAMPLES, error));
+    graph *described = model->programs.items[--model->programs.count].graph;
+    model->model_hash = graph_hash(described);
+    graph_free(described);
+    return TH_OK;
+}
+
 static th_status describe_update(engine *model, th_error *error)
 {
     const component *part = &model->config->optimizer;
@@ -109,6 +124,7 @@ static th_status describe_update(engine *model, th_error *error)
     if (status != TH_OK)
         return blame(part, status, error);
     *list_add(&model->programs) = (program){built, 0, NULL};
+    model->optimizer_hash = graph_hash(built);
     return TH_OK;
 }
 
@@ -186,6 +202,7 @@ th_status engine_open(engine *model, const run_config *config, int64_t classes, 
         TH_TRY(arrange_for_sums(model, error));
     if (train) {
         TH_TRY(describe_epoch(model, TH_PROGRAM_TRAIN, error));
+        TH_TRY(hash_model(model, error));
         TH_TRY(check_globs(model, error));
         TH_TRY(describe_update(model, error));
     }

@@ -30,6 +30,7 @@ typedef struct engine {
     const split *train; /* either may be NULL */
     const split *eval;
     LIST(program) programs;
+    uint32_t model_hash, optimizer_hash; /* of their graphs, where it trains */
     int64_t microbatch;
     int64_t *counters; /* the values of the variables that are counters */
     float *scores; /* [samples, classes] of the last batch evaluated; NULL unless a sample has one

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "base/checksum.h"
+
 #include "graph/builder.h"
 
 graph *graph_new(uint32_t kind, variables *all)
@@ -86,4 +88,33 @@ variable *graph_tensor_variable(const graph *built, int32_t tensor)
 {
     int64_t index = built->tensor_variables.items[tensor];
     return index == NO_VARIABLE ? NULL : &built->variables->list.items[index];
+}
+
+static uint32_t hash_operand(uint32_t hash, const graph *built, int32_t id)
+{
+    hash = checksum_crc32c(hash, &id, sizeof id);
+    if (id == TH_NO_TENSOR)
+        return hash;
+    const th_tensor *tensor = &built->tensors.items[id];
+    const variable *stored = graph_tensor_variable(built, id);
+    hash = checksum_crc32c(hash, &tensor->shape, sizeof tensor->shape);
+    if (tensor->place == TH_PLACE_SCALAR)
+        hash = checksum_crc32c(hash, &tensor->at, sizeof tensor->at);
+    return stored ? checksum_crc32c(hash, stored->name, strlen(stored->name)) : hash;
+}
+
+uint32_t graph_hash(const graph *built)
+{
+    uint32_t hash = 0;
+    for (const th_node *node = built->nodes.items; node < built->nodes.items + built->nodes.count;
+         node++) {
+        hash = checksum_crc32c(hash, &node->operation, sizeof node->operation);
+        hash = checksum_crc32c(hash, node->attributes,
+                               node->attribute_count * sizeof *node->attributes);
+        for (uint32_t i = 0; i < node->input_count; i++)
+            hash = hash_operand(hash, built, node->inputs[i]);
+        for (uint32_t i = 0; i < node->output_count; i++)
+            hash = hash_operand(hash, built, node->outputs[i]);
+    }
+    return hash;
 }

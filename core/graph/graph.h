@@ -31,6 +31,9 @@ void graph_free(graph *built);
 /* Hands the graph over with its `program` set, or frees it and returns its first error. */
 th_status graph_finish(graph *built, graph **finished, th_error *error);
 
+/* Of what a finished graph computes: not of where its tensors lie, nor of its layers' names. */
+uint32_t graph_hash(const graph *built);
+
 /* Keeps the first error. */
 TH_PRINTF(2, 3) void graph_fail(graph *built, const char *format, ...);
 

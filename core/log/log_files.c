@@ -47,8 +47,6 @@ struct log_files {
     LIST(th_log_file *) files;
     pthread_cond_t stop;
     bool stopping;
-    th_status status;
-    th_error error;
 };
 
 static th_log_file *open_file(const th_log_files *table, const char *prefix, const char *suffix,
@@ -159,11 +157,15 @@ static th_status store_piece(log_files *logs, th_log_file *file, const char *url
     return TH_OK;
 }
 
-static th_status flush_file(log_files *logs, th_log_file *file, th_error *error)
+/* `*is_own`: this flush has seen that the folder is still this start's. */
+static th_status flush_file(log_files *logs, th_log_file *file, bool *is_own, th_error *error)
 {
     take_pending(logs, file);
     if (!file->dirty)
         return TH_OK;
+    if (!*is_own)
+        TH_TRY(attempt_check_claim(&logs->start, error));
+    *is_own = true;
     char *name = layout_log_name(file->prefix, logs->start.number, file->number, file->suffix);
     char *url = url_join(logs->start.folder, name);
     th_status status = store_piece(logs, file, url, error);
@@ -193,9 +195,10 @@ static th_log_file *file_at(log_files *logs, size_t index)
 th_status log_files_flush(log_files *logs, th_error *error)
 {
     th_status status = TH_OK;
+    bool is_own = false;
     pthread_mutex_lock(&logs->flushing);
     for (size_t i = 0; file_at(logs, i) && status == TH_OK; i++)
-        status = flush_file(logs, file_at(logs, i), error);
+        status = flush_file(logs, file_at(logs, i), &is_own, error);
     pthread_mutex_unlock(&logs->flushing);
     return status;
 }
@@ -221,14 +224,9 @@ static void *work(void *user)
     th_error error;
     while (wait_for_interval(logs)) {
         th_status status = log_files_flush(logs, &error);
-        if (status != TH_OK && last == TH_OK)
+        if (status != TH_OK && status != TH_CONFLICT && last == TH_OK)
             message_warning("the logs wait in memory: %s", error.message);
-        if ((last = status) == TH_OK && attempt_check(&logs->start, &error) == TH_CONFLICT) {
-            pthread_mutex_lock(&logs->lock);
-            logs->status = TH_CONFLICT;
-            logs->error = error;
-            pthread_mutex_unlock(&logs->lock);
-        }
+        last = status;
     }
     return NULL;
 }
@@ -255,16 +253,6 @@ th_status log_files_start(log_files *logs, th_error *error)
     TH_TRY(thread_start(&logs->thread, "logs", work, logs, error));
     logs->running = true;
     return TH_OK;
-}
-
-th_status log_files_status(log_files *logs, th_error *error)
-{
-    pthread_mutex_lock(&logs->lock);
-    th_status status = logs->status;
-    if (status != TH_OK)
-        *error = logs->error;
-    pthread_mutex_unlock(&logs->lock);
-    return status;
 }
 
 th_status log_files_close(log_files *logs, th_error *error)

@@ -1,5 +1,4 @@
-/* The loggers' files, which a thread sends to the store. That thread also watches for a later start
- * of the run. */
+/* The loggers' files, which a thread sends to the store. */
 #ifndef CORE_LOG_LOG_FILES_H
 #define CORE_LOG_LOG_FILES_H
 
@@ -13,9 +12,6 @@ th_status log_files_start(log_files *logs, th_error *error);
 
 /* Any thread. Stores all that was appended; what fails is tried again by the next flush. */
 th_status log_files_flush(log_files *logs, th_error *error);
-
-/* TH_CONFLICT once the thread has seen a later start. */
-th_status log_files_status(log_files *logs, th_error *error);
 
 /* Ends the thread, flushes, and frees. NULL is allowed. */
 th_status log_files_close(log_files *logs, th_error *error);

@@ -11,6 +11,7 @@
 #define DEFAULT_SCHEDULE "constant"
 #define DEFAULT_LOGGERS "console, jsonl, tensorboard, file"
 #define DEFAULT_DECODER "decode"
+#define NORMALIZE_TRANSFORM "normalize"
 #define DEFAULT_COLLECTIVE "mpi"
 #define LOCAL_STORE "file"
 #define REFERENCE_BACKEND "reference"

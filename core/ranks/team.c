@@ -266,9 +266,11 @@ static void part_if_one_has_failed(void)
             worst = rank;
     const envelope *chosen = &team.envelopes[worst];
     uint32_t before = chosen->parcel_bytes + chosen->remark_bytes;
-    if (chosen->status != TH_OK)
-        team.parted = th_fail(&team.cause, chosen->status, "%.*s", (int)(chosen->bytes - before),
-                              letter_of(worst) + before);
+    if (chosen->status == TH_OK)
+        return;
+    team.parted = th_fail(&team.cause, chosen->status, "%.*s", (int)(chosen->bytes - before),
+                          letter_of(worst) + before);
+    alarm_raise(team.cause.message); /* for this rank's other threads, if it has not come yet */
 }
 
 th_status team_meet(th_status status, const void *mine, size_t bytes, th_error *error)

@@ -1,12 +1,13 @@
 #include "ranks/watchdog.h"
 
+#include "base/stderr.h"
+#include "base/text.h"
 #include "base/thread.h"
 
 #include <internal/clock.h>
 #include <math.h>
 #include <semaphore.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 #define PATROL_SECONDS 0.1
 
@@ -35,8 +36,7 @@ static void *watch(void *unused)
             dog.deadline = fmin(dog.deadline, clock_now() + dog.grace);
         }
     }
-    dprintf(STDERR_FILENO, "error: %s\n", dog.complaint);
-    _exit(dog.exit_status);
+    stderr_exit(text_format("error: %s\n", dog.complaint), dog.exit_status);
 }
 
 void watchdog_start_patrol(double seconds, int exit_status, const char *complaint,

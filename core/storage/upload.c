@@ -1,5 +1,6 @@
 /* Writes whole objects: in one call, or in parts that go in parallel. */
 #include "base/checksum.h"
+#include "base/stop.h"
 #include "base/thread.h"
 #include "storage/instance.h"
 
@@ -106,6 +107,7 @@ static th_status send_part(void *user, int64_t index, int worker, th_error *erro
     }
     pthread_mutex_lock(&job->lock);
     if (status == TH_OK) {
+        stop_note_progress();
         job->parts_done++;
         job->bytes_done += bytes;
         if (job->progress)

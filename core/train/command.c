@@ -3,10 +3,13 @@
 
 #include "base/message.h"
 #include "base/stop.h"
+#include "checkpoint/heartbeat.h"
 #include "ranks/launcher.h"
 #include "ranks/supervisor.h"
+#include "train/budget.h"
 #include "train/custody.h"
 #include "train/replicas.h"
+#include "train/stopping.h"
 #include "train/trainer.h"
 
 #include <internal/clock.h>
@@ -38,8 +41,7 @@ static th_status start_saver(trainer *run, th_error *error)
 {
     const job *work = &run->job;
     json_t *metadata = job_metadata(work);
-    run->layout = snapshot_layout_new(&work->engine.variables, metadata,
-                                      !options_integer(work->config.checkpoint, "weights_only"));
+    run->layout = snapshot_layout_new(&work->engine.variables, metadata);
     json_decref(metadata);
     const publisher keeper = {.start = run->beginning.start,
                               .folder = work->checkpoints,
@@ -50,7 +52,12 @@ static th_status start_saver(trainer *run, th_error *error)
     bool is_regular = false;
     for (size_t i = 0; i < TH_COUNT(work->config.checkpoint_every); i++)
         is_regular |= every[i].unit != 0;
-    return saver_start(&keeper, &run->layout, run->logs, is_regular, &run->saver, error);
+    const uint64_t bytes = options_integer(work->config.checkpoint, "weights_only")
+                               ? snapshot_layout_of_model(&run->layout).bytes
+                               : run->layout.bytes;
+    const saver_plan plan = {&run->layout, run->logs, budget_of(work).snapshots,
+                             is_regular ? bytes : 0};
+    return saver_start(&keeper, plan, &run->saver, error);
 }
 
 static void announce(const trainer *run)
@@ -78,13 +85,22 @@ static void announce(const trainer *run)
             rules->lanes, team_count());
 }
 
+static th_status claim_run(trainer *run, th_error *error)
+{
+    job *work = &run->job;
+    TH_TRY(start_begin(work, &run->survey, true, &run->beginning, error));
+    return heartbeat_start(&run->beginning.start, run->beginning.position.step,
+                           job_total_steps(work), options_real(work->config.run, "rank_timeout"),
+                           error);
+}
+
 static th_status set_up(trainer *run, th_error *error)
 {
     job *work = &run->job;
     TH_TRY(engine_reserve(&work->engine, error));
     th_status status = TH_OK;
     if (team_is_leader())
-        status = start_begin(work, &run->survey, true, &run->beginning, error);
+        status = claim_run(run, error);
     else
         run->beginning.position = position_new();
     TH_TRY(replicas_copy_start(work, status, &run->beginning.position, error));
@@ -92,6 +108,7 @@ static th_status set_up(trainer *run, th_error *error)
     run->total_steps = job_total_steps(work);
     run->saved = run->beginning.resumed;
     run->changed = !run->saved.attempt;
+    run->saved_whole = true;
 
     work->config.schedule.options->pace = &work->train.pace;
     work->config.optimizer.options->pace = &work->train.pace;
@@ -111,9 +128,10 @@ static th_status set_up(trainer *run, th_error *error)
     return start_saver(run, error);
 }
 
-static const char *way_to_go_on(const run_config *config, bool has_checkpoint)
+/* `is_regular`: so is the last stored checkpoint, and not that of a stop. */
+static const char *way_to_go_on(const run_config *config, bool is_regular)
 {
-    if (has_checkpoint && options_integer(config->checkpoint, "weights_only"))
+    if (is_regular && options_integer(config->checkpoint, "weights_only"))
         return "with weights_only it cannot be resumed";
     return config->never_resume ? "it resumes with [checkpoint] resume = auto"
                                 : "the same command resumes";
@@ -127,7 +145,9 @@ static void report_early_end(trainer *run, th_status status, th_error *error)
         stored = run->beginning.resumed.step;
     char *left = stored < 0 ? text_copy("no checkpoint is stored yet")
                             : text_format("the last stored step is %" PRId64, stored);
-    const char *advice = way_to_go_on(&run->job.config, stored >= 0);
+    const char *advice =
+        way_to_go_on(&run->job.config,
+                     stored > run->first_step && !(stored == run->saved.step && run->saved_whole));
     if (status == STATUS_STOPPED)
         message_info("stopped by %s; %s; %s", error->message, left, advice);
     else if (status == TH_RETRY)
@@ -191,18 +211,25 @@ static th_status train(trainer *run, workspace *space, th_error *error)
 {
     TH_TRY(job_open(&run->job, space, error));
     TH_TRY(replicas_compare_settings(&run->job, error));
+    const run_config *config = &run->job.config;
+    bool looks = team_is_leader() && !config->never_resume;
+    TH_TRY(team_agree(looks ? heartbeat_await_end(run->job.stores, config->folder, error) : TH_OK,
+                      error));
     TH_TRY(start_survey(&run->job, &run->survey, error));
     if (run->survey.finished)
         return team_is_leader() ? summary_report(run->survey.summary, &run->job.config, true, error)
                                 : TH_OK;
 
     th_status status = set_up(run, error);
-    stop_defer_signals();
+    if (status == TH_OK)
+        status = stopping_begin(options_real(config->run, "stop_timeout"), error);
     supervisor_greet(team_is_leader());
     status = team_agree(status == TH_OK ? loop_run(run, error) : status, error);
     if (!team_is_leader())
         return status;
     status = drain(run, status, error);
+    if (status == TH_OK)
+        status = result_hand_over(run, error);
     if (status == TH_OK || status == STATUS_STOPPED)
         profiler_report(run->job.engine.profiler, run->job.stores, run->job.config.folder);
     if (status == TH_OK)
@@ -241,6 +268,7 @@ static th_status run_command(workspace *space, const arguments *given, th_error 
     TH_TRY(stop_catch_signals(error));
     TH_TRY(replicas_join(space, error));
     th_status status = train(&run, space, error);
+    heartbeat_stop(status);
     th_error shared = *error;
     th_status agreed = team_agree(status, &shared);
     if (status == TH_OK && agreed != TH_OK)
@@ -252,6 +280,7 @@ static th_status run_command(workspace *space, const arguments *given, th_error 
     position_free(&run.beginning.position);
     survey_free(&run.survey);
     job_close(&run.job);
+    stopping_end();
     return status;
 }
 

@@ -73,13 +73,22 @@ static void compare_keep(run_config *config, const checkpoint *saved)
     options_give(config->checkpoint, "keep", text, keep->origin);
 }
 
-static void compare_best(const run_config *config, const position *at)
+static void compare_best(run_config *config, position *at)
 {
+    if (!at->best.attempt)
+        return;
+    const char *metric = eval_metric_names[at->best_metric];
+    const option *key = options_find(config->checkpoint, "best");
+    if (!key->given && config->eval.section && !text_equal(key->text ? key->text : "", metric)) {
+        message_info("[checkpoint] best stays %s, as the run had it", metric);
+        options_give(config->checkpoint, "best", metric, key->origin);
+    }
     const char *chosen = options_text(config->checkpoint, "best");
-    if (at->best.attempt && chosen && evaluate_find_metric(chosen) != at->best_metric)
+    at->best_is_stale = evaluate_find_metric(chosen) != at->best_metric;
+    if (at->best_is_stale && chosen)
         message_warning(
             "[checkpoint] best is now %s, so %s, the best by %s, will be pruned like any other",
-            chosen, checkpoint_name_text(at->best).text, eval_metric_names[at->best_metric]);
+            chosen, checkpoint_name_text(at->best).text, metric);
 }
 
 /* A kill leaves one, and so does a tool that copies folders but passes over latest.json, whose size
@@ -100,7 +109,7 @@ static void look_for_later(const job *work, checkpoint_name latest)
     free(found.items);
 }
 
-void custody_resume(job *work, const checkpoint *saved, const position *at)
+void custody_resume(job *work, const checkpoint *saved, position *at)
 {
     compare_keep(&work->config, saved);
     compare_best(&work->config, at);

@@ -10,8 +10,8 @@
 /* For a start that finds no checkpoint of its own. `is_first`: nor any attempt. */
 th_status custody_begin(const job *work, bool is_first, th_error *error);
 
-/* For one that has restored `saved` into `at`. It may raise the job's `keep`. */
-void custody_resume(job *work, const checkpoint *saved, const position *at);
+/* For one that has restored `saved` into `at`. The job may take over its `keep` and its `best`. */
+void custody_resume(job *work, const checkpoint *saved, position *at);
 
 /* The name of the checkpoint that [checkpoint] resume gives, or zeroed. */
 checkpoint_name custody_resume_name(const job *work);

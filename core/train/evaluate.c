@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/stop.h"
+#include "checkpoint/heartbeat.h"
 #include "train/replicas.h"
 
 const char *const eval_metric_names[EVAL_METRICS] = {
@@ -24,6 +25,7 @@ th_status evaluate(job *work, double values[EVAL_METRICS], th_error *error)
         status = stop_signal() ? STATUS_STOPPED : loader_next(feed, &samples, error);
         if (status == TH_OK)
             status = engine_run(&work->engine, TH_PROGRAM_EVALUATE, 0, samples, &total, error);
+        heartbeat_note_work();
     }
     loader_stop(feed);
     if (status == TH_OK)

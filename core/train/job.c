@@ -1,11 +1,12 @@
 #include "train/job.h"
 
-#include "base/machine.h"
 #include "checkpoint/identity.h"
 #include "checkpoint/layout.h"
+#include "config/doubt.h"
 #include "config/transforms.h"
 #include "ranks/cores.h"
 #include "storage/url.h"
+#include "train/budget.h"
 #include "train/watched.h"
 
 #include <inttypes.h>
@@ -21,7 +22,7 @@ static void prepare_url(storage *stores, const options *section, const char *key
 
 th_status job_open(job *work, workspace *space, th_error *error)
 {
-    *work = (job){.stores = space->stores};
+    *work = (job){.stores = space->stores, .plugins = space->plugins, .doubts = DOUBTS_VERSION};
     const run_config *config = &work->config;
     run_config_read(&work->config, &space->settings, space->plugins);
     prepare_url(work->stores, config->run, "output");
@@ -34,6 +35,19 @@ th_status job_open(job *work, workspace *space, th_error *error)
     TH_TRY(settings_report(&space->settings, error));
     work->checkpoints = url_join(config->folder, CHECKPOINTS_FOLDER);
     return TH_OK;
+}
+
+th_status job_keep_defaults(job *work, const json_t *stored, th_error *error)
+{
+    settings *all = work->config.run->owner;
+    json_t *kept = identity_kept(stored);
+    all->kept = kept;
+    run_config_read(&work->config, all, work->plugins);
+    all->kept = NULL;
+    json_decref(kept);
+    work->doubts = identity_doubts(stored);
+    work->config.has_begun = work->doubts < DOUBTS_VERSION;
+    return settings_report(all, error);
 }
 
 void job_close(job *work)
@@ -145,22 +159,6 @@ th_status job_read_data(job *work, bool train, bool eval, const json_t *stored, 
     return eval && config->eval.section ? read_eval(work, limit, stored, error) : TH_OK;
 }
 
-static uint64_t split_memory(const job *work, const split *data)
-{
-    if (!job_split(data))
-        return 0;
-    bool in_memory = !options_text(work->config.cache, "dir");
-    return loader_memory(data) + (in_memory ? MIN(data->cache_limit, split_total_bytes(data)) : 0);
-}
-
-uint64_t job_memory(const job *work)
-{
-    const engine *model = &work->engine;
-    return model->table->memory_needed(model->backend) + split_memory(work, &work->train) +
-           split_memory(work, &work->eval) +
-           (uint64_t)model->variables.state_floats * sizeof(float);
-}
-
 th_status job_build(job *work, th_error *error)
 {
     const split *train = job_split(&work->train);
@@ -180,14 +178,7 @@ th_status job_build(job *work, th_error *error)
         TH_TRY(split_set_classes(&work->train, work->classes, error));
         TH_TRY(split_set_classes(&work->eval, work->classes, error));
     }
-    uint64_t needed = job_memory(work) * team_place()->local_count;
-    if (needed > machine_memory())
-        return th_fail(
-            error, TH_INVALID,
-            "the run needs %s of memory, and this machine allows %s; set [run] microbatch "
-            "or a smaller batch_size or [cache] limit, or use smaller images or a smaller model",
-            text_bytes(needed).text, text_bytes(machine_memory()).text);
-    return TH_OK;
+    return budget_check(work, error);
 }
 
 int64_t job_total_steps(const job *work)
@@ -204,7 +195,7 @@ int job_loader_threads(const job *work)
 
 json_t *job_identity(const job *work)
 {
-    return identity_describe(&work->config, work->classes, &work->train, job_split(&work->eval));
+    return identity_describe(&work->engine, work->doubts);
 }
 
 json_t *job_class_name(const th_dataset_info *info, int64_t number)
@@ -230,9 +221,13 @@ json_t *job_metadata(const job *work)
     json_t *metadata =
         json_pack("{ss ss so so so}", "format", "pt", "model", work->config.model.plugin->name,
                   "classes", json_sprintf("%" PRId64, work->classes), "channels",
-                  json_sprintf("%" PRId64, data->transforms.channels), "transforms",
+                  json_sprintf("%" PRId64, data->transforms.channels), TRANSFORMS_KEY,
                   json_printable(transforms));
     free(transforms);
+    if (!data->source.info.is_text)
+        json_object_set_new(
+            metadata, "exif",
+            json_string(options_integer(data->config->dataset.options, "exif") ? "true" : "false"));
     json_object_set_new(metadata, INPUT_SHAPE_KEY, json_string(text_shape(&data->sample).text));
     json_object_set_new(metadata, TARGET_SHAPE_KEY, json_string(text_shape(&data->target).text));
     const th_dataset_info *info = job_split(&work->train) ? &work->train.source.info : &work->named;

@@ -10,6 +10,7 @@
 /* It must not move while it is open. */
 typedef struct job {
     storage *stores;
+    registry *plugins;
     run_config config;
     char *checkpoints; /* the run's checkpoints/ */
     split train;       /* either may be closed */
@@ -18,12 +19,16 @@ typedef struct job {
     pool names;
     int64_t classes;
     engine engine;
+    int doubts; /* the DOUBTS_VERSION that the run began under */
 } job;
 
 /* Checks all settings and reports every problem. The caller closes the job, also after a failure.
  */
 th_status job_open(job *work, workspace *space, th_error *error);
 void job_close(job *work);
+
+/* For a run that has begun with this identity: reads the settings again, with its defaults. */
+th_status job_keep_defaults(job *work, const json_t *stored, th_error *error);
 
 /* Opens [train], and then [eval], as far as they are asked for and exist. `stored` is the identity
  * of an earlier start, or NULL. */
@@ -42,9 +47,6 @@ static inline const split *job_split(const split *data)
  */
 th_status job_build(job *work, th_error *error);
 
-/* The memory for the backend, the data, the batches and one snapshot. */
-uint64_t job_memory(const job *work);
-
 int64_t job_total_steps(const job *work);
 
 /* The threads that prepare batches beside those that compute. */
@@ -58,6 +60,7 @@ json_t *job_metadata(const job *work);
 
 /* False where both the data and these metadata name the classes, and not alike. */
 bool job_class_names_agree(const job *work, const json_t *metadata);
+#define TRANSFORMS_KEY "transforms"
 #define INPUT_SHAPE_KEY "input_shape"
 #define TARGET_SHAPE_KEY "target_shape"
 

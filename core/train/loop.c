@@ -1,6 +1,7 @@
 /* The steps of a run, and what follows each: metrics, an evaluation, a checkpoint. */
 #include "base/status.h"
 #include "base/stop.h"
+#include "checkpoint/heartbeat.h"
 #include "train/evaluate.h"
 #include "train/replicas.h"
 #include "train/trainer.h"
@@ -40,6 +41,41 @@ static void log_metrics(trainer *run, int64_t step, uint32_t count, const char *
                                                 epoch_of(run, step), names, values});
 }
 
+static void log_row(trainer *run, const open_step *done, bool ends_epoch)
+{
+    static const char *const names[] = {"train/loss",
+                                        "train/accuracy",
+                                        "train/lr",
+                                        "train/samples_per_second",
+                                        "train/data_wait_ms",
+                                        "train/epoch_loss",
+                                        "train/epoch_accuracy"};
+    position *at = &run->beginning.position;
+    const timing_window *window = &run->timing.window;
+    const double values[] = {done->total.loss / (double)done->total.rows,
+                             (double)done->total.correct / (double)done->total.rows,
+                             done->rate,
+                             (double)window->samples / window->seconds,
+                             1000 * window->waiting / (double)window->steps,
+                             at->epoch.loss / at->epoch.rows,
+                             at->epoch.correct / at->epoch.rows};
+    const uint32_t count = TH_COUNT(names) - (ends_epoch && at->epoch.rows > 0 ? 0 : 2);
+    run->timing.window = (timing_window){0};
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(at->metrics, names[i], json_number_or_null(values[i]));
+    log_metrics(run, done->number, count, names, values);
+}
+
+static void add_to_epoch(trainer *run, const open_step *done)
+{
+    epoch_sums *so_far = &run->beginning.position.epoch;
+    if (epoch_of(run, done->number) != so_far->number)
+        *so_far = (epoch_sums){.number = epoch_of(run, done->number)};
+    so_far->loss += done->total.loss;
+    so_far->correct += (double)done->total.correct;
+    so_far->rows += (double)done->total.rows;
+}
+
 static void log_step(trainer *run, const open_step *done)
 {
     const tally *total = &done->total;
@@ -59,20 +95,11 @@ static void log_step(trainer *run, const open_step *done)
                        .seconds_left =
                            (double)(run->total_steps - done->number) * times->smooth_seconds});
 
-    bool at_epoch_edge = done->number % speed->epoch_batches <= 1;
-    if (!at_epoch_edge && done->number != run->total_steps && isfinite(loss) &&
-        !quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, done->number))
-        return;
-    static const char *const names[] = {"train/loss", "train/accuracy", "train/lr",
-                                        "train/samples_per_second", "train/data_wait_ms"};
-    const double values[] = {loss, accuracy, done->rate,
-                             (double)times->window.samples / times->window.seconds,
-                             1000 * times->window.waiting / (double)times->window.steps};
-    times->window = (timing_window){0};
-    for (size_t i = 0; i < TH_COUNT(names); i++)
-        json_object_set_new(run->beginning.position.metrics, names[i],
-                            json_number_or_null(values[i]));
-    log_metrics(run, done->number, TH_COUNT(names), names, values);
+    heartbeat_note_step(done->number, times->smooth_samples / times->smooth_seconds);
+    bool ends_epoch = done->number % speed->epoch_batches == 0 || done->number == run->total_steps;
+    if (ends_epoch || done->number % speed->epoch_batches == 1 || !isfinite(loss) ||
+        quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, done->number))
+        log_row(run, done, ends_epoch);
 }
 
 /* Waits for the open step's loss, and logs it. `next` takes its place. */
@@ -86,6 +113,7 @@ static th_status close_step(trainer *run, open_step next, th_error *error)
     run->open.start = clock_now(); /* the time until now was the earlier step's */
     timing_add_step(&run->timing, done.total.samples, run->open.start - done.start, done.waiting);
     profiler_end_step(run->job.engine.profiler, done.start, done.waiting);
+    add_to_epoch(run, &done);
     log_step(run, &done);
     if (!isfinite(done.total.loss))
         return th_fail(error, TH_FAILED,
@@ -107,23 +135,38 @@ static checkpoint_name name_now(const trainer *run)
                              run->beginning.start.number};
 }
 
+enum occasion {
+    REGULAR,
+    INTERRUPTION, /* the checkpoint must let the run go on */
+    END,
+    END_WITHOUT_CHECKPOINT
+};
+
+static bool is_saved_whole(const trainer *run)
+{
+    return run->beginning.position.step == 0 || (!run->changed && run->saved_whole);
+}
+
 /* A checkpoint that would repeat the last one is only published again. */
-static th_status save(trainer *run, bool checkpoint_wanted, bool is_final, th_error *error)
+static th_status save(trainer *run, enum occasion why, th_error *error)
 {
     TH_TRY(catch_up(run, error));
     if (!team_is_leader())
         return TH_OK;
     const position *at = &run->beginning.position;
+    const options *keys = run->job.config.checkpoint;
     double start = clock_now();
-    bool background = options_integer(run->job.config.checkpoint, "async");
-    save_order order = {.overtakable = background && !is_final,
+    bool background = options_integer(keys, "async");
+    save_order order = {.overtakable = background && why < END,
                         .name = name_now(run),
                         .best = at->best,
-                        .publish = checkpoint_wanted,
-                        .is_final = is_final};
-    if (checkpoint_wanted && !run->changed)
+                        .best_is_stale = at->best_is_stale,
+                        .is_whole = why == INTERRUPTION || !options_integer(keys, "weights_only"),
+                        .publish = why != END_WITHOUT_CHECKPOINT,
+                        .is_result = why >= END && !result_is_earlier(at)};
+    if (why == END && !run->changed)
         order.name = run->saved;
-    else if (checkpoint_wanted)
+    else if (order.publish)
         order.state = position_to_json(at, &run->job, start - run->launched_at);
     TH_TRY(saver_submit(run->saver, &run->job.engine, order, error));
     if (!background)
@@ -132,6 +175,7 @@ static th_status save(trainer *run, bool checkpoint_wanted, bool is_final, th_er
     if (order.state) {
         timing_add_stall(&run->timing, run->saved_at - start);
         run->saved = order.name;
+        run->saved_whole = order.is_whole;
         run->changed = false;
     }
     return TH_OK;
@@ -147,8 +191,7 @@ static th_status save_before_failing(trainer *run, th_status status, th_error *e
         return status;
     TH_TRY(catch_up(run, error));
     th_error ignored; /* the saver keeps its failure */
-    if (team_is_leader() && run->changed && run->beginning.position.step > 0 &&
-        save(run, true, false, &ignored) == TH_OK)
+    if (team_is_leader() && !is_saved_whole(run) && save(run, INTERRUPTION, &ignored) == TH_OK)
         saver_status(run->saver, true, &ignored);
     return status;
 }
@@ -195,7 +238,9 @@ static void note_bests(trainer *run, const double *values)
                            chosen == at->best_metric ? at->best_score : NAN)) {
         at->best_metric = chosen;
         at->best = name_now(run);
+        at->best_is_stale = false;
         at->best_score = values[chosen];
+        at->best_accuracy = values[EVAL_ACCURACY];
     }
 }
 
@@ -282,15 +327,16 @@ th_status loop_run(trainer *run, th_error *error)
     for (;;) {
         TH_TRY(evaluate_if_due(run, error));
         if (at->step == run->total_steps && !evaluation_is_due(run))
-            return save(run, checkpoint_is_due(run, true), true, error);
+            return save(run, checkpoint_is_due(run, true) ? END : END_WITHOUT_CHECKPOINT, error);
         const char *reason = reason_to_stop(run);
-        if (run->changed && at->step > 0 && (reason || checkpoint_is_due(run, false)))
-            TH_TRY(save(run, true, false, error));
+        if (reason ? !is_saved_whole(run)
+                   : run->changed && at->step > 0 && checkpoint_is_due(run, false))
+            TH_TRY(save(run, reason ? INTERRUPTION : REGULAR, error));
         if (reason)
             return th_fail(error, STATUS_STOPPED, "%s", reason);
         if (team_is_leader()) {
             TH_TRY(saver_status(run->saver, false, error));
-            TH_TRY(log_files_status(run->logs, error));
+            TH_TRY(heartbeat_status(error));
         }
         TH_TRY(train_step(run, error));
     }

@@ -5,13 +5,19 @@
 
 position position_new(void)
 {
-    return (position){.metrics = json_object(), .best_score = NAN};
+    return (position){.metrics = json_object(), .best_score = NAN, .best_accuracy = NAN};
 }
 
 void position_free(position *at)
 {
     json_decref(at->metrics);
     at->metrics = NULL;
+}
+
+void position_forget_best(position *at)
+{
+    at->best = (checkpoint_name){0};
+    at->best_score = at->best_accuracy = NAN;
 }
 
 /* A backend may lack the one that was asked for. */
@@ -50,10 +56,15 @@ json_t *position_to_json(const position *at, const job *work, double seconds)
         (json_int_t)at->evaluated_step, "seconds", at->earlier_seconds + seconds, "schedule",
         schedule);
     json_object_set_new(state, "best",
-                        json_pack("{so ss? so}", "checkpoint", checkpoint_name_json(at->best),
+                        json_pack("{so ss? so so}", "checkpoint", checkpoint_name_json(at->best),
                                   "metric",
                                   at->best.attempt ? eval_metric_names[at->best_metric] : NULL,
-                                  "score", json_number_or_null(at->best_score)));
+                                  "score", json_number_or_null(at->best_score), "accuracy",
+                                  json_number_or_null(at->best_accuracy)));
+    json_object_set_new(state, "epoch_sums",
+                        json_pack("{so so so}", "loss", json_number_or_null(at->epoch.loss),
+                                  "correct", json_number_or_null(at->epoch.correct), "rows",
+                                  json_number_or_null(at->epoch.rows)));
     json_object_set_new(state, "keep", json_integer(work->config.keep));
     json_object_set_new(state, "metrics", json_deep_copy(at->metrics));
     json_object_set_new(state, "environment", describe_environment(work));
@@ -89,9 +100,19 @@ static void report_environment(const json_t *stored, const job *work)
 static void read_best(position *at, const json_t *best)
 {
     at->best_metric = evaluate_find_metric(json_member_text(best, "metric"));
-    if (at->best_metric != EVAL_METRICS &&
-        checkpoint_name_parse(json_member_text(best, "checkpoint"), &at->best))
-        at->best_score = json_member_number(best, "score");
+    if (at->best_metric == EVAL_METRICS ||
+        !checkpoint_name_parse(json_member_text(best, "checkpoint"), &at->best))
+        return;
+    at->best_score = json_member_number(best, "score");
+    at->best_accuracy =
+        at->best_metric == EVAL_ACCURACY ? at->best_score : json_member_number(best, "accuracy");
+}
+
+/* They are of the epoch of the last step. */
+static epoch_sums read_epoch_sums(const json_t *stored, int64_t step, const pace *run)
+{
+    return (epoch_sums){(step - 1) / run->epoch_batches, json_member_number(stored, "loss"),
+                        json_member_number(stored, "correct"), json_member_number(stored, "rows")};
 }
 
 th_status position_from_json(position *at, const checkpoint *saved, const job *work,
@@ -125,6 +146,8 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
     json_object_update(at->metrics, metrics);
     for (size_t i = 0; i < EVAL_METRICS && !job_split(&work->eval); i++) /* they would go stale */
         json_object_del(at->metrics, eval_metric_names[i]);
+    at->epoch =
+        read_epoch_sums(json_object_get(saved->state, "epoch_sums"), step, &work->train.pace);
     read_best(at, json_object_get(saved->state, "best"));
     report_environment(json_object_get(saved->state, "environment"), work);
     return TH_OK;

@@ -5,6 +5,12 @@
 #include "checkpoint/checkpoint.h"
 #include "train/evaluate.h"
 
+/* Over the steps of an epoch so far. */
+typedef struct epoch_sums {
+    int64_t number;
+    double loss, correct, rows; /* NaN where the earlier steps' are not known */
+} epoch_sums;
+
 typedef struct position {
     int64_t step;            /* finished steps */
     int64_t optimizer_steps; /* fewer, where another optimizer took over */
@@ -13,12 +19,17 @@ typedef struct position {
     double schedule[TH_SCHEDULE_STATE];
     json_t *metrics;      /* the last of each, and best/... */
     checkpoint_name best; /* it stays until [checkpoint] best finds another */
+    bool best_is_stale;   /* this start does not look for a better one, so it is not the result */
     enum eval_metric best_metric;
-    double best_score; /* NaN for none */
+    double best_score;    /* NaN for none */
+    double best_accuracy; /* of that checkpoint; NaN where it is not known */
+    epoch_sums epoch;
 } position;
 
 position position_new(void);
 void position_free(position *at);
+
+void position_forget_best(position *at);
 
 /* `seconds` are this start's. */
 json_t *position_to_json(const position *at, const job *work, double seconds);

@@ -1,9 +1,11 @@
 #include "train/start.h"
 
 #include "base/message.h"
+#include "checkpoint/heartbeat.h"
 #include "checkpoint/identity.h"
 #include "checkpoint/locate.h"
 #include "train/custody.h"
+#include "train/pitfalls.h"
 
 #include <inttypes.h>
 
@@ -108,8 +110,11 @@ static th_status survey_with(job *work, survey *found, json_t **stored, th_error
     if (status == TH_OK && team_is_leader())
         status = find_identity(work, found, stored, error);
     TH_TRY(team_share_json(status, stored, error));
-    work->config.has_begun = *stored != NULL;
+    if (*stored)
+        TH_TRY(job_keep_defaults(work, *stored, error));
+    TH_TRY(pitfalls_of_settings(work, error));
     TH_TRY(job_read_data(work, true, true, *stored, error));
+    TH_TRY(pitfalls_of_data(work, error));
     TH_TRY(job_build(work, error));
     if (!team_is_leader())
         return TH_OK;
@@ -180,12 +185,6 @@ static th_status restore(job *work, const survey *found, const checkpoint *saved
         work, saved, identity_agrees(stored, found->identity, "optimizer.plugin"), at, error);
 }
 
-static void forget_best(position *at)
-{
-    at->best = (checkpoint_name){0};
-    at->best_score = NAN;
-}
-
 /* After a fall-back, the best of that time may have been pruned since. */
 static th_status verify_best(const job *work, position *at, th_error *error)
 {
@@ -196,7 +195,7 @@ static th_status verify_best(const job *work, position *at, th_error *error)
     th_status status = storage_stat(work->stores, url, &ignored, error);
     free(url);
     if (status == TH_NOT_FOUND)
-        forget_best(at);
+        position_forget_best(at);
     return status == TH_NOT_FOUND ? TH_OK : status;
 }
 
@@ -233,7 +232,7 @@ static th_status load_foreign(job *work, const survey *found, position *at, th_e
         status = restore(work, found, &saved, FOREIGN, at, error);
     if (status == TH_OK)
         message_info("going on from %s, at step %" PRId64, saved.url, at->step);
-    forget_best(at);
+    position_forget_best(at);
     checkpoint_close(&saved);
     return status;
 }
@@ -256,6 +255,8 @@ static th_status load_first(job *work, const survey *found, position *at, th_err
     th_status status = weights_fetch(&given, work->stores, url, NULL, error);
     if (status == TH_OK)
         status = weights_start_from(&given, &work->engine, error);
+    if (status == TH_OK)
+        pitfalls_of_tuning(work, given.file.metadata, url);
     weights_close(&given);
     return status;
 }
@@ -266,10 +267,13 @@ static th_status claim_attempt(job *work, survey *found, beginning *begun, th_er
 {
     th_status status = TH_CONFLICT;
     for (int i = 0; i < CLAIM_TRIES && status == TH_CONFLICT; i++) {
-        if (i > 0) /* the start that was faster may be of another run */
+        if (i > 0) { /* the start that was faster may be of another run, or hard at work */
             TH_TRY(check_last_attempt(work, found, error));
-        begun->start = (attempt){work->stores, work->config.folder,
-                                 MAX(found->last_attempt, begun->resumed.attempt) + 1};
+            TH_TRY(heartbeat_await_end(work->stores, work->config.folder, error));
+        }
+        begun->start = (attempt){.stores = work->stores,
+                                 .folder = work->config.folder,
+                                 .number = MAX(found->last_attempt, begun->resumed.attempt) + 1};
         json_decref(found->identity);
         found->identity = job_identity(work);
         status = attempt_claim(&begun->start, found->identity, error);

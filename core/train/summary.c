@@ -7,31 +7,49 @@
 
 #define FINISHED "finished"
 #define BELOW_TARGET "below_target"
-#define BEST_ACCURACY "best/eval/accuracy"
+#define MODEL_STEP "model/step"
+#define MODEL_ACCURACY "model/accuracy"
 
 static void set_milliseconds(json_t *summary, const char *key, double seconds)
 {
     json_object_set_new(summary, key, json_number_or_null(1000 * seconds));
 }
 
-static bool misses_target(const json_t *metrics, const run_config *config)
+/* Of the model that the run hands over. In a summary of 1.0 that is the last. */
+static double accuracy_of(const json_t *summary)
+{
+    return json_member_number(summary, json_object_get(summary, MODEL_STEP) ? MODEL_ACCURACY
+                                                                            : "eval/accuracy");
+}
+
+static bool misses_target(const json_t *summary, const run_config *config)
 {
     return options_text(config->run, "target_accuracy") &&
-           !(json_member_number(metrics, BEST_ACCURACY) >=
-             options_real(config->run, "target_accuracy"));
+           !(accuracy_of(summary) >= options_real(config->run, "target_accuracy"));
+}
+
+static void describe_model(json_t *summary, const position *at)
+{
+    bool is_earlier = result_is_earlier(at);
+    double accuracy =
+        is_earlier ? at->best_accuracy : json_member_number(at->metrics, "eval/accuracy");
+    json_object_set_new(summary, MODEL_STEP, json_integer(is_earlier ? at->best.step : at->step));
+    if (!isnan(accuracy))
+        json_object_set_new(summary, MODEL_ACCURACY, json_real(accuracy));
 }
 
 json_t *summary_describe(const trainer *run)
 {
     const position *at = &run->beginning.position;
     const run_config *config = &run->job.config;
-    json_t *summary = json_pack("{ss sI sI sf ss si}", "status",
-                                misses_target(at->metrics, config) ? BELOW_TARGET : FINISHED,
-                                "steps", (json_int_t)at->step, "samples",
-                                (json_int_t)pace_samples(&run->job.train.pace, at->step), "seconds",
-                                at->earlier_seconds + clock_now() - run->launched_at, "backend",
-                                config->backend.plugin->name, "ranks", team_count());
-
+    json_t *summary =
+        json_pack("{ss sI sI sf ss si}", "status", FINISHED, "steps", (json_int_t)at->step,
+                  "samples", (json_int_t)pace_samples(&run->job.train.pace, at->step), "seconds",
+                  at->earlier_seconds + clock_now() - run->launched_at, "backend",
+                  config->backend.plugin->name, "ranks", team_count());
+    describe_model(summary, at);
+    if (misses_target(summary, config))
+        json_object_set_new(summary, "status", json_string(BELOW_TARGET));
     json_object_update(summary, at->metrics);
     set_milliseconds(summary, "step_ms_median", timing_step_median(&run->timing));
     set_milliseconds(summary, "checkpoint/stall_ms_mean", timing_stall_mean(&run->timing));
@@ -44,11 +62,13 @@ th_status summary_report(const json_t *summary, const run_config *config, bool e
                          th_error *error)
 {
     buffer text = {0};
-    double accuracy = json_member_number(summary, "eval/accuracy");
+    double accuracy = accuracy_of(summary), step = json_member_number(summary, MODEL_STEP);
     buffer_print(&text, "%s %s steps in %.1f s",
                  earlier ? "this run has already finished:" : "finished",
                  text_number((int64_t)json_member_number(summary, "steps")).text,
                  json_member_number(summary, "seconds"));
+    if (step < json_member_number(summary, "steps"))
+        buffer_print(&text, "; the model is the best, of step %s", text_number((int64_t)step).text);
     if (!isnan(accuracy))
         buffer_print(&text, ", with accuracy %.4f", accuracy);
     message_info("%s; the results are in %s%s", text.data, config->folder,
@@ -56,10 +76,10 @@ th_status summary_report(const json_t *summary, const run_config *config, bool e
     free(text.data);
     if (!misses_target(summary, config))
         return TH_OK;
-    if (isnan(json_member_number(summary, BEST_ACCURACY)))
+    if (isnan(accuracy))
         return th_fail(error, STATUS_BELOW_TARGET,
-                       "the run was never evaluated; `trainhost eval` does that");
-    return th_fail(
-        error, STATUS_BELOW_TARGET, "the best accuracy, %.4f, is under target_accuracy, %g",
-        json_member_number(summary, BEST_ACCURACY), options_real(config->run, "target_accuracy"));
+                       "the model's accuracy is not on record; `trainhost eval` finds it");
+    return th_fail(error, STATUS_BELOW_TARGET,
+                   "the model's accuracy, %.4f, is under target_accuracy, %g", accuracy,
+                   options_real(config->run, "target_accuracy"));
 }

@@ -34,6 +34,7 @@ typedef struct trainer {
     open_step open;
 
     checkpoint_name saved; /* the last one that was resumed or handed to the saver */
+    bool saved_whole;      /* with the optimizer's state */
     bool changed;          /* the position differs from that one's */
     double saved_at;
 } trainer;
@@ -41,6 +42,15 @@ typedef struct trainer {
 /* Trains to the end, and hands the last state to the saver. STATUS_STOPPED where a signal or
  * stop_after ends it first; the message is then the reason. */
 th_status loop_run(trainer *run, th_error *error);
+
+/* Once the saver has stored the last state: makes the best checkpoint's model the run's. */
+th_status result_hand_over(trainer *run, th_error *error);
+
+/* Whether that is another than the last state. */
+static inline bool result_is_earlier(const position *at)
+{
+    return at->best.attempt && !at->best_is_stale && at->best.step != at->step;
+}
 
 /* The content of summary.json for a run that has reached its end. */
 json_t *summary_describe(const trainer *run);

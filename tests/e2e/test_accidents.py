@@ -93,6 +93,6 @@ def test_the_checkpoint_that_resume_names_is_not_pruned(run):
 
 
 def test_weights_alone_lead_to_a_file_that_starts_another_run(run):
-    stop_after(run, 1, {"checkpoint.weights_only": "true"})
+    run.train(SMALL | {"checkpoint.weights_only": "true", "run.duration": "1ba"})
     named = re.search(r"\[model\] weights = (\S+)", run.train(SMALL, status=2).stderr)[1]
     run.named("other", SMALL | {"model.weights": named})

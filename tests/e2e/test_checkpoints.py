@@ -199,6 +199,7 @@ def test_an_older_start_gives_way_whatever_it_was_doing(run, newer_stops):
         wait_until(lambda: is_paused(older))  # noqa: B023
         if older.poll() is not None:
             break
+        (run.output.path / "heartbeat.json").unlink(missing_ok=True)  # spares waiting it out
         newer = run.train(settings | {"run.stop_after": newer_stops}, status=None)
         assert newer.returncode in (0, 75), newer.stderr
         os.kill(older.pid, signal.SIGCONT)
@@ -215,11 +216,15 @@ def test_an_older_start_gives_way_whatever_it_was_doing(run, newer_stops):
     assert superseded > 30
 
 
-def test_an_older_start_notices_without_a_checkpoint(run):
+def test_a_start_that_only_seemed_dead_gives_way_even_without_a_checkpoint(run):
     settings = {"run.duration": "1000000ep", "checkpoint.every": "never", "run.loggers": ""}
     older = run.start(settings)
     wait_until((run.output.path / "config.ini").exists)
-    run.train(settings | {"run.stop_after": "1ba"}, status=75)
+    older.send_signal(signal.SIGSTOP)
+    said = run.train(settings | {"run.stop_after": "1ba"}, status=75).stderr
+    assert "looking for up to 13 s whether it still is" in said
+    assert "it is running" not in said
+    older.send_signal(signal.SIGCONT)
     assert "a newer start (attempt 2) has taken this run over" in older.communicate(timeout=60)[1]
     assert older.returncode == 1
 

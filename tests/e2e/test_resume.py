@@ -260,12 +260,16 @@ def test_a_missing_checkpoint_to_go_on_from_is_no_fresh_start(run):
     assert "elsewhere/latest.json: there is no checkpoint there" in message
 
 
-def test_weights_alone_cannot_be_resumed(run):
-    settings = {"checkpoint.weights_only": "true"}
-    run.train(settings | {"run.stop_after": "2ba"}, status=75)
+@pytest.mark.parametrize("every", ["1ba", "1ep"])
+def test_a_stop_saves_the_optimizer_even_under_weights_only(run, every):
+    settings = {"checkpoint.weights_only": "true", "checkpoint.every": every}
+    said = run.train(settings | {"run.stop_after": "2ba"}, status=75).stderr
+    assert "the same command resumes" in said
+    run.train(settings)
+    assert run.output.model_bytes() == run.named("whole").model_bytes()
     assert files_below(run.output.latest()) == ["model.safetensors", "state.json"]
     assert "fc1.weight" in load_file(run.output.latest() / "model.safetensors")
-    assert "cannot be resumed" in run.train(settings, status=2).stderr
+    assert "cannot be resumed" in run.train(settings | {"run.duration": "3ep"}, status=2).stderr
 
 
 def test_a_run_that_never_resumes_does_not_promise_to(run):
@@ -293,3 +297,5 @@ def test_going_on_without_evaluations_keeps_the_best_and_reports_no_stale_score(
     run.train({"run.duration": "4ep", "checkpoint.keep": 1})
     assert run.output.checkpoints() == [best, "ep4-ba12-a2"]
     assert "eval/loss" not in run.output.summary()
+    assert run.output.model_bytes() == (run.output.latest() / "model.safetensors").read_bytes()
+    assert "ep4-ba12-a2" in run.command("export", "model.onnx").stderr

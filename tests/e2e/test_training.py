@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 
 def test_the_quickstart_learns_what_pytorch_then_confirms(host):
-    env = host.env | {"TRAINHOST_BUILD": str(BUILD), "OMP_WAIT_POLICY": "active"}
+    env = host.env | {"TRAINHOST_BUILD": str(BUILD)}
     subprocess.run([ROOT / "tools/quickstart.sh"], cwd=host.folder, env=env, check=True)
     output = host.output("quickstart")
     summary = output.summary()
@@ -46,6 +46,7 @@ def test_what_a_run_writes(run):
         *(f"checkpoints/{name}/{file}" for name in ("ep1-ba3-a1", "ep2-ba6-a1") for file in saved),
         "checkpoints/latest.json",
         "config.ini",
+        "heartbeat.json",
         "logs/a000001-000000.log",
         "metrics/a000001-000000.jsonl",
         "model.safetensors",

@@ -8,19 +8,24 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SLOW_MICROSECONDS 300000
+
 enum fault {
     FAULT_RETRY,
     FAULT_LOST_REPLY,
     FAULT_FAIL,
     FAULT_KILL,
     FAULT_OUTAGE,
-    FAULT_PAUSE
+    FAULT_PAUSE,
+    FAULT_HANG,
+    FAULT_SLOW
 };
 
 static const th_option *const options[] = {
     TH_OPTION("module", TH_OPTION_TEXT, "the file store", .flags = TH_OPTION_REQUIRED),
-    TH_OPTION("fault", TH_OPTION_CHOICE, "what happens; `pause` is SIGSTOP", .fallback = "retry",
-              .choices = "retry|lost_reply|fail|kill|outage|pause"),
+    TH_OPTION("fault", TH_OPTION_CHOICE,
+              "what happens; `pause` is SIGSTOP, and `slow` delays that call and all later ones",
+              .fallback = "retry", .choices = "retry|lost_reply|fail|kill|outage|pause|hang|slow"),
     TH_OPTION("at", TH_OPTION_INTEGER, "to which call, from 1", .fallback = "0"),
     TH_OPTION("only", TH_OPTION_TEXT, "count only calls whose \"OPERATION PATH\" holds this"),
     TH_OPTION("token", TH_OPTION_TEXT, "unused, but secret", .flags = TH_OPTION_SECRET),
@@ -50,9 +55,15 @@ static th_status enter(faulty *store, const char *operation, const th_request *r
     int64_t fault = th_option_integer(store->options, "fault");
     int64_t number = !only || strstr(call, only) ? ++store->calls : 0;
     *after = TH_OK;
-    if (at == 0 || (fault == FAULT_OUTAGE ? store->calls < at : number != at))
+    if (fault == FAULT_SLOW && at && number >= at)
+        usleep(SLOW_MICROSECONDS);
+    if (fault == FAULT_SLOW || at == 0 ||
+        (fault == FAULT_OUTAGE ? store->calls < at : number != at))
         return TH_OK;
     fprintf(stderr, "injected at %s\n", call);
+    if (fault == FAULT_HANG)
+        for (;;)
+            pause();
     if (fault == FAULT_KILL || fault == FAULT_PAUSE) {
         raise(fault == FAULT_KILL ? SIGKILL : SIGSTOP);
         return TH_OK;

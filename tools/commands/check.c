@@ -5,6 +5,7 @@
 #include "graph/operations.h"
 #include "plugin/defaults.h"
 #include "storage/url.h"
+#include "train/budget.h"
 #include "train/start.h"
 
 #include <errno.h>
@@ -52,7 +53,10 @@ static void print_model(const job *work)
                    model->table->variant(model->backend), work->config.threads);
     if (work->config.automatic.reason)
         message_result("          chosen by auto: %s", work->config.automatic.reason);
-    message_result("memory     %s needed", text_bytes(job_memory(work)).text);
+    const budget memory = budget_of(work);
+    message_result("memory    %s needed at most, with %d checkpoint%s on the way to the store",
+                   text_bytes(memory.most).text, memory.snapshots,
+                   memory.snapshots == 1 ? "" : "s");
 }
 
 static th_status check_first_batch(job *work, split *data, uint32_t kind, th_error *error)

@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "stored_model.h"
 #include "train/evaluate.h"
+#include "train/pitfalls.h"
 
 static th_status score(job *work, const char *choice, checkpoint *saved, th_error *error)
 {
@@ -11,6 +12,7 @@ static th_status score(job *work, const char *choice, checkpoint *saved, th_erro
                        work->config.run->owner->source);
     TH_TRY(stored_weights_find(work, choice, saved, error));
     message_info("evaluating %s", saved->model.url);
+    TH_TRY(pitfalls_of_scoring(work, saved->model.file.metadata, saved->model.url, error));
     job_take_classes(work, saved->model.file.metadata);
     TH_TRY(job_read_data(work, false, true, NULL, error));
     TH_TRY(job_build(work, error));

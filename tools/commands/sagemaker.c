@@ -1,5 +1,6 @@
 /* trainhost train: training under SageMaker's container contract. */
 #include "base/message.h"
+#include "base/stderr.h"
 #include "base/stop.h"
 #include "checkpoint/layout.h"
 #include "commands.h"
@@ -43,8 +44,7 @@ static void *keep_grace(void *seconds)
         poll(NULL, 0, POLL_MILLISECONDS);
     poll(NULL, 0, (int)(1000 * *(const double *)seconds));
     write_failure(LATE_REASON);
-    dprintf(STDERR_FILENO, "error: " LATE_REASON "\n");
-    _exit(EXIT_RESUMABLE);
+    stderr_exit("error: " LATE_REASON "\n", EXIT_RESUMABLE);
 }
 
 /* The thread lasts as long as the process. */

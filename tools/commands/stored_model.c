@@ -5,11 +5,13 @@
 #include "config/transforms.h"
 #include "graph/operations.h"
 #include "storage/url.h"
+#include "train/pitfalls.h"
 
-/* The run's latest checkpoint; where it has none, its final model, or else [model] weights. */
+/* The run's best checkpoint, or its latest; where it has none, its final model, or else [model]
+ * weights. */
 static th_status find_usual(const job *work, checkpoint *saved, th_error *error)
 {
-    th_status status = locate_latest(saved, work->stores, work->checkpoints, READ_MODEL, error);
+    th_status status = locate_result(saved, work->stores, work->checkpoints, error);
     if (status != TH_NOT_FOUND)
         return status;
     char *final = url_join(work->config.folder, MODEL_FILE);
@@ -123,7 +125,7 @@ static bool find_forced_shape(const pipeline *line, th_shape *shape)
 static void find_shapes(stored_model *model, const json_t *metadata)
 {
     split *inputs = &model->work.eval;
-    const char *stored = json_member_text(metadata, "transforms");
+    const char *stored = json_member_text(metadata, TRANSFORMS_KEY);
     char *current = transforms_canonical(&model->keys.transforms);
     uint32_t type = model->work.named.is_text ? TH_INT64 : TH_FLOAT32;
     if (stored && !text_equal(stored, current))
@@ -143,6 +145,7 @@ th_status stored_model_open(stored_model *model, const char *choice, th_error *e
     TH_TRY(stored_weights_find(work, choice, &model->saved, error));
     message_info("using %s", model->saved.model.url);
     const json_t *metadata = model->saved.model.file.metadata;
+    TH_TRY(pitfalls_of_scoring(work, metadata, model->saved.model.url, error));
     const char *stored_channels = json_member_text(metadata, "channels");
     int64_t channels = stored_channels ? strtoll(stored_channels, NULL, 10) : 0;
     job_take_classes(work, metadata);

@@ -1,5 +1,6 @@
 /* A table for each group of metrics: metrics/train-*.csv and metrics/eval-*.csv. */
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +39,11 @@ static void destroy(void *logger)
     free(self);
 }
 
+static bool is_of_epoch(const char *name)
+{
+    return strstr(name, "/epoch_") != NULL;
+}
+
 /* A group whose columns change goes on in a second table, such as eval2. */
 static th_status add_sheet(workbook *self, const char *header, const char *first_name,
                            th_error *error)
@@ -47,7 +53,8 @@ static th_status add_sheet(workbook *self, const char *header, const char *first
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *added = (sheet){.next = self->sheets, .header = strdup(header)};
     self->sheets = added;
-    snprintf(added->group, sizeof added->group, "%.*s", (int)strcspn(first_name, "/"), first_name);
+    const char *group = is_of_epoch(first_name) ? "epoch" : first_name;
+    snprintf(added->group, sizeof added->group, "%.*s", (int)strcspn(group, "/"), group);
     int number = 1;
     for (const sheet *each = added->next; each; each = each->next)
         number += strcmp(each->group, added->group) == 0;
@@ -79,9 +86,8 @@ static th_status find_sheet(workbook *self, const th_metrics *metrics, const she
     return status;
 }
 
-static th_status keep_metrics(void *logger, const th_metrics *metrics, th_error *error)
+static th_status add_row(workbook *self, const th_metrics *metrics, th_error *error)
 {
-    workbook *self = logger;
     if (metrics->count == 0)
         return TH_OK;
     const sheet *target;
@@ -93,6 +99,19 @@ static th_status keep_metrics(void *logger, const th_metrics *metrics, th_error 
         row_add_number(&line, metrics->values[index]);
     }
     return row_append(&line, self->files, target->file, error);
+}
+
+/* The epoch's means come last, and in few rows, so they have a table of their own. */
+static th_status keep_metrics(void *logger, const th_metrics *metrics, th_error *error)
+{
+    th_metrics of_step = *metrics, of_epoch = *metrics;
+    for (of_step.count = 0; of_epoch.count && !is_of_epoch(*of_epoch.names); of_step.count++) {
+        of_epoch.count--;
+        of_epoch.names++;
+        of_epoch.values++;
+    }
+    TH_TRY(add_row(logger, &of_step, error));
+    return add_row(logger, &of_epoch, error);
 }
 
 static const th_logger table = {

@@ -96,7 +96,8 @@ static th_status apply(const void *transform, th_sample *sample, th_error *error
     return TH_OK;
 }
 
-static const th_transform jitter_table = RANDOM_TRANSFORM(jitter_create, apply);
+static const th_transform jitter_table =
+    FLAGGED_TRANSFORM(TH_TRANSFORM_RANDOM | TH_TRANSFORM_CLAMPS, jitter_create, apply);
 static const th_transform brightness_table = RANDOM_TRANSFORM(brightness_create, apply);
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TRANSFORM, .name = "color_jitter", .options = jitter_options,

@@ -107,8 +107,21 @@ static th_status random_apply(const void *transform, th_sample *sample, th_error
     return padding_crop(&self->margins, part, sample, error);
 }
 
+static void random_fixed_form(const th_options *options, char *text, uint64_t bytes)
+{
+    th_extent size;
+    th_error ignored; /* `create` will say it */
+    if (extent_read(options, &size, &ignored) != TH_OK)
+        return;
+    if (size.height == size.width)
+        snprintf(text, bytes, "center_crop(%d)", (int)size.height);
+    else
+        snprintf(text, bytes, "center_crop([%d, %d])", (int)size.height, (int)size.width);
+}
+
 static const th_transform center_table = FIXED_TRANSFORM(center_create, center_apply);
-static const th_transform random_table = RANDOM_TRANSFORM(random_create, random_apply);
+static const th_transform random_table =
+    RANDOM_TRANSFORM(random_create, random_apply, .fixed_form = random_fixed_form);
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TRANSFORM, .name = "random_crop", .options = random_options,
                     .table = &random_table, .summary = "pad an image and cut out a random part"),

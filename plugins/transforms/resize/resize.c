@@ -73,9 +73,24 @@ static th_status crop_apply(const void *transform, th_sample *sample, th_error *
     return resample(sample, part, self->size, error);
 }
 
+/* The middle 87.5% of each side, by ImageNet's convention. */
+static void crop_fixed_form(const th_options *options, char *text, uint64_t bytes)
+{
+    th_extent size;
+    th_error ignored; /* `create` will say it */
+    if (extent_read(options, &size, &ignored) != TH_OK)
+        return;
+    const int height = (int)size.height, width = (int)size.width;
+    if (height == width)
+        snprintf(text, bytes, "resize(%d), center_crop(%d)", height * 8 / 7, height);
+    else
+        snprintf(text, bytes, "resize([%d, %d]), center_crop([%d, %d])", height * 8 / 7,
+                 width * 8 / 7, height, width);
+}
+
 static const th_transform resize_table = FIXED_TRANSFORM(resize_create, resize_apply);
-static const th_transform crop_table =
-    RANDOM_TRANSFORM(crop_create, crop_apply, .part_read = crop_part);
+static const th_transform crop_table = RANDOM_TRANSFORM(
+    crop_create, crop_apply, .part_read = crop_part, .fixed_form = crop_fixed_form);
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TRANSFORM, .name = "resize", .options = resize_options,
                     .table = &resize_table,

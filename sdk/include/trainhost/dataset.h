@@ -85,8 +85,8 @@ typedef struct th_dataset_context {
     uint32_t shuffled; /* the stored order is not kept, so shards may be dealt to mix classes */
     uint32_t reserved;
 #if TH_TARGET_SDK >= 2
-    /* An earlier start of this run has taken this data: warn of what only looks like a mistake, and
-     * do not refuse it. */
+    /* The run began under an earlier release: warn of what only looks like a mistake, and do not
+     * refuse it. */
     uint32_t has_begun;
     uint32_t reserved2;
 #endif

@@ -41,7 +41,10 @@ struct th_sample {
 };
 
 enum th_transform_flag {
-    TH_TRANSFORM_RANDOM = 1, /* [eval] does not inherit it */
+    TH_TRANSFORM_RANDOM = 1, /* [eval] does not inherit it, but its `fixed_form` */
+#if TH_TARGET_SDK >= 2
+    TH_TRANSFORM_CLAMPS = 2, /* floats to 0..1, so it must come before `normalize` */
+#endif
 };
 
 typedef struct th_transform_context {
@@ -66,6 +69,12 @@ typedef struct th_transform {
     /* Optional, any thread. The only part that `apply` reads of an image of `size`, given that key.
      * Where the transform is the first, the rest need not be decoded. */
     th_region (*part_read)(const void *transform, uint64_t random_key, th_extent size);
+
+#if TH_TARGET_SDK >= 2
+    /* Optional, main thread. For a random transform that sets the size of its result: what [eval]
+     * inherits in its place, as in `transforms`. The text starts empty. */
+    void (*fixed_form)(const th_options *options, char *text, uint64_t bytes);
+#endif
 } th_transform;
 
 #endif

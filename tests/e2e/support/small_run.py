@@ -1,5 +1,9 @@
 """A run that takes a moment: 3 steps an epoch, the last one smaller, for 2 epochs."""
 
+import json
+
+import google_crc32c
+
 from support import idx
 from support.formats import flipped
 from support.host import BUILD
@@ -90,3 +94,23 @@ def files_below(folder):
 
 def flip_byte(path, at=-5):
     path.write_bytes(flipped(path.read_bytes(), at))
+
+
+def as_begun_by_1_0(output, settings=None):
+    """Takes from a run's records what 1.0 did not write, and sets what it had otherwise."""
+
+    def age(record):
+        identity = record["identity"]
+        for key in ("kept", "doubts", "graphs"):
+            del identity[key]
+        identity["settings"] |= settings or {}
+        record.pop("epoch_sums", None)
+        return record
+
+    for path in output.path.glob("attempts/*"):
+        path.write_text(json.dumps(age(json.loads(path.read_text()))))
+    for path in output.path.glob("checkpoints/*/state.json"):
+        state = age(json.loads(path.read_text()))
+        del state["crc32c"]
+        members = json.dumps(state)[1:].encode()
+        path.write_bytes(b'{"crc32c": "%08x",' % google_crc32c.value(members) + members)

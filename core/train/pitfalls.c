@@ -1,0 +1,115 @@
+#include "train/pitfalls.h"
+
+#include "config/doubt.h"
+#include "config/normalization.h"
+#include "graph/operations.h"
+
+#define CHECK_KEY "check_normalize"
+
+/* The section whose transforms an evaluation gets, or their fixed form. */
+static const split_config *scoring_split(const run_config *config)
+{
+    return config->eval.section ? &config->eval : &config->train;
+}
+
+static bool checks_normalize(const run_config *config)
+{
+    return options_integer(config->train.dataset.options, CHECK_KEY) &&
+           options_integer(scoring_split(config)->dataset.options, CHECK_KEY);
+}
+
+static phrase place_of_transforms(const split_config *part)
+{
+    return origin_text(options_find(part->dataset.options, "transforms")->origin);
+}
+
+static th_status check_clamping(const run_config *config, const split_config *part, th_error *error)
+{
+    const component *late = normalization_find_clamp(&part->transforms);
+    if (!late)
+        return TH_OK;
+    th_error_set(
+        error,
+        "%s: [%s] transforms: %s clamps to 0..1, which after `normalize` wipes out much of "
+        "each image; put it before `normalize`",
+        place_of_transforms(part).text, part->section, late->plugin->name);
+    return doubt(config, error);
+}
+
+/* `trained` completes "but ... has". */
+static th_status check_scoring(const run_config *config, const normalization *wanted,
+                               const char *trained, th_error *error)
+{
+    const split_config *part = scoring_split(config);
+    const normalization own = normalization_of(&config->eval.transforms);
+    if (normalization_equal(&own, wanted) || !checks_normalize(config))
+        return TH_OK;
+    th_error_set(error,
+                 "%s: [%s] transforms has %s, but %s %s, so the scores would be wrong; give it the "
+                 "same, or set [%s] " CHECK_KEY " = false if this is meant",
+                 place_of_transforms(part).text, part->section, normalization_text(&own).text,
+                 trained, normalization_text(wanted).text, part->section);
+    return doubt(config, error);
+}
+
+th_status pitfalls_of_settings(const job *work, th_error *error)
+{
+    const run_config *config = &work->config;
+    TH_TRY(check_clamping(config, &config->train, error));
+    if (!config->eval.section)
+        return TH_OK;
+    TH_TRY(check_clamping(config, &config->eval, error));
+    const normalization trained = normalization_of(&config->train.transforms);
+    return check_scoring(config, &trained, "[train] has", error);
+}
+
+th_status pitfalls_of_scoring(const job *work, const json_t *metadata, const char *url,
+                              th_error *error)
+{
+    normalization recorded;
+    if (!normalization_recorded(json_member_text(metadata, TRANSFORMS_KEY), work->plugins,
+                                &recorded))
+        return TH_OK;
+    char *trained = text_format("%s was made for", url);
+    th_status status = check_scoring(&work->config, &recorded, trained, error);
+    free(trained);
+    return status;
+}
+
+void pitfalls_of_tuning(const job *work, const json_t *metadata, const char *url)
+{
+    const char *transforms = json_member_text(metadata, TRANSFORMS_KEY);
+    const normalization own = normalization_of(&work->config.train.transforms);
+    normalization recorded;
+    if (normalization_recorded(transforms, work->plugins, &recorded) &&
+        !normalization_equal(&own, &recorded) && checks_normalize(&work->config))
+        message_warning("%s was made for %s, but [train] transforms has %s, so training first has "
+                        "to undo that; its whole preprocessing was \"%s\"",
+                        url, normalization_text(&recorded).text, normalization_text(&own).text,
+                        transforms);
+}
+
+/* A random transform that has no fixed form may be what sets the size. */
+static th_status check_inherited_size(const job *work, th_error *error)
+{
+    const run_config *config = &work->config;
+    if (options_find(config->eval.dataset.options, "transforms")->given ||
+        shape_equal(&work->train.sample, &work->eval.sample))
+        return TH_OK;
+    for (size_t i = 0; i < config->train.transforms.count; i++) {
+        if (!(config->train.transforms.items[i].plugin->transform.flags & TH_TRANSFORM_RANDOM))
+            continue;
+        th_error_set(error,
+                     "%s: [eval] does not inherit the random transforms, and so its samples are %s "
+                     "while [train]'s are %s; give [eval] `transforms` of its own",
+                     origin_text(config->eval.dataset.options->origin).text,
+                     text_shape(&work->eval.sample).text, text_shape(&work->train.sample).text);
+        return doubt(config, error);
+    }
+    return TH_OK;
+}
+
+th_status pitfalls_of_data(const job *work, th_error *error)
+{
+    return job_split(&work->eval) ? check_inherited_size(work, error) : TH_OK;
+}

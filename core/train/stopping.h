@@ -1,0 +1,14 @@
+/* Answers a signal to any rank at once, and gives the stop a deadline. */
+#ifndef CORE_TRAIN_STOPPING_H
+#define CORE_TRAIN_STOPPING_H
+
+#include <trainhost/plugin.h>
+
+/* From now on a signal leaves the run time to save. On the leader, the process ends where that has
+ * made no progress for `timeout` seconds (base/stop.h). */
+th_status stopping_begin(double timeout, th_error *error);
+
+/* Once nothing is left that could hold the process up. It does nothing without the above. */
+void stopping_end(void);
+
+#endif
