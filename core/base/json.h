@@ -19,4 +19,7 @@ double json_member_number(const json_t *object, const char *key);
 /* Releases the value, and returns its text with a final newline. `flags` are Jansson's. */
 char *json_take_text(json_t *value, size_t flags);
 
+/* The same to standard output, with \uNNNN for what would steer a terminal. */
+void json_print(json_t *value, size_t flags);
+
 #endif

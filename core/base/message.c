@@ -62,7 +62,7 @@ void message_intercept(message_interceptor interceptor)
 
 static char *format_printable(const char *format, va_list arguments)
 {
-    char *raw = text_format_list(format, arguments);
+    char *raw = printable_format_list(format, arguments);
     char *text = secret_make_printable(raw);
     free(raw);
     return text;

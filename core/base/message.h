@@ -1,4 +1,5 @@
-/* All that the host says goes through here, and loses its secrets on the way. Any thread. */
+/* All that the host says goes through here, and on the way loses its secrets and is made printable
+ * (base/printable.h). Any thread. */
 #ifndef CORE_BASE_MESSAGE_H
 #define CORE_BASE_MESSAGE_H
 

@@ -72,20 +72,7 @@ char *secret_redact(const char *text)
 char *secret_make_printable(const char *text)
 {
     char *redacted = secret_redact(text);
-    buffer result = {0};
-    for (const char *at = redacted; *at;) {
-        unsigned char first = (unsigned char)at[0];
-        size_t bytes = text_character_bytes(at);
-        bool control = (first < 0x20 && first != '\n') || first == 0x7F ||
-                       (first == 0xC2 && (unsigned char)at[1] < 0xA0);
-        if (!bytes || control) {
-            buffer_print(&result, "\\x%02x", first);
-            bytes = 1;
-        } else {
-            buffer_add(&result, at, bytes);
-        }
-        at += bytes;
-    }
+    char *printable = printable_escape(redacted, printable_steers);
     free(redacted);
-    return buffer_take(&result);
+    return printable;
 }

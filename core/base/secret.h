@@ -9,7 +9,7 @@ void secret_add(const char *secret);
 /* A copy without the added secrets, and without the password and the query of any URL in it. */
 char *secret_redact(const char *text);
 
-/* As secret_redact, and with control characters but '\n' and malformed UTF-8 written as \xNN. */
+/* As secret_redact, and fit for a terminal: see base/printable.h. */
 char *secret_make_printable(const char *text);
 
 #endif

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/secret.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -94,10 +96,11 @@ bool text_ends_with(const char *text, const char *suffix)
     return bytes >= strlen(suffix) && text_equal(text + bytes - strlen(suffix), suffix);
 }
 
-size_t text_character_bytes(const char *text)
+size_t text_character(const char *text, uint32_t *code)
 {
     static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *at = (const unsigned char *)text;
+    *code = at[0];
     if (at[0] < 0x80)
         return 1;
     size_t bytes = at[0] >= 0xF8   ? 0
@@ -105,14 +108,20 @@ size_t text_character_bytes(const char *text)
                    : at[0] >= 0xE0 ? 3
                    : at[0] >= 0xC0 ? 2
                                    : 0;
-    uint32_t code = at[0] & (0x7FU >> bytes);
+    *code &= 0x7FU >> bytes;
     for (size_t i = 1; i < bytes; i++) {
         if ((at[i] & 0xC0) != 0x80)
             return 0;
-        code = code << 6 | (at[i] & 0x3FU);
+        *code = *code << 6 | (at[i] & 0x3FU);
     }
-    bool surrogate = code >= 0xD800 && code < 0xE000;
-    return code < lowest[bytes] || code > 0x10FFFF || surrogate ? 0 : bytes;
+    bool surrogate = *code >= 0xD800 && *code < 0xE000;
+    return *code < lowest[bytes] || *code > 0x10FFFF || surrogate ? 0 : bytes;
+}
+
+size_t text_character_bytes(const char *text)
+{
+    uint32_t ignored;
+    return text_character(text, &ignored);
 }
 
 bool text_is_utf8(const char *text)
@@ -244,9 +253,12 @@ phrase text_real(double value)
 
 phrase text_excerpt(const char *text)
 {
-    const int most = 120;
+    char *whole = secret_redact(text); /* once it is cut, a secret can no longer be told */
+    int bytes = (int)strnlen(whole, 120);
+    for (int back = 0; back < 3 && (whole[bytes] & 0xC0) == 0x80; back++)
+        bytes--;
     phrase result;
-    snprintf(result.text, sizeof result.text, "%.*s%s", most, text,
-             strlen(text) > (size_t)most ? "..." : "");
+    snprintf(result.text, sizeof result.text, "%.*s%s", bytes, whole, whole[bytes] ? "..." : "");
+    free(whole);
     return result;
 }

@@ -3,6 +3,7 @@
 #define CORE_BASE_TEXT_H
 
 #include "base/memory.h"
+#include "base/printable.h"
 
 /* Growing bytes, always followed by a NUL once anything was added; zeroed, it is empty. */
 typedef struct buffer {
@@ -38,6 +39,7 @@ bool text_ends_with(const char *text, const char *suffix);
 
 /* The length of the UTF-8 character at `text`, or 0 where it is malformed. */
 size_t text_character_bytes(const char *text);
+size_t text_character(const char *text, uint32_t *code);
 bool text_is_utf8(const char *text);
 
 typedef LIST(char *) text_list;
@@ -64,7 +66,7 @@ phrase text_bytes(uint64_t bytes);        /* 1.5 GiB */
 phrase text_number(int64_t number);       /* 60,000 */
 phrase text_shape(const th_shape *shape); /* [128, 1, 28, 28] */
 phrase text_real(double value);           /* the shortest that reads back as `value` */
-phrase text_excerpt(const char *text);    /* its beginning, where it is long */
+phrase text_excerpt(const char *text);    /* without secrets; its beginning, where it is long */
 /* `; did you mean "x"?`, or nothing. */
 phrase speller_hint(const speller *spelling);
 

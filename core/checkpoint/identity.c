@@ -121,8 +121,8 @@ static void compare_setting(comparison *both, const char *key)
     both->changed |= adjustable;
     both->estranged |= !adjustable;
     if (both->count++ < MOST_DIFFERENCES)
-        buffer_print(&both->lines, "\n  [%.*s] %s was %s, and is now %s", section_bytes, key,
-                     key + section_bytes + (key[section_bytes] != 0),
+        buffer_print(&both->lines, "%s  [%.*s] %s was %s, and is now %s", printable_break(),
+                     section_bytes, key, key + section_bytes + (key[section_bytes] != 0),
                      text_excerpt(was && *was ? was : "unset").text,
                      text_excerpt(is && *is ? is : "unset").text);
 }
@@ -135,7 +135,7 @@ static void compare_shards(comparison *both, const char *section)
     if (!difference)
         return;
     char *in_count = plan_difference(was, is, MEND_ANY);
-    buffer_print(&both->lines, "\n  the data of [%s] has changed: %s", section,
+    buffer_print(&both->lines, "%s  the data of [%s] has changed: %s", printable_break(), section,
                  in_count ? in_count : difference);
     both->count++;
     both->repaired |= !in_count;

@@ -115,12 +115,13 @@ th_status safetensors_open(tensor_file *file, const char *bytes, uint64_t count,
     *file = (tensor_file){0};
     if (count <= LENGTH_BYTES || bytes[LENGTH_BYTES] != '{') {
         bool pickle = count >= 4 && (memcmp(bytes, "PK\3\4", 4) == 0 || bytes[0] == '\x80');
-        return th_fail(error, TH_DAMAGED, "is not a safetensors file%s",
-                       pickle ? ", but seems to be PyTorch's own; convert it in Python:\n"
+        return th_fail(error, TH_DAMAGED,
+                       pickle ? "is not a safetensors file, but seems to be PyTorch's own; convert "
+                                "it in Python:\n"
                                 "  import safetensors.torch, torch\n"
                                 "  weights = torch.load(\"in.pt\", weights_only=True)\n"
                                 "  safetensors.torch.save_file(weights, \"out.safetensors\")"
-                              : "");
+                              : "is not a safetensors file");
     }
     uint64_t length;
     memcpy(&length, bytes, LENGTH_BYTES);

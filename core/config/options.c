@@ -136,7 +136,7 @@ void options_problem(const options *all, const char *name, const char *format, .
     const option *faulty = options_find(all, name);
     va_list arguments;
     va_start(arguments, format);
-    char *cause = text_format_list(format, arguments);
+    char *cause = printable_format_list(format, arguments);
     va_end(arguments);
     bool shown = faulty->text && *faulty->text && !(faulty->declared->flags & TH_OPTION_SECRET);
     char *redacted = secret_redact(shown ? faulty->text : "");

@@ -65,12 +65,9 @@ void settings_put(settings *all, const char *section, const char *key, const cha
 
 phrase origin_text(origin where)
 {
-    /* Once a URL is cut, its password can no longer be told. */
-    char *source = secret_redact(where.source ? where.source : "settings");
     phrase result;
     snprintf(result.text, sizeof result.text, where.line ? "%s:%d" : "%s",
-             text_excerpt(source).text, where.line);
-    free(source);
+             text_excerpt(where.source ? where.source : "settings").text, where.line);
     return result;
 }
 
@@ -78,7 +75,7 @@ void settings_problem(settings *all, origin where, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *cause = text_format_list(format, arguments);
+    char *cause = printable_format_list(format, arguments);
     va_end(arguments);
     problem fresh = {where.line ? where.line : INT_MAX,
                      text_format("%s: %s", origin_text(where).text, cause)};
@@ -104,8 +101,8 @@ th_status settings_report(settings *all, th_error *error)
         return TH_OK;
     for (size_t i = 0; i + 1 < count; i++)
         message_error("%s", all->problems.items[i].text);
-    th_error_set(error, "%s%s", all->problems.items[count - 1].text,
-                 count == MOST_PROBLEMS ? "\n(there may be more)" : "");
+    th_error_set(error, count == MOST_PROBLEMS ? "%s\n(there may be more)" : "%s",
+                 all->problems.items[count - 1].text);
     forget_problems(all);
     return TH_INVALID;
 }

@@ -175,7 +175,9 @@ void profiler_report(const profiler *timer, storage *stores, const char *folder)
     if (!timer || !timer->record.steps)
         return;
     char *brief = profile_table(&timer->record, PRINTED_LAYERS);
-    message_info("%s", brief);
+    char *lines = printable_mark_breaks(brief);
+    message_info("%s", lines);
+    free(lines);
     free(brief);
     th_error error;
     th_status status =

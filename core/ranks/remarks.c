@@ -78,7 +78,10 @@ void remarks_repeat(int rank, const char *remarks, size_t bytes)
 {
     message_lock();
     for (const char *text = remarks; text < remarks + bytes; text += strlen(text) + 1)
-        if (remember(text))
-            message_warning("rank %d: %s", rank, text);
+        if (remember(text)) {
+            char *lines = printable_mark_breaks(text);
+            message_warning("rank %d: %s", rank, lines);
+            free(lines);
+        }
     message_unlock();
 }

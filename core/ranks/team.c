@@ -222,7 +222,7 @@ static th_status exchange(envelope *own, const buffer *letter, th_error *error)
 /* Only this rank knows the credentials that it has fetched. */
 static void add_cause(buffer *letter, th_status status, const th_error *cause)
 {
-    char *text = secret_redact(cause->message);
+    char *text = secret_make_printable(cause->message);
     size_t start = letter->bytes;
     if (team_is_leader() || (alarm_cause() && text_equal(cause->message, alarm_cause())))
         buffer_print(letter, "%s", text);
@@ -266,9 +266,13 @@ static void part_if_one_has_failed(void)
             worst = rank;
     const envelope *chosen = &team.envelopes[worst];
     uint32_t before = chosen->parcel_bytes + chosen->remark_bytes;
-    if (chosen->status != TH_OK)
-        team.parted = th_fail(&team.cause, chosen->status, "%.*s", (int)(chosen->bytes - before),
-                              letter_of(worst) + before);
+    if (chosen->status == TH_OK)
+        return;
+    char *printable = text_slice(letter_of(worst) + before, chosen->bytes - before);
+    char *lines = printable_mark_breaks(printable);
+    team.parted = th_fail(&team.cause, chosen->status, "%s", lines);
+    free(lines);
+    free(printable);
 }
 
 th_status team_meet(th_status status, const void *mine, size_t bytes, th_error *error)

@@ -1,5 +1,6 @@
 /* trainhost predict: the likeliest classes of image files, as JSON lines. */
 #include "base/message.h"
+#include "base/secret.h"
 #include "base/thread.h"
 #include "commands.h"
 #include "entries.h"
@@ -201,16 +202,22 @@ static void note_failure(predictor *self, const picture *file)
         self->outcome = file->status == TH_RETRY ? TH_RETRY : TH_FAILED;
 }
 
+/* The very name, for a script to open, unless JSON cannot hold it. */
+static json_t *describe_file(const char *url)
+{
+    char *redacted = secret_redact(url);
+    json_t *name = json_string(redacted);
+    free(redacted);
+    return name ? name : json_printable(url);
+}
+
 static void print_line(predictor *self, picture *file)
 {
     if (!file->top)
         note_failure(self, file);
-    json_t *line =
-        json_pack("{so so}", "file", json_printable(file->url), file->top ? "top" : "error",
-                  file->top ? json_incref(file->top) : json_printable(file->error.message));
-    char *text = json_take_text(line, JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
-    fputs(text, stdout);
-    free(text);
+    json_print(json_pack("{so so}", "file", describe_file(file->url), file->top ? "top" : "error",
+                         file->top ? json_incref(file->top) : json_printable(file->error.message)),
+               JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
     self->files++;
 }
 

@@ -33,8 +33,6 @@ static th_status list_url(storage *stores, const char *url, bool recursive, th_e
     for (size_t i = 0; i < entries.count && status == TH_OK; i++) {
         const listed *one = &entries.items[i];
         char *name = *one->name ? text_copy(one->name) : url_name(url);
-        for (char *at = name; (at = strchr(at, '\n'));)
-            *at = '?';
         if (one->object.flags & TH_OBJECT_FOLDER)
             message_result("%14s  %s", "-", name);
         else

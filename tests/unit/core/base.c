@@ -30,7 +30,7 @@ static void secrets_and_controls_are_removed(void **state)
     assert_made(secret_redact("sftp://me:p@ss@h/a@b, s3://b/part-?.tar"),
                 "sftp://me:***@h/a@b, s3://b/part-?.tar");
     assert_made(secret_make_printable("\xC3\xA9\n\033[2J\xC2\x9B\xFF"),
-                "\xC3\xA9\n\\x1b[2J\\xc2\\x9b\\xff");
+                "\xC3\xA9\\x0a\\x1b[2J\\xc2\\x9b\\xff");
 }
 
 static th_status fail_from_five(void *user, int64_t index, int worker, th_error *error)
