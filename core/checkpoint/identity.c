@@ -5,6 +5,7 @@
  * version adds does not estrange older runs. */
 #include "checkpoint/identity.h"
 
+#include "base/secret.h"
 #include "checkpoint/layout.h"
 #include "config/transforms.h"
 #include "storage/url.h"
@@ -86,12 +87,22 @@ const json_t *identity_plan(const json_t *identity, const char *section)
     return json_object_get(json_object_get(identity, "data"), section);
 }
 
+/* A stored value may show more of its secrets than is shown now. */
+static bool is_same_value(const char *was, const char *is)
+{
+    char *as_list = secret_redact(was), *as_url = secret_redact_value(was);
+    bool same = text_equal(was, is) || text_equal(as_list, is) || text_equal(as_url, is);
+    free(as_list);
+    free(as_url);
+    return same;
+}
+
 bool identity_agrees(const json_t *stored, const json_t *current, const char *key)
 {
     const char *was = setting_of(stored, key);
     const char *is = setting_of(current, key);
     if (was && is)
-        return text_equal(was, is);
+        return is_same_value(was, is);
     return (!was && !is) ||
            json_object_get(json_object_get(was ? stored : current, "defaults"), key);
 }

@@ -54,7 +54,9 @@ static void put_value(settings *into, const char *section, const char *key, char
                 check_value(&value, &error) == TH_OK;
     if (!good)
         settings_problem(into, where, "[%s] %s: %s", section, key, error.message);
-    settings_put(into, section, key, good ? value.data : NULL, where);
+    entry *added = settings_put(into, section, key, good ? value.data : NULL, where);
+    if (good && strstr(written, "${"))
+        added->written = pool_keep(&into->memory, syntax_keep_variables(written));
     free(value.data);
 }
 

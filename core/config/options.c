@@ -139,7 +139,7 @@ void options_problem(const options *all, const char *name, const char *format, .
     char *cause = printable_format_list(format, arguments);
     va_end(arguments);
     bool shown = faulty->text && *faulty->text && !(faulty->declared->flags & TH_OPTION_SECRET);
-    char *redacted = secret_redact(shown ? faulty->text : "");
+    char *redacted = settings_shown(shown ? faulty->text : "", shown ? faulty->entry : NULL);
     settings_problem(all->owner, faulty->origin, "%s %s%s%s: %s", all->label, name,
                      shown ? " = " : "", text_excerpt(redacted).text, cause);
     free(redacted);
@@ -179,6 +179,7 @@ static void set_text(options *all, option *one, const char *text)
     one->items = pool_keep(memory, memory_new(texts.count * sizeof *one->items));
     for (size_t i = 0; i < texts.count && status == TH_OK; i++) {
         char *item = pool_keep(memory, text_copy(texts.items[i]));
+        secret_add_urls(item);
         status = value_parse(one->declared, item, &one->items[i], &error);
         if (one->declared->type == TH_OPTION_CHOICE)
             text_lower(item);
@@ -206,7 +207,7 @@ static void refuse_unknown(const options *all, const char *name, origin where)
     free(known.data);
 }
 
-void options_give(options *all, const char *name, const char *text, origin where)
+static void give(options *all, const char *name, const char *text, origin where, const entry *from)
 {
     option *one = options_find(all, name);
     if (!one) {
@@ -215,8 +216,14 @@ void options_give(options *all, const char *name, const char *text, origin where
     }
     one->given = true;
     one->origin = where;
+    one->entry = from;
     if (text)
         set_text(all, one, text);
+}
+
+void options_give(options *all, const char *name, const char *text, origin where)
+{
+    give(all, name, text, where, NULL);
 }
 
 void options_inherit(options *all, const option *from)
@@ -252,7 +259,7 @@ options *options_from_section(settings *owner, const char *section, const th_opt
         const entry *each = owner->entries.items[i];
         if (each->key && text_equal(each->section, section) &&
             (!lenient || options_find(all, each->key)))
-            options_give(all, each->key, each->value, each->origin);
+            give(all, each->key, each->value, each->origin, each);
     }
     return all;
 }
@@ -317,10 +324,10 @@ void options_write(const options *all, buffer *into)
         const option *one = &all->items[i];
         if (!one->text || (one->declared->flags & TH_OPTION_SECRET))
             continue;
-        char *redacted = secret_redact(one->text);
-        char *quoted = syntax_quote(redacted);
+        char *shown = settings_shown(one->text, one->entry);
+        char *quoted = syntax_quote(shown);
         buffer_print(into, "%s =%s%s\n", one->declared->name, *quoted ? " " : "", quoted);
         free(quoted);
-        free(redacted);
+        free(shown);
     }
 }

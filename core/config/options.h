@@ -8,7 +8,8 @@
 
 typedef struct option {
     const th_option *declared;
-    const char *text; /* as given, or the default; NULL where it has no value */
+    const char *text;   /* as given, or the default; NULL where it has no value */
+    const entry *entry; /* that gave it, or NULL */
     bool given;
     origin origin;
     uint32_t count;

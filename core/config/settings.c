@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "base/secret.h"
+#include "config/syntax.h"
 
 #include <limits.h>
 
@@ -49,18 +50,41 @@ static const char *keep(settings *all, const char *text)
     return text ? pool_keep(&all->memory, text_copy(text)) : NULL;
 }
 
-void settings_put(settings *all, const char *section, const char *key, const char *value,
-                  origin where)
+entry *settings_put(settings *all, const char *section, const char *key, const char *value,
+                    origin where)
 {
     entry *place = find(all, section, key);
     if (place && !key)
-        return;
+        return place;
     if (!place)
         place = *list_add(&all->entries) = pool_keep(&all->memory, memory_new(sizeof *place));
     *place = (entry){keep(all, section),
                      keep(all, key),
                      keep(all, value),
-                     {keep(all, where.source), where.line}};
+                     {keep(all, where.source), where.line},
+                     NULL};
+    return place;
+}
+
+/* A name holds a line break only where it comes from a file's name, and no INI file can hold one.
+ */
+static bool is_control_but_tab(uint32_t code)
+{
+    return (code < ' ' && code != '\t') || code == 0x7F;
+}
+
+char *settings_shown(const char *value, const entry *from)
+{
+    char *redacted = secret_redact(value);
+    const char *written = from ? from->written : NULL;
+    /* A logger hands its settings to other programs, so nobody here knows which are credentials. */
+    char *text = written && !text_equal(redacted, value)           ? secret_redact_value(written)
+                 : written && text_after(from->section, "logger.") ? secret_redact(written)
+                                                                   : syntax_escape(redacted);
+    char *shown = printable_escape(text, is_control_but_tab);
+    free(text);
+    free(redacted);
+    return shown;
 }
 
 phrase origin_text(origin where)

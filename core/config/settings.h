@@ -19,6 +19,7 @@ typedef struct entry {
     const char *key;     /* NULL for the section's header */
     const char *value;   /* NULL where it was refused */
     origin origin;
+    const char *written; /* the value with its ${NAME}s; NULL where it has none */
 } entry;
 
 typedef struct problem {
@@ -37,14 +38,19 @@ typedef struct settings {
 void settings_free(settings *all);
 
 /* Copies the texts. The value takes the place of an earlier one. */
-void settings_put(settings *all, const char *section, const char *key, const char *value,
-                  origin where);
+entry *settings_put(settings *all, const char *section, const char *key, const char *value,
+                    origin where);
 
 /* With a NULL key, any entry of the section. NULL where there is none. */
 const entry *settings_find(const settings *all, const char *section, const char *key);
 
 /* NULL where the key is absent or empty. */
 const char *settings_value(const settings *all, const char *section, const char *key);
+
+/* A value as it may be shown and stored, yet to be expanded. Where what it took from the
+ * environment may be a secret, the variables' names stand in its place. `from` is its entry, or
+ * NULL. */
+char *settings_shown(const char *value, const entry *from);
 
 /* "run.ini:14" */
 phrase origin_text(origin where);

@@ -102,7 +102,7 @@ static void lock_key(const entry *rule, const char *section, settings *run)
 {
     const entry *own = settings_find(run, section, rule->key);
     if (!own)
-        settings_put(run, section, rule->key, rule->value, rule->origin);
+        settings_put(run, section, rule->key, rule->value, rule->origin)->written = rule->written;
     else if (own->value && !text_equal(own->value, rule->value))
         settings_problem(run, own->origin,
                          "[%s] %s cannot be changed: %s sets it; leave the key out", section,

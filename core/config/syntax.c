@@ -1,5 +1,7 @@
 #include "config/syntax.h"
 
+#include "base/secret.h"
+
 #include <ctype.h>
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -63,7 +65,8 @@ static const char *closing_brace(const char *text)
 }
 
 /* `*at` follows "${". It moves on to the closing brace, or into the default where that is used. */
-static th_status expand_variable(const char **at, const char **close, buffer *into, th_error *error)
+static th_status expand_variable(const char **at, const char **close, bool by_name, buffer *into,
+                                 th_error *error)
 {
     size_t bytes = strspn(*at, NAME_LETTERS);
     const char *fallback = text_after(*at + bytes, ":-");
@@ -75,8 +78,12 @@ static th_status expand_variable(const char **at, const char **close, buffer *in
     const char *value = getenv(name);
     th_status status = TH_OK;
     *at = *close;
+    if (value)
+        secret_add_variable(name, value);
     if (fallback && (!value || !*value))
         *at = fallback;
+    else if (value && by_name)
+        buffer_print(into, "${%s}", name);
     else if (value)
         buffer_add(into, value, strlen(value));
     else
@@ -87,7 +94,7 @@ static th_status expand_variable(const char **at, const char **close, buffer *in
     return status;
 }
 
-th_status syntax_expand(const char *text, buffer *into, th_error *error)
+static th_status expand(const char *text, bool by_name, buffer *into, th_error *error)
 {
     const char *closers[16]; /* of the variables that the text is inside */
     size_t depth = 0;
@@ -97,7 +104,7 @@ th_status syntax_expand(const char *text, buffer *into, th_error *error)
             depth--;
             text++;
         } else if (text_after(text, "$${")) {
-            buffer_add(into, "${", 2);
+            buffer_print(into, by_name ? "$${" : "${");
             text += 3;
         } else if (!text_after(text, "${")) {
             buffer_add(into, text++, 1);
@@ -105,10 +112,23 @@ th_status syntax_expand(const char *text, buffer *into, th_error *error)
             return th_fail(error, TH_INVALID, "its defaults are nested too deeply");
         } else {
             text += 2;
-            TH_TRY(expand_variable(&text, &closers[depth++], into, error));
+            TH_TRY(expand_variable(&text, &closers[depth++], by_name, into, error));
         }
     }
     return TH_OK;
+}
+
+th_status syntax_expand(const char *text, buffer *into, th_error *error)
+{
+    return expand(text, false, into, error);
+}
+
+char *syntax_keep_variables(const char *text)
+{
+    buffer kept = {0};
+    th_error ignored;
+    expand(text, true, &kept, &ignored);
+    return buffer_take(&kept);
 }
 
 static int depth_change(char letter)
@@ -153,25 +173,27 @@ th_status syntax_split(const char *text, text_list *items, th_error *error)
     return depth == 0 ? TH_OK : th_fail(error, TH_INVALID, "its brackets do not match");
 }
 
-char *syntax_quote(const char *value)
+char *syntax_escape(const char *value)
 {
     buffer escaped = {0};
-    buffer_add(&escaped, "", 0);
     for (const char *at = value; *at; at++) {
         if (text_after(at, "${"))
             buffer_add(&escaped, "$", 1);
         buffer_add(&escaped, at, 1);
     }
+    return buffer_take(&escaped);
+}
+
+char *syntax_quote(const char *value)
+{
     char *read_back = text_copy(value);
     syntax_cut_comment(read_back);
     bool plain = text_equal(syntax_unquote(read_back), value) && !text_ends_with(value, ",");
     free(read_back);
     if (plain)
-        return buffer_take(&escaped);
+        return text_copy(value);
     const struct quote *quote = quotes;
     while (quote + 1 < quotes + TH_COUNT(quotes) && strstr(value, quote->close))
         quote++;
-    char *quoted = text_format("%s%s%s", quote->open, escaped.data, quote->close);
-    free(escaped.data);
-    return quoted;
+    return text_format("%s%s%s", quote->open, value, quote->close);
 }

@@ -13,6 +13,12 @@ char *syntax_unquote(char *text);
 /* Replaces ${NAME} and ${NAME:-default} from the environment, and $${ with ${. */
 th_status syntax_expand(const char *text, buffer *into, th_error *error);
 
+/* Of a text that expands: the same with the defaults filled in that are used, and no others. */
+char *syntax_keep_variables(const char *text);
+
+/* The text that expands to the value. */
+char *syntax_escape(const char *value);
+
 /* Whether the text's first character is a bracket that its last one closes. */
 bool syntax_is_enclosed(const char *text);
 
@@ -20,7 +26,7 @@ bool syntax_is_enclosed(const char *text);
  * allowed. The caller frees `items`, also after a failure. */
 th_status syntax_split(const char *text, text_list *items, th_error *error);
 
-/* The value as a file must hold it to give the same text again. */
+/* The value in quotes, where a file needs them to give the same text again. */
 char *syntax_quote(const char *value);
 
 #endif

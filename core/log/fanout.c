@@ -68,7 +68,7 @@ static void describe_settings(settings *all, const run_config *config, th_logger
         if (!each->key || !each->value)
             continue;
         *names++ = pool_keep(&all->memory, text_format("%s.%s", each->section, each->key));
-        *values++ = each->value;
+        *values++ = each->written ? each->written : each->value;
     }
 }
 

@@ -1,6 +1,7 @@
 /* What surrounds every call of a store: the site's policy, and retries with jittered back-off. */
 #include "base/message.h"
 #include "base/random.h"
+#include "base/secret.h"
 #include "storage/instance.h"
 #include "storage/url.h"
 
@@ -15,6 +16,7 @@ static th_status permit_redirect(const th_request *request, const char *url, th_
 {
     const call *operation = (const call *)request;
     const instance *store = operation->store;
+    secret_add_urls(url);
     char *name = url_store(url);
     char *path = url_path(url);
     th_status status = text_equal(name, store->name) || text_equal(name, store->plugin->name)
@@ -50,9 +52,11 @@ th_status call_end(call *operation, th_status status, th_error *error)
     free((char *)operation->request.path);
     if (status == TH_OK || !operation->store)
         return status;
-    /* Cut here, a long presigned URL would leave no room for the cause. */
-    return th_fail(error, status, "%.900s: %s", operation->request.url,
-                   *error->message ? error->message : "failed");
+    /* Without its query, a presigned URL leaves room for the cause. */
+    char *shown = secret_redact_value(operation->request.url);
+    th_error_set(error, "%.900s: %s", shown, *error->message ? error->message : "failed");
+    free(shown);
+    return status;
 }
 
 bool call_again(const call *operation, th_status status, int *tries, th_error *error)

@@ -1,6 +1,7 @@
 /* Opens each store instance when a URL first needs it. */
 #include "storage/instance.h"
 
+#include "base/secret.h"
 #include "config/run_keys.h"
 #include "plugin/defaults.h"
 #include "plugin/services.h"
@@ -38,6 +39,7 @@ static void configure(storage *stores, instance *store, origin where)
     char *wanted =
         text_lower(text_copy(site_store_plugin(stores->policy, stores->run, store->name)));
     const char *plugin_name = default_store_name(wanted);
+    secret_add_scheme(store->name, plugin_name);
     size_t problems = stores->run->problems.count;
     const plugin *loaded;
     th_error error;

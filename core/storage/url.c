@@ -1,5 +1,6 @@
 #include "storage/url.h"
 
+#include "base/secret.h"
 #include "plugin/defaults.h"
 
 #include <ctype.h>
@@ -32,6 +33,7 @@ char *url_path(const char *url)
 th_status url_check(const char *url, th_error *error)
 {
     size_t bytes = strspn(url, SCHEME_LETTERS);
+    secret_add_urls(url);
     if (!*url)
         return th_fail(error, TH_INVALID, "a path is empty");
     if (bytes && !url_scheme_bytes(url) && text_after(url + bytes, ":/"))
@@ -41,11 +43,10 @@ th_status url_check(const char *url, th_error *error)
     return TH_OK;
 }
 
-/* The length without a query. A '?' that no '=' follows belongs to a name. */
+/* The length without a query or a fragment. */
 static size_t path_end(const char *url)
 {
-    const char *query = url_scheme_bytes(url) ? strchr(url, '?') : NULL;
-    return query && strchr(query, '=') ? (size_t)(query - url) : strlen(url);
+    return url_scheme_bytes(url) ? (size_t)(secret_find_query(url) - url) : strlen(url);
 }
 
 /* The same without closing slashes, but for those of "://". */

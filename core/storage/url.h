@@ -13,7 +13,8 @@ char *url_store(const char *url);
 /* What follows "://", or the local path, with a leading "~/" as the home folder. */
 char *url_path(const char *url);
 
-/* Refuses what would silently become a local path, such as s3:/bucket. */
+/* Refuses what would silently become a local path, such as s3:/bucket. From here on, no message
+ * shows the URL's secrets. */
 th_status url_check(const char *url, th_error *error);
 
 /* A query stays at the end. With an empty name, the folder with a closing '/'. */

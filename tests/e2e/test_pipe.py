@@ -113,7 +113,7 @@ def test_a_program_that_fails_is_reported(run):
 @pytest.mark.sanitized
 def test_a_program_that_cannot_run_is_refused(run):
     said = run.train(piped("tee events"), status=2).stderr
-    assert 'cannot run "tee events": No such file or directory; there is no shell' in said
+    assert 'cannot run "tee ...": No such file or directory; there is no shell' in said
 
 
 @pytest.mark.parametrize("rule", ["[site]\nloggers = jsonl", "[logger.pipe]\ncommand = cat"])

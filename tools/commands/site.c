@@ -69,9 +69,13 @@ static void print_file(const workspace *space, const settings *file)
     message_result("\n%s", file->source);
     for (size_t i = 0; i < file->entries.count; i++) {
         const entry *rule = file->entries.items[i];
-        if (rule->key)
-            message_result("  line %-3d [%s] %s = %s", rule->origin.line, rule->section, rule->key,
-                           may_show(space, rule) ? rule->value : SECRET_MARK);
+        if (!rule->key)
+            continue;
+        secret_add_urls(rule->value);
+        char *shown = settings_shown(rule->value, rule);
+        message_result("  line %-3d [%s] %s = %s", rule->origin.line, rule->section, rule->key,
+                       may_show(space, rule) ? shown : SECRET_MARK);
+        free(shown);
     }
 }
 

@@ -138,6 +138,7 @@ static th_status check_folder(storage *stores, const char *folder, th_error *err
 
 th_status store_check(storage *stores, const char *url, th_error *error)
 {
+    TH_TRY(url_check(url, error));
     message_result("%s", url);
     th_object object;
     th_status status =

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -59,9 +60,11 @@ th_status program_start(program *child, char *const *arguments, th_error *error)
     if (!failure)
         return TH_OK;
     child->pid = 0;
-    return th_fail(
-        error, TH_INVALID, "cannot run \"%s\": %s%s", child->name, strerror(failure),
-        strchr(child->name, ' ') ? "; there is no shell, so put a comma before each argument" : "");
+    int word = (int)strcspn(child->name, " "); /* what follows may be arguments, and secret */
+    bool has_more = child->name[word] != 0;
+    return th_fail(error, TH_INVALID, "cannot run \"%.*s%s\": %s%s", word, child->name,
+                   has_more ? " ..." : "", strerror(failure),
+                   has_more ? "; there is no shell, so put a comma before each argument" : "");
 }
 
 th_status program_write(program *child, const char *text, size_t bytes,

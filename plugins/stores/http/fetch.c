@@ -6,12 +6,27 @@
 #include <strings.h>
 
 #define MOST_REDIRECTS 10
+#define LONGEST_USER 15
 
-/* The host blanks the queries of URLs, but a server's complaint may quote their parts. */
+static void hide_login(const web_call *call, const char *url)
+{
+    web_arena *arena = call->arena;
+    const char *user = web_unescape(arena, web_url_part(arena, url, CURLUPART_USER));
+    const char *password = web_url_part(arena, url, CURLUPART_PASSWORD);
+    const char *pair = web_format(arena, "%s:%s", user, web_unescape(arena, password));
+    if (!*password || strlen(user) > LONGEST_USER) /* it is a token */
+        web_hide(call, user);
+    web_hide(call, password);
+    web_hide(call, web_unescape(arena, password));
+    web_hide(call, web_base64(arena, pair, strlen(pair)));
+}
+
+/* The host blanks the credentials and queries of URLs, but a server's complaint may quote their
+ * parts. */
 static void hide_signature(const web_call *call, const char *url)
 {
     static const char *const telling[] = {"sig", "token", "secret", "key", "credential", "auth"};
-    web_hide(call, web_url_part(call->arena, url, CURLUPART_PASSWORD));
+    hide_login(call, url);
     const char *query = web_url_part(call->arena, url, CURLUPART_QUERY);
     for (size_t length; *query; query += length + (query[length] == '&')) {
         length = strcspn(query, "&");

@@ -106,8 +106,12 @@ th_status web_split_path(const web_call *call, const char **bucket, const char *
     *key = path + length + (path[length] == '/');
     TH_TRY(web_arena_check(call->arena, call->error));
     if (web_consists_of(*bucket, ".") || !web_consists_of(*bucket, WEB_ALPHANUMERIC "-._:"))
-        return th_fail(call->error, TH_INVALID,
-                       "\"%s\" is not a bucket's name; write SCHEME://BUCKET/KEY", *bucket);
+        return strpbrk(*bucket, ":@")
+                   ? th_fail(call->error, TH_INVALID,
+                             "this store takes no credentials in a URL; write SCHEME://BUCKET/KEY, "
+                             "and give them in the environment")
+                   : th_fail(call->error, TH_INVALID,
+                             "\"%s\" is not a bucket's name; write SCHEME://BUCKET/KEY", *bucket);
     return TH_OK;
 }
 

@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     REQUIRE(!strstr(shown, SECRET));
     REQUIRE(text_is_utf8(shown) && !strpbrk(shown, "\a\b\n\r\x1B\x7F"));
     free(shown);
+    free(secret_redact_value(text));
     free(text);
     return 0;
 }

@@ -33,6 +33,66 @@ static void secrets_and_controls_are_removed(void **state)
                 "\xC3\xA9\\x0a\\x1b[2J\\xc2\\x9b\\xff");
 }
 
+static void urls_lose_their_secrets_and_no_more(void **state)
+{
+    (void)state;
+    secret_add_scheme("mirror", "http");
+    secret_add_scheme("lab", "sftp");
+    static const char *const cases[][2] = {
+        {"http://TOKEN@h/a", "http://***@h/a"},
+        {"HTTPS://TOKEN:@h", "HTTPS://***@h"},
+        {"https://a1b2c3d4:x-oauth-basic@h/a", "https://***@h/a"},
+        {"https://me:p/a?s#s@h/a@b", "https://me:***@h/a@b"},
+        {"s3://AKIAEXAMPLE:/abc+def@bucket/a", "s3://***@bucket/a"},
+        {"http:/TOKEN@h/a?b", "http:/***@h/a?***"},
+        {"https://h/a?TOKEN, https://h/b#TOKEN.", "https://h/a?***, https://h/b#***."},
+        {"http://A@h/1::http://me:B@h/2?c", "http://***@h/1::http://me:***@h/2?***"},
+        {"mirror://TOKEN@h/a#b", "mirror://***@h/a#***"},
+        {"lab://somebody@h/a#b sftp://somebody@h", NULL},
+        {"https://h:8080/a@2x.png https://[::1]:80/a@b", NULL},
+        {"s3://b/run#1/a@b?.tar, hf://a/b@main/c. Is it https://h/a?", NULL},
+    };
+    for (size_t i = 0; i < TH_COUNT(cases); i++) {
+        const char *wanted = cases[i][cases[i][1] != NULL];
+        assert_made(secret_redact(cases[i][0]), wanted);
+        assert_made(secret_redact(wanted), wanted);
+    }
+    secret_add_urls("http://me:my word@h/a b?c=\"d e\"");
+    assert_made(secret_redact("http://me:my word@h/a b.1?c=\"d e\": is gone"),
+                "http://me:***@h/a b.1?***: is gone");
+}
+
+static void a_variables_name_tells_a_secret(void **state)
+{
+    (void)state;
+    static const char *const secrets[][2] = {{"HF_TOKEN", "lowercase"},
+                                             {"db_password", "swordfish"},
+                                             {"KEY", "A1b2C3d4"},
+                                             {"MYSQL_PWD", "Tr0ub4dor"}};
+    static const char *const ordinary[][2] = {
+        {"TRAINHOST_DATA", "/data/Set1"}, {"TOKENIZER", "gpt2-large"},
+        {"MAX_TOKENS", "1000000"},        {"PWD", "/gone/Set2"},
+        {"LABEL_KEY", "image/label"},     {"TOKEN_FILE", "/run/Token1"},
+        {"SECRET", "/dev/null"},          {"AUTHOR", "Somebody"}};
+    for (size_t i = 0; i < TH_COUNT(secrets); i++) {
+        secret_add_variable(secrets[i][0], secrets[i][1]);
+        assert_made(secret_redact(secrets[i][1]), SECRET_MARK);
+    }
+    for (size_t i = 0; i < TH_COUNT(ordinary); i++) {
+        secret_add_variable(ordinary[i][0], ordinary[i][1]);
+        assert_made(secret_redact(ordinary[i][1]), ordinary[i][1]);
+    }
+}
+
+static void only_a_formats_newline_breaks_a_line(void **state)
+{
+    (void)state;
+    th_error error;
+    th_error_set(&error, "%s\n  advice", "a\n  name");
+    th_error_set(&error, "%s: %s", "a\nfolder", error.message);
+    assert_made(secret_make_printable(error.message), "a\\x0afolder: a\\x0a  name\n  advice");
+}
+
 static th_status fail_from_five(void *user, int64_t index, int worker, th_error *error)
 {
     ((int *)user)[index] += worker < 4;
@@ -69,6 +129,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksums_of_pieces_combine),
         cmocka_unit_test(secrets_and_controls_are_removed),
+        cmocka_unit_test(urls_lose_their_secrets_and_no_more),
+        cmocka_unit_test(a_variables_name_tells_a_secret),
+        cmocka_unit_test(only_a_formats_newline_breaks_a_line),
         cmocka_unit_test(tasks_run_once_and_report_the_lowest_failure),
         cmocka_unit_test(fractions_of_epochs_are_not_upset_by_rounding),
     };
