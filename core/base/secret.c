@@ -157,50 +157,64 @@ static const char *find_user_end(const char *start, const char *end)
     return memrchr(start, '@', (size_t)(host_end - start));
 }
 
-static const char *find_query(enum url_style style, const char *from, const char *end)
+/* `equals` is the URL's last '=', or NULL. */
+static const char *find_query(enum url_style style, const char *from, const char *end,
+                              const char *equals)
 {
     const char *query = find_any(from, end, style == URL_WEB ? "?#" : "?");
-    bool counts = style == URL_WEB || find_any(query, end, "=") < end;
-    return counts ? query : end;
+    return style == URL_WEB || (equals && equals > query) ? query : end;
 }
 
 const char *secret_find_query(const char *url)
 {
     const char *mark = strstr(url, "://"), *end = strchr(url, 0);
     const char *at = mark ? find_user_end(mark + 3, end) : NULL;
-    return mark ? find_query(style_of(url, mark), at ? at : mark, end) : end;
+    return mark ? find_query(style_of(url, mark), at ? at : mark, end, strrchr(url, '=')) : end;
 }
 
-/* Where a URL within a text has its secrets. An absent one is empty. */
-typedef struct url_parts {
-    const char *start; /* after the scheme's slashes */
+/* Goes through a text's URLs. A part that one lacks is empty. */
+typedef struct url_scan {
+    const char *text;
+    bool in_sentence;
+    const char *start;        /* after the scheme's slashes */
+    const char *end, *equals; /* of URLs that follow each other without a gap; their last '=' */
     const char *credentials, *credentials_end;
     const char *query, *query_end; /* from its '?' or '#' */
-} url_parts;
+} url_scan;
 
-/* Of the first URL from `from` on. That may be the mistyped http:/host. */
-static bool find_url(const char *text, const char *from, bool in_sentence, url_parts *found)
+static void find_end(url_scan *url)
 {
-    const char *mark = strstr(from, ":/");
-    while (mark && mark[2] != '/' && style_of(text, mark) != URL_WEB)
+    url->end = url->start + strcspn(url->start, url->in_sentence ? URL_ENDS : "");
+    while (url->in_sentence && url->end > url->start && strchr(":,;.)", url->end[-1]))
+        url->end--;
+    url->equals = memrchr(url->start, '=', (size_t)(url->end - url->start));
+}
+
+/* Moves on to the next, which may be the mistyped http:/host. */
+static bool next_url(url_scan *url)
+{
+    const char *mark = strstr(url->query_end ? url->query_end : url->text, ":/");
+    while (mark && mark[2] != '/' && style_of(url->text, mark) != URL_WEB)
         mark = strstr(mark + 1, ":/");
     if (!mark)
         return false;
-    enum url_style style = style_of(text, mark);
-    const char *start = mark + 2 + (mark[2] == '/');
-    const char *end = start + strcspn(start, in_sentence ? URL_ENDS : "");
-    while (in_sentence && end > start && strchr(":,;.)", end[-1]))
-        end--;
-    const char *next = memmem(start, (size_t)(end - start), "://", 3);
-    const char *at = find_user_end(start, next ? next : end);
-    *found = (url_parts){start, start, at ? at : start, end, end};
+    enum url_style style = style_of(url->text, mark);
+    const char *start = url->start = mark + 2 + (mark[2] == '/');
+    if (!url->end || url->end < start)
+        find_end(url);
+    const char *next = memmem(start, (size_t)(url->end - start), "://", 3);
+    const char *own_end = next ? next : url->end;
+    const char *at = find_user_end(start, own_end);
+    url->credentials = start;
+    url->credentials_end = at ? at : start;
     /* A token may stand in the user's place, with a password such as "x-oauth-basic" or without. */
-    const char *colon = find_any(start, found->credentials_end, ":");
+    const char *colon = find_any(start, url->credentials_end, ":");
     if (at && (style == URL_LOGIN || (colon + 1 < at && colon - start < SHORTEST_SECRET)))
-        found->credentials = MIN(colon + 1, at);
-    found->query = find_query(style, found->credentials_end, end);
-    if (found->query + 1 >= end || (next && next < found->query))
-        found->query = found->query_end = found->credentials_end;
+        url->credentials = MIN(colon + 1, at);
+    url->query = find_query(style, url->credentials_end, own_end, url->equals);
+    url->query_end = url->end;
+    if (url->query == own_end || url->query + 1 == url->end)
+        url->query = url->query_end = url->credentials_end;
     return true;
 }
 
@@ -208,8 +222,7 @@ void secret_add_urls(const char *value)
 {
     if (!strpbrk(value, URL_ENDS))
         return;
-    url_parts url;
-    for (const char *rest = value; find_url(value, rest, false, &url); rest = url.query_end) {
+    for (url_scan url = {.text = value}; next_url(&url);) {
         const char *seeming_end = url.start + strcspn(url.start, URL_ENDS);
         if (url.credentials < url.credentials_end && seeming_end < url.credentials_end)
             hide(url.credentials - 1, (size_t)(url.credentials_end - url.credentials) + 2,
@@ -225,7 +238,8 @@ static char *redact(const char *text, bool in_sentence)
     char *blanked = blank_secrets(text);
     buffer result = {0};
     const char *rest = blanked;
-    for (url_parts url; find_url(blanked, rest, in_sentence, &url); rest = url.query_end) {
+    for (url_scan url = {.text = blanked, .in_sentence = in_sentence}; next_url(&url);
+         rest = url.query_end) {
         buffer_add(&result, rest, (size_t)(url.credentials - rest));
         if (url.credentials < url.credentials_end)
             buffer_print(&result, SECRET_MARK);
