@@ -36,6 +36,48 @@ double json_member_number(const json_t *object, const char *key)
     return json_is_number(member) ? json_number_value(member) : NAN;
 }
 
+size_t json_count_values(const char *text, size_t bytes)
+{
+    size_t count = 1;
+    bool quoted = false;
+    for (size_t i = 0; i < bytes; i++)
+        if (text[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += text[i] == '\\';
+        else
+            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    return count;
+}
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+text_list json_parse_texts(const char *text, pool *owner)
+{
+    const char *end = strchr(text, 0), *at = skip_blanks(text);
+    char *next = pool_keep(owner, memory_new((size_t)(end - text))); /* no item grows */
+    text_list items = {0};
+    json_error_t read;
+    bool is_whole = false;
+    for (char before = '['; *at == before; before = ',') {
+        at = skip_blanks(at + 1);
+        const size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK;
+        json_t *item = *at == '"' ? json_loadb(at, (size_t)(end - at), flags, &read) : NULL;
+        if (!(is_whole = item != NULL))
+            break;
+        *list_add(&items) = next;
+        next = stpcpy(next, json_string_value(item)) + 1;
+        json_decref(item);
+        at = skip_blanks(at + read.position);
+    }
+    if (items.count)
+        pool_keep(owner, items.items);
+    return *at == ']' && is_whole ? items : (text_list){0};
+}
+
 char *json_take_text(json_t *value, size_t flags)
 {
     char *bare = json_dumps(value, flags);

@@ -16,6 +16,14 @@ json_t *json_printable(const char *text);
 const char *json_member_text(const json_t *object, const char *key);
 double json_member_number(const json_t *object, const char *key);
 
+/* About how many values a text holds, without parsing it: the tree of a few megabytes of tiny
+ * values takes a gigabyte. It is never too few. */
+size_t json_count_values(const char *text, size_t bytes);
+
+/* The items of a list of strings, read without a tree; none where the text is something else. The
+ * pool owns all. */
+text_list json_parse_texts(const char *text, pool *owner);
+
 /* Releases the value, and returns its text with a final newline. `flags` are Jansson's. */
 char *json_take_text(json_t *value, size_t flags);
 

@@ -110,19 +110,49 @@ static th_status check_entries(const tensor_file *file, uint64_t data_bytes, th_
     return TH_OK;
 }
 
+/* Each class or word that the metadata lists has weights of its own, of two bytes at least. */
+static th_status check_metadata(const tensor_file *file, uint64_t data_bytes, th_error *error)
+{
+    const char *name;
+    const json_t *member;
+    json_object_foreach (file->metadata, name, member) {
+        size_t values = json_count_values(json_string_value(member), json_string_length(member));
+        if (values > MAX_HEADER_VALUES + data_bytes / 2)
+            return th_fail(
+                error, TH_DAMAGED,
+                "is damaged: its metadata \"%s\" lists %s items, far more than it has weights",
+                text_excerpt(name).text, text_number((int64_t)values).text);
+    }
+    return TH_OK;
+}
+
+/* The lines of Python stand alone, so that they can be pasted at a prompt. */
+static th_status refuse_foreign(const char *bytes, uint64_t count, th_error *error)
+{
+    static const char pointer[] = "version https://git-lfs";
+    if (count >= strlen(pointer) && memcmp(bytes, pointer, strlen(pointer)) == 0)
+        return th_fail(error, TH_DAMAGED,
+                       "is a Git LFS pointer, not the weights; run `git lfs pull`");
+    if (count < 4 || (memcmp(bytes, "PK\3\4", 4) != 0 && bytes[0] != '\x80'))
+        return th_fail(error, TH_DAMAGED, "is not a safetensors file");
+    return th_fail(
+        error, TH_DAMAGED,
+        "is not a safetensors file, but seems to be PyTorch's own; convert it in Python:\n"
+        "  import argparse, safetensors.torch, torch\n"
+        "  torch.serialization.add_safe_globals([argparse.Namespace])\n"
+        "  saved = torch.load(\"in.pt\", map_location=\"cpu\", weights_only=True)\n"
+        "  found = [*map(saved.get, \"state_dict model_state_dict model_state model module "
+        "net\".split()), saved]\n"
+        "  state = next(each for each in found if isinstance(each, dict))\n"
+        "  weights = {k: t.contiguous().clone() for k, t in state.items() if torch.is_tensor(t)}\n"
+        "  safetensors.torch.save_file(weights, \"out.safetensors\")");
+}
+
 th_status safetensors_open(tensor_file *file, const char *bytes, uint64_t count, th_error *error)
 {
     *file = (tensor_file){0};
-    if (count <= LENGTH_BYTES || bytes[LENGTH_BYTES] != '{') {
-        bool pickle = count >= 4 && (memcmp(bytes, "PK\3\4", 4) == 0 || bytes[0] == '\x80');
-        return th_fail(error, TH_DAMAGED,
-                       pickle ? "is not a safetensors file, but seems to be PyTorch's own; convert "
-                                "it in Python:\n"
-                                "  import safetensors.torch, torch\n"
-                                "  weights = torch.load(\"in.pt\", weights_only=True)\n"
-                                "  safetensors.torch.save_file(weights, \"out.safetensors\")"
-                              : "is not a safetensors file");
-    }
+    if (count <= LENGTH_BYTES || bytes[LENGTH_BYTES] != '{')
+        return refuse_foreign(bytes, count, error);
     uint64_t length;
     memcpy(&length, bytes, LENGTH_BYTES);
     if (length > MAX_HEADER_BYTES)
@@ -130,6 +160,11 @@ th_status safetensors_open(tensor_file *file, const char *bytes, uint64_t count,
                        text_bytes(length).text, text_bytes(MAX_HEADER_BYTES).text);
     if (length > count - LENGTH_BYTES)
         return th_fail(error, TH_DAMAGED, "is truncated: it ends inside its header; copy it again");
+    file->header_values = json_count_values(bytes + LENGTH_BYTES, length);
+    if (file->header_values > MAX_HEADER_VALUES)
+        return th_fail(error, TH_DAMAGED, "is damaged: its header holds %s values, and may have %s",
+                       text_number((int64_t)file->header_values).text,
+                       text_number(MAX_HEADER_VALUES).text);
     json_error_t fault;
     file->entries = json_loadb(bytes + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &fault);
     if (!file->entries)
@@ -137,6 +172,7 @@ th_status safetensors_open(tensor_file *file, const char *bytes, uint64_t count,
     file->metadata = json_incref(json_object_get(file->entries, METADATA));
     json_object_del(file->entries, METADATA);
     file->data = bytes + LENGTH_BYTES + length;
+    TH_TRY(check_metadata(file, count - LENGTH_BYTES - length, error));
     return check_entries(file, count - LENGTH_BYTES - length, error);
 }
 
@@ -181,6 +217,16 @@ void safetensors_read(const tensor_file *file, const json_t *entry, void *values
     else
         for (int64_t i = 0; i < count; i++)
             ((float *)values)[i] = widen(dtype, from + i * dtypes[dtype].bytes);
+}
+
+uint64_t safetensors_move(const tensor_file *file, json_t *entry, char *data, uint64_t offset)
+{
+    uint64_t bytes = (uint64_t)(data_offset(entry, 1) - data_offset(entry, 0));
+    memcpy(data + offset, file->data + data_offset(entry, 0), bytes);
+    json_object_set_new(
+        entry, "data_offsets",
+        json_pack("[II]", (json_int_t)offset, (json_int_t)offset + (json_int_t)bytes));
+    return bytes;
 }
 
 bool floats_are_finite(const float *values, int64_t count)

@@ -5,6 +5,8 @@
 #include "base/json.h"
 
 #define MAX_HEADER_BYTES (96 * MIB) /* a vocabulary stands in it */
+#define MAX_HEADER_VALUES                                                                          \
+    1000000 /* a tensor takes about ten, and each some hundred bytes once it is parsed */
 
 /* A header being written; zeroed, it is empty. */
 typedef struct tensor_header {
@@ -23,6 +25,7 @@ typedef struct tensor_file {
     json_t *entries;  /* by name */
     json_t *metadata; /* may be NULL */
     const char *data;
+    size_t header_values;
 } tensor_file;
 
 /* The bytes outlive the file. Messages complete "URL: ". The caller closes it, also after a
@@ -35,6 +38,10 @@ th_shape safetensors_shape(const json_t *entry);
 
 /* Copies an entry's values in the type of its shape. */
 void safetensors_read(const tensor_file *file, const json_t *entry, void *values);
+
+/* Copies an entry's bytes to `offset` in other data, where the entry then points. Returns their
+ * count. */
+uint64_t safetensors_move(const tensor_file *file, json_t *entry, char *data, uint64_t offset);
 
 /* Whether no value is NaN or infinite. */
 bool floats_are_finite(const float *values, int64_t count);

@@ -1,27 +1,76 @@
 #include "checkpoint/weights.h"
 
-#include "base/machine.h"
 #include "base/message.h"
 #include "graph/operations.h"
 
-#define MOST_NAMED 6
+#include <fnmatch.h>
 
-th_status weights_fetch(weights *stored, storage *stores, const char *url, const uint32_t *crc32c,
-                        th_error *error)
+#define MOST_NAMED 6
+#define MOST_WRAPPERS 8
+
+/* Of the prefixes that PyTorch's wrappers add: DataParallel, torch.compile and Lightning. */
+static size_t wrapper_bytes(const char *name)
 {
-    *stored = (weights){.url = text_copy(url)};
-    TH_TRY(storage_fetch(stores, url, machine_memory() / 2, crc32c, &stored->content, error));
-    th_status status =
-        safetensors_open(&stored->file, stored->content.data, stored->content.object.bytes, error);
-    return status == TH_OK ? TH_OK : th_fail(error, status, "%s: %s", url, error->message);
+    static const char *const wrappers[] = {"module.", "_orig_mod.", "model."};
+    for (size_t i = 0; i < TH_COUNT(wrappers); i++)
+        if (text_after(name, wrappers[i]))
+            return strlen(wrappers[i]);
+    return 0;
 }
 
-void weights_close(weights *stored)
+/* Counts one for each run of wrappers at the start of `name` that leaves one of the `own` names. */
+static void vote(json_t *votes, const char *name, const json_t *own)
 {
-    safetensors_close(&stored->file);
-    free(stored->content.data);
-    free(stored->url);
-    *stored = (weights){0};
+    size_t bytes = 0;
+    for (int depth = 0; depth <= MOST_WRAPPERS; depth++) {
+        if (json_object_get(own, name + bytes)) {
+            char *prefix = text_slice(name, bytes);
+            json_int_t count = json_integer_value(json_object_get(votes, prefix));
+            json_object_set_new(votes, prefix, json_integer(count + 1));
+            free(prefix);
+        }
+        if (!wrapper_bytes(name + bytes))
+            break;
+        bytes += wrapper_bytes(name + bytes);
+    }
+}
+
+/* The wrappers behind which the file has the most of the model's names; "" unless that is more than
+ * it has as they are. */
+static char *find_prefix(json_t *entries, const variables *all)
+{
+    json_t *own = json_object(), *votes = json_object();
+    for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++)
+        json_object_set_new(own, each->name, json_null());
+    const char *name;
+    const json_t *member;
+    json_object_foreach (entries, name, member)
+        vote(votes, name, own);
+    const char *best = "";
+    json_object_foreach (votes, name, member)
+        if (json_integer_value(member) > json_integer_value(json_object_get(votes, best)))
+            best = name;
+    char *prefix = text_copy(best);
+    json_decref(votes);
+    json_decref(own);
+    return prefix;
+}
+
+/* Where two tensors would get one name, all stay as they are. */
+static void take_off_prefix(const weights *stored, const variables *all)
+{
+    json_t *entries = stored->file.entries, *renamed = json_object(), *tensor;
+    char *prefix = find_prefix(entries, all);
+    const char *name;
+    json_object_foreach (entries, name, tensor)
+        json_object_set(renamed, text_after(name, prefix) ? name + strlen(prefix) : name, tensor);
+    if (*prefix && json_object_size(renamed) == json_object_size(entries)) {
+        json_object_clear(entries);
+        json_object_update(entries, renamed);
+        message_info("%s: the prefix \"%s\" is taken off its tensors' names", stored->url, prefix);
+    }
+    json_decref(renamed);
+    free(prefix);
 }
 
 /* Differences of one kind, the first few by name. */
@@ -108,6 +157,7 @@ static th_status match(const weights *stored, const selection *chosen, th_error 
 th_status weights_match(const weights *stored, const variables *all, bool optimizer,
                         th_error *error)
 {
+    take_off_prefix(stored, all);
     return match(stored, &(selection){.all = all, .optimizer = optimizer}, error);
 }
 
@@ -149,6 +199,7 @@ static selection select_from(const engine *model, bool optimizer)
 
 th_status weights_load(const weights *stored, engine *model, bool optimizer, th_error *error)
 {
+    take_off_prefix(stored, &model->variables);
     const selection chosen = select_from(model, optimizer);
     TH_TRY(match(stored, &chosen, error));
     return write_variables(stored, &chosen, model, error);
@@ -194,11 +245,18 @@ static void announce_fresh(const weights *stored, const selection *chosen, int64
 
 th_status weights_start_from(const weights *stored, engine *model, th_error *error)
 {
+    take_off_prefix(stored, &model->variables);
     int64_t head_size = other_head_size(stored, &model->variables);
     selection chosen = select_from(model, false);
     chosen.starting = true;
     chosen.new_head = head_size > 0;
     th_status status = match(stored, &chosen, error);
+    if (status != TH_OK && fnmatch("*[0-9]-of-[0-9]*.safetensors*", stored->url, 0) == 0)
+        return th_fail(
+            error, status,
+            "%s\n  the file seems to be one shard; set [model] weights to the " WEIGHTS_INDEX
+            " beside it",
+            error->message);
     if (status != TH_OK)
         return th_fail(error, status,
                        "%s\n  choose the [model] plugin and options that made the file, or name "

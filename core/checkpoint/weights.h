@@ -5,17 +5,29 @@
 #include "checkpoint/safetensors.h"
 #include "engine/engine.h"
 
-/* A safetensors file from a store. Zeroed, it is closed. */
+/* As Hugging Face's libraries name them in a folder. */
+#define WEIGHTS_FILE "model.safetensors"
+#define WEIGHTS_INDEX WEIGHTS_FILE ".index.json"
+#define MAX_INDEX_VALUES 200000
+
+/* A safetensors file from a store, or its shards as one. Zeroed, it is closed. */
 typedef struct weights {
     char *url;
     blob content;
     tensor_file file;
 } weights;
 
-/* Verifies `crc32c` unless it is NULL. The caller closes it, also after a failure. */
+/* `url` is a file, an index of shards, or a folder with either. Verifies `crc32c` unless it is
+ * NULL. The caller closes it, also after a failure. */
 th_status weights_fetch(weights *stored, storage *stores, const char *url, const uint32_t *crc32c,
                         th_error *error);
+/* The same for what is no file, as `error` says already. `stored` is closed first. */
+th_status weights_fetch_from_folder(weights *stored, storage *stores, const char *folder,
+                                    th_error *error);
 void weights_close(weights *stored);
+
+/* These three first take a prefix such as "module." off the names in `file.entries`, with a notice,
+ * where the names then fit better. */
 
 /* Whether the file holds just the optimizer's state, or else just the model's variables, by name
  * and shape. Counters may be missing. The error lists the differences. */

@@ -54,16 +54,10 @@ void job_take_classes(job *work, const json_t *metadata)
     bool is_text = listed_names != NULL;
     if (!is_text)
         listed_names = json_member_text(metadata, CLASS_NAMES_KEY);
-    json_t *list = listed_names ? json_loads(listed_names, 0, NULL) : NULL;
-    size_t count = json_array_size(list);
-    const char **names = pool_keep(&work->names, memory_new(count * sizeof *names));
-    for (size_t i = 0; i < count; i++) {
-        const char *name = json_string_value(json_array_get(list, i));
-        names[i] = pool_keep(&work->names, text_copy(name ? name : ""));
-    }
-    work->named = (th_dataset_info){
-        .classes = (int64_t)count, .class_names = count ? names : NULL, .is_text = is_text};
-    json_decref(list);
+    text_list names = json_parse_texts(listed_names ? listed_names : "[]", &work->names);
+    work->named = (th_dataset_info){.classes = (int64_t)names.count,
+                                    .class_names = (const char *const *)names.items,
+                                    .is_text = is_text};
 }
 
 /* The classes by which [eval] must number its own, where it numbers them by name. */

@@ -43,6 +43,7 @@ BAD = {
     "is not a safetensors file": lambda: b"",
     "is not a safetensors file\n": lambda: b"<html>Not found</html>",
     "seems to be PyTorch's own": lambda: b"PK\x03\x04" + bytes(100),
+    "is a Git LFS pointer": lambda: b"version https://git-lfs.github.com/spec/v1\nsize 9\n",
     "ends inside its header": lambda: save(state())[:100],
     'ends inside "fc2.weight"': lambda: save(state())[:-1],
     "do not add up": lambda: save(state()) + b"x",
@@ -54,7 +55,7 @@ BAD = {
     "fc1.weight (I32": lambda: with_header(lambda t: t.update(dtype="I32")),
     "(F32 [3], not [10])": lambda: save(state() | {"fc2.bias": torch.zeros(3)}),
     "1 unexpected: extra": lambda: save(state() | {"extra": torch.zeros(1)}),
-    "12 missing: conv1.weight": lambda: save({f"module.{n}": t for n, t in state().items()}),
+    "12 missing: conv1.weight": lambda: save({f"backbone.{n}": t for n, t in state().items()}),
     "fc2.bias holds a NaN": lambda: save(state() | {"fc2.bias": torch.full((10,), torch.nan)}),
 }
 

@@ -57,13 +57,13 @@ static th_status encode(const stored_model *model, blob *file, th_error *error)
     variables all = {0};
     graph *built = NULL;
     onnx_graph out = {0};
-    json_t *metadata = job_metadata(&model->work);
-    json_object_del(metadata, "format"); /* safetensors' own */
     th_status status = describe(&model->work, &all, &built, error);
     if (status == TH_OK)
         status = weights_match(&model->saved.model, &all, false, error);
     if (status == TH_OK)
         status = onnx_translate(built, &out, error);
+    json_t *metadata = status == TH_OK ? job_metadata(&model->work) : NULL;
+    json_object_del(metadata, "format"); /* safetensors' own */
     if (status == TH_OK)
         status = onnx_finish(&out, &model->saved.model, metadata, file, error);
     json_decref(metadata);

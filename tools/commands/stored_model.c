@@ -37,13 +37,18 @@ th_status stored_weights_find(const job *work, const char *choice, checkpoint *s
         return locate_best(saved, work->stores, work->checkpoints, error);
     char *name = url_name(choice);
     th_object object;
-    th_status file = text_ends_with(name, ".json") || text_ends_with(choice, "/")
-                         ? TH_NOT_FOUND
-                         : storage_stat(work->stores, choice, &object, error);
+    th_status file =
+        text_equal(name, LATEST_FILE) || text_equal(name, STATE_FILE) || text_ends_with(choice, "/")
+            ? TH_NOT_FOUND
+            : storage_stat(work->stores, choice, &object, error);
     free(name);
     if (file == TH_OK)
         return weights_fetch(&saved->model, work->stores, choice, NULL, error);
-    return file == TH_NOT_FOUND ? locate_url(saved, work->stores, choice, READ_MODEL, error) : file;
+    if (file == TH_NOT_FOUND)
+        file = locate_url(saved, work->stores, choice, READ_MODEL, error);
+    if (file != TH_NOT_FOUND || saved->url)
+        return file;
+    return weights_fetch_from_folder(&saved->model, work->stores, choice, error);
 }
 
 /* Weights that another program wrote say nothing of their classes or channels, so [train] is asked.
@@ -89,7 +94,8 @@ static th_status open_transforms(stored_model *model, int64_t channels, th_error
 static bool read_shape(const json_t *metadata, const char *key, uint32_t type, th_shape *shape)
 {
     const char *text = json_member_text(metadata, key);
-    json_t *lengths = text ? json_loads(text, 0, NULL) : NULL;
+    bool is_short = text && json_count_values(text, strlen(text)) <= TH_MAX_RANK;
+    json_t *lengths = is_short ? json_loads(text, 0, NULL) : NULL;
     bool found = json_is_array(lengths) && json_array_size(lengths) < TH_MAX_RANK;
     *shape = (th_shape){type, found ? (uint32_t)json_array_size(lengths) : 0, {0}};
     for (uint32_t axis = 0; axis < shape->rank; axis++)

@@ -2,6 +2,19 @@
 
 #include "fuzz.h"
 
+/* With what Jansson makes of the whole list. */
+static void compare_names(const char *listed)
+{
+    pool memory = {0};
+    text_list names = json_parse_texts(listed, &memory);
+    json_t *list = json_loads(listed, JSON_DISABLE_EOF_CHECK, NULL);
+    REQUIRE(!names.count || names.count == json_array_size(list));
+    for (size_t i = 0; i < names.count; i++)
+        REQUIRE(text_equal(names.items[i], json_string_value(json_array_get(list, i))));
+    json_decref(list);
+    pool_free(&memory);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     tensor_file file = {0};
@@ -19,6 +32,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
             free(values);
         }
     }
+    const char *listed = json_member_text(file.metadata, "class_names");
+    if (listed)
+        compare_names(listed);
     safetensors_close(&file);
     return 0;
 }

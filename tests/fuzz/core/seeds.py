@@ -30,7 +30,7 @@ wait = 2h
 
 
 def safetensors(**widths):
-    header, start = {"__metadata__": {"format": "pt"}}, 0
+    header, start = {"__metadata__": {"class_names": json.dumps(["a", '"é",'])}}, 0
     for kind, width in widths.items():
         header[kind] = {"dtype": kind, "shape": [2, 1], "data_offsets": [start, start + 2 * width]}
         start += 2 * width
@@ -38,7 +38,13 @@ def safetensors(**widths):
     return struct.pack("<Q", len(text)) + text + bytes(range(start))
 
 
-URLS = [b"s3://bucket/a/b/", b"https://user:password@host/a?token=b", b"~/a/../b", b"gs:/bucket"]
+URLS = [
+    b"s3://bucket/a/b/",
+    b"https://user:password@host/a?token=b",
+    b"~/a/../b",
+    b"gs:/bucket",
+    b"http://t:p/ w@h/a b#c::sftp://u@h",
+]
 
 SEEDS = {
     "run_config": [RUN.encode(), RUN.replace("\n", "\r\n").encode("utf-16"), b"[run]\nnmae = 1"],
