@@ -36,6 +36,10 @@ th_status url_check(const char *url, th_error *error)
     secret_add_urls(url);
     if (!*url)
         return th_fail(error, TH_INVALID, "a path is empty");
+    if (text_equal(url, "-"))
+        return th_fail(error, TH_INVALID,
+                       "-: only `store cp` takes that for standard input or output; write ./- for "
+                       "a file of that name");
     if (bytes && !url_scheme_bytes(url) && text_after(url + bytes, ":/"))
         return th_fail(error, TH_INVALID,
                        "%s: write %.*s:// for a store, or start a local path with ./", url,

@@ -20,4 +20,9 @@ extern const command store_command;
 /* `trainhost store check`, for one URL. */
 th_status store_check(storage *stores, const char *url, th_error *error);
 
+/* `trainhost store cp URL -` and `trainhost store cp - URL`. */
+th_status store_to_output(storage *stores, const char *url, const th_object *object,
+                          th_error *error);
+th_status store_from_input(storage *stores, const char *url, th_error *error);
+
 #endif

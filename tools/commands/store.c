@@ -132,12 +132,17 @@ static void show_progress(void *user, uint64_t done, uint64_t total)
             copying->terminal && !last ? "" : "\n");
 }
 
+static bool names_folder(const char *url)
+{
+    struct stat about;
+    return text_ends_with(url, "/") ||
+           (!url_scheme_bytes(url) && stat(url, &about) == 0 && S_ISDIR(about.st_mode));
+}
+
 /* Where one object goes: into `to` if that is a folder, else under that very name. */
 static char *object_destination(const char *from, const char *to, bool into_folder)
 {
-    struct stat about;
-    if (!into_folder && !text_ends_with(to, "/") &&
-        (url_scheme_bytes(to) || stat(to, &about) != 0 || !S_ISDIR(about.st_mode)))
+    if (!into_folder && !names_folder(to))
         return text_copy(to);
     char *name = url_name(from);
     char *url = url_join(to, name);
@@ -205,6 +210,34 @@ static th_status copy_urls(storage *stores, char *const *urls, size_t count, boo
     return status;
 }
 
+static th_status copy_to_output(storage *stores, const char *from, th_error *error)
+{
+    listing entries = {0};
+    th_status status = find_entries(stores, from, false, &entries, error);
+    if (status == TH_OK)
+        status = is_one_object(&entries)
+                     ? store_to_output(stores, from, &entries.items[0].object, error)
+                     : th_fail(error, TH_INVALID,
+                               "%s: is a folder, and standard output takes one object", from);
+    listing_free(&entries);
+    return status;
+}
+
+static th_status copy(storage *stores, const text_list *urls, bool recursive, th_error *error)
+{
+    if (!text_list_has(urls, "-"))
+        return copy_urls(stores, urls->items, urls->count, recursive, error);
+    const char *from = urls->items[0], *to = urls->items[1];
+    if (urls->count > 2 || text_equal(from, to))
+        return th_fail(error, TH_INVALID, "- goes with one URL: store cp URL -, or store cp - URL");
+    if (text_equal(to, "-"))
+        return copy_to_output(stores, from, error);
+    if (names_folder(to))
+        return th_fail(error, TH_INVALID,
+                       "%s: is a folder, and standard input has no name; add one", to);
+    return store_from_input(stores, to, error);
+}
+
 static th_status run(workspace *space, const arguments *given, th_error *error)
 {
     TH_TRY(settings_report(&space->settings, error));
@@ -220,7 +253,8 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
     size_t count = given->words.count - 1;
     char *const *urls = given->words.items + 1;
     if (copying)
-        return copy_urls(space->stores, urls, count, recursive, error);
+        return copy(space->stores, &(text_list){given->words.items + 1, count, count}, recursive,
+                    error);
     for (size_t i = 0; i < count; i++) {
         if (text_equal(verb, "ls"))
             TH_TRY(list_url(space->stores, urls[i], recursive, error));
