@@ -25,8 +25,10 @@ th_status errno_fail(th_error *error, const char *action)
         status = TH_DENIED;
         remedy = "; name a writable folder, or a URL on another store";
         break;
-    case ENOSPC:
     case EDQUOT:
+        remedy = "; have the quota raised, free some space, or write elsewhere";
+        break;
+    case ENOSPC:
         remedy = "; the disk is full: free some space, or write elsewhere";
         break;
     case ENAMETOOLONG:

@@ -99,19 +99,29 @@ th_status exchange_refuse(const web_call *call, const exchange *operation)
     const char *message = exchange_message(operation);
     const char *section = call->client->section;
     const char *remedy = "";
-    if (web_status(reply) == 404) {
-        /* A bare 404 from a store that has answered before is a gateway's. */
-        bool passing = !*message && call->client->answered;
-        return th_fail(call->error, passing ? TH_RETRY : TH_INVALID,
-                       "%s; check the bucket's name, and the endpoint",
-                       web_describe(call, reply, message));
-    }
-    if (web_status(reply) == 409 || exchange_is_damaged(operation))
+    /* A bare 404 from a store that has answered before is a gateway's. */
+    bool passing = web_status(reply) == 404 && !*message && call->client->answered;
+    if (passing || web_status(reply) == 409 || exchange_is_damaged(operation))
         return th_fail(call->error, TH_RETRY, "%s", web_describe(call, reply, message));
-    if (web_classify(reply) == TH_DENIED)
-        remedy = web_format(call->arena, "check what the bucket allows to %s", operation->source);
-    else if (strcasestr(message, "requester pays"))
+    if (web_status(reply) == 404)
+        return th_fail(call->error, TH_INVALID, "%s; check the bucket's name, and the endpoint",
+                       web_describe(call, reply, message));
+    if (strcasestr(message, "requester pays"))
         remedy = web_format(call->arena, "set project in %s", section);
+    else if (strcasestr(message, "billing account"))
+        remedy = "check the billing of the bucket's project";
+    else if (strcasestr(message, "retention policy") || strstr(message, " hold and cannot"))
+        remedy =
+            "a run replaces and removes objects, so write to a bucket without retention or holds";
+    else if (web_status(reply) == 401)
+        remedy = web_format(call->arena,
+                            "the server does not accept %s; log in, or give other credentials",
+                            operation->source);
+    else if (web_classify(reply) == TH_DENIED && web_is_page(reply))
+        remedy =
+            web_format(call->arena, "check the endpoint in %s, and any proxy on the way", section);
+    else if (web_classify(reply) == TH_DENIED)
+        remedy = web_format(call->arena, "check what the bucket allows to %s", operation->source);
     else if (web_classify(reply) == TH_FAILED && !*message)
         remedy = web_format(call->arena, "check the endpoint in %s", section);
     return web_fail(call, reply, message, remedy);

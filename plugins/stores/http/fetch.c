@@ -94,7 +94,17 @@ static th_status follow(const web_call *call, web_request *request, web_reply **
     }
 }
 
-static th_status refuse(const web_call *call, const web_reply *reply)
+static const char *remedy_for_denial(const web_call *call, const char *url)
+{
+    if (*web_url_part(call->arena, url, CURLUPART_QUERY))
+        return "check the URL's credentials; a presigned URL may have expired";
+    if (*web_url_part(call->arena, url, CURLUPART_USER))
+        return "check the URL's credentials";
+    return "check the file's name; if it is not public, give a presigned URL, or user:password@ "
+           "before the host";
+}
+
+static th_status refuse(const web_call *call, const char *url, const web_reply *reply)
 {
     if (web_succeeded(reply))
         return web_fail_foreign(call, reply, "the file");
@@ -104,8 +114,7 @@ static th_status refuse(const web_call *call, const web_reply *reply)
     if (web_status(reply) == 404 || web_status(reply) == 410)
         return th_fail(call->error, TH_NOT_FOUND, "%s", web_describe(call, reply, ""));
     bool denied = web_classify(reply) == TH_DENIED;
-    return web_fail(call, reply, "",
-                    denied ? "check the URL's credentials; a presigned URL may have expired" : "");
+    return web_fail(call, reply, "", denied ? remedy_for_denial(call, url) : "");
 }
 
 /* A later range of a file may begin with anything. */
@@ -136,5 +145,5 @@ th_status fetch_range(const web_call *call, uint64_t offset, uint64_t bytes, web
     }
     hide_signature(call, url);
     hide_signature(call, request.url);
-    return refuse(call, *reply);
+    return refuse(call, url, *reply);
 }

@@ -25,6 +25,9 @@ static const struct verdict {
     {"InvalidRegion", TH_INVALID, "check the region"},
     {"InvalidRegionName", TH_INVALID, "check the region"},
     {"RequestTimeTooSkewed", TH_DENIED, "set this machine's clock"},
+    {"AccountProblem", TH_DENIED, "ask the provider about the account"},
+    {"AllAccessDisabled", TH_DENIED,
+     "check the bucket's name, or ask the provider about the account"},
     {"InvalidObjectState", TH_FAILED, "restore the object from its archive"},
     {"PreconditionFailed", TH_CONFLICT, ""},
     {"InvalidRange", TH_CONFLICT, ""},
@@ -156,12 +159,36 @@ static const char *find_lack(const exchange *operation)
     return NULL;
 }
 
+/* Old servers name the header that they do not know, or say only that one is not implemented. */
+static bool minds_checksums(const web_call *call, const exchange *operation)
+{
+    const char *message = xml_text(operation->document, "Message");
+    bool writes = operation->request.body[0].data || web_equal(operation->request.method, "POST");
+    bool names_another = strcasestr(web_body(operation->reply), "If-None-Match") ||
+                         strcasestr(web_body(operation->reply), "If-Match");
+    bool unspecific = web_status(operation->reply) == 501 ||
+                      web_equal(operation->code, "MalformedXML") ||
+                      ((web_equal(operation->code, "InvalidArgument") ||
+                        web_equal(operation->code, "InvalidRequest")) &&
+                       (!*message || strcasestr(message, "header")));
+    return writes && store_of(call)->checksums &&
+           (strcasestr(web_body(operation->reply), "x-amz-checksum") ||
+            strcasestr(message, "checksum") || strcasestr(message, "crc32") ||
+            (unspecific && !names_another));
+}
+
 static const char *remedy_for_status(const web_call *call, const exchange *operation,
                                      const web_credentials *credentials)
 {
     const char *section = call->client->section;
     th_status status = web_classify(operation->reply);
     bool reads = web_equal(operation->request.method, "GET") && *operation->key;
+    if (web_starts_with(operation->code, "KMS.") ||
+        strstr(xml_text(operation->document, "Message"), " kms:"))
+        return "check the bucket's KMS key, and who may use it";
+    if (status == TH_DENIED && web_is_page(operation->reply))
+        return web_format(call->arena, "check the endpoint in %s, and any proxy on the way",
+                          section);
     if (status == TH_DENIED)
         return web_format(call->arena, "check what the bucket allows to %s%s",
                           *credentials->id ? credentials->source : "anonymous users",
@@ -170,10 +197,7 @@ static const char *remedy_for_status(const web_call *call, const exchange *opera
         return "";
     if (!*operation->code || web_status(operation->reply) / 100 == 3)
         return web_format(call->arena, "check the endpoint and the region in %s", section);
-    if (web_starts_with(operation->code, "KMS."))
-        return "check the bucket's KMS key";
-    bool writes = operation->request.body[0].data || web_equal(operation->request.method, "POST");
-    if (writes && store_of(call)->checksums)
+    if (minds_checksums(call, operation))
         return web_format(call->arena, CHECKSUM_REMEDY " in %s", section);
     return "";
 }

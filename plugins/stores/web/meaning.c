@@ -89,9 +89,27 @@ const char *web_describe(const web_call *call, const web_reply *reply, const cha
                       *detail ? web_format(arena, " (%s)", detail) : "");
 }
 
+/* For causes that are alike on every server, or "". Some give 400 or 403 for a quota. */
+static const char *common_remedy(const web_reply *reply)
+{
+    static const char *const of_quotas[] = {"QuotaExceeded", "quota exceeded", "cap exceeded"};
+    if (web_status(reply) == 507)
+        return "the store is full: free some space, or write elsewhere";
+    if (web_status(reply) == 407)
+        return "the proxy wants a login; give it in http_proxy or https_proxy, or list the host in "
+               "no_proxy";
+    if (web_status(reply) == 413 || strstr(web_body(reply), "<Code>EntityTooLarge<"))
+        return "the server, or a proxy before it, takes no request of this size; raise its limit";
+    for (size_t i = 0; i < TH_COUNT(of_quotas) && web_classify(reply) != TH_RETRY; i++)
+        if (strcasestr(web_body(reply), of_quotas[i]))
+            return "a quota is used up: have it raised, or free some space";
+    return "";
+}
+
 th_status web_fail(const web_call *call, const web_reply *reply, const char *detail,
                    const char *remedy)
 {
+    remedy = web_either(common_remedy(reply), remedy);
     return th_fail(call->error, web_classify(reply), "%s%s%s", web_describe(call, reply, detail),
                    *remedy ? "; " : "", remedy);
 }

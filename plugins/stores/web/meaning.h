@@ -11,7 +11,8 @@ th_status web_classify(const web_reply *reply);
  */
 const char *web_describe(const web_call *call, const web_reply *reply, const char *detail);
 
-/* Fails as `web_classify` and `web_describe` say. The remedy may be "". */
+/* Fails as `web_classify` and `web_describe` say. The remedy may be "". It gives way where the
+ * store is full, over a quota or behind a proxy that refuses. */
 th_status web_fail(const web_call *call, const web_reply *reply, const char *detail,
                    const char *remedy);
 

@@ -247,16 +247,25 @@ static bool host_is_unknown(web_reply *reply)
     return failure == EAI_NONAME;
 }
 
+/* libcurl has one code for all three. */
+static const char *remedy_for_certificate(const web_call *call, const char *reason)
+{
+    if (strstr(reason, "has expired") || strstr(reason, "not yet valid"))
+        return "check this machine's clock, or have the certificate renewed";
+    if (strstr(reason, "subject name"))
+        return "reach the server by a name that the certificate has";
+    return web_format(call->arena, "if a private authority signed it, set ca_bundle in %s",
+                      call->client->section);
+}
+
 static th_status transport_failure(const web_call *call, web_reply *reply)
 {
     TH_TRY(web_arena_check(&reply->arena, call->error));
     const char *reason = web_either(reply->reason, curl_easy_strerror(reply->result));
     const char *section = call->client->section;
     if (reply->result == CURLE_PEER_FAILED_VERIFICATION)
-        return th_fail(call->error, TH_DENIED,
-                       "the certificate of %s is not trusted (%s); if a private authority signed "
-                       "it, set ca_bundle in %s",
-                       reply->origin, reason, section);
+        return th_fail(call->error, TH_DENIED, "the certificate of %s is not trusted (%s); %s",
+                       reply->origin, reason, remedy_for_certificate(call, reason));
     if (reply->result == CURLE_SSL_CACERT_BADFILE)
         return th_fail(call->error, TH_INVALID, "%s; set ca_bundle in %s to a PEM file", reason,
                        section);
