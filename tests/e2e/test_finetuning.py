@@ -1,6 +1,7 @@
 """Starting from pretrained weights, and the configs of the large image models."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from support.host import ROOT
 from support.photos import logits
 from support.real_data import pretrained
 from torchvision import transforms
+from torchvision.ops._utils import split_normalization_params
 
 STILL = {"model.weights": "weights", "optimizer.lr": 0, "run.duration": "1ba"}
 PHOTOS = ROOT / "configs" / "photos-finetune.ini"
@@ -175,6 +177,35 @@ def test_photos_finetune(host):
     named = [json.loads(line)["top"][0]["name"] for line in lines]
     right = sum(name == file.parent.name for name, file in zip(named, files, strict=True))
     assert right / len(files) == output.summary()["eval/accuracy"]
+
+
+@pytest.mark.parametrize("example", [PHOTOS, ROOT / "docs" / "optimizers.md"], ids=lambda p: p.name)
+def test_an_examples_no_decay_spares_just_the_norms_and_biases(run, example):
+    """A step with decay differs from one without in the other parameters alone."""
+    model = torch_zoo.build("resnet18", 10)
+    for parameter in model.parameters():
+        torch.nn.init.uniform_(parameter, 0.01, 0.1)
+    store(run, model.state_dict())
+    settings = {
+        "model.plugin": "resnet18",
+        "model.weights": "weights",
+        "train.channels": 3,
+        "run.duration": "1ba",
+        "checkpoint.every": "never",
+        "schedule.warmup": "0ba",
+        "optimizer.no_decay": re.search("^no_decay = ([^;\n]*)", example.read_text(), re.M)[1],
+    }
+    without, decayed = (
+        load_file(
+            run.named(str(rate), settings | {"optimizer.weight_decay": rate}).path
+            / "model.safetensors"
+        )
+        for rate in (0, 1)
+    )
+    norms, _ = split_normalization_params(model)
+    names = {id(parameter): name for name, parameter in model.named_parameters()}
+    wanted = {names[id(each)] for each in norms} | {"fc.bias"}
+    assert {name for name in names.values() if torch.equal(without[name], decayed[name])} == wanted
 
 
 def test_skipping_weights_needs_some(run):
