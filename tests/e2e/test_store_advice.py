@@ -43,7 +43,7 @@ REFUSALS = [
     ("s3", invalid("Unsupported header 'x-amz-checksum-crc32c'"), "if the server lacks"),
     ("gcs", Reply(507), "the store is full"),
     ("gcs", Reply(407), "the proxy wants a login"),
-    ("gcs", gcs_error(401, "Anonymous caller"), "the server does not accept anonymous users"),
+    ("gcs", gcs_error(401, "Invalid Credentials"), "the server does not accept"),
     ("gcs", gcs_error(403, "The billing account for the project is disabled"), "check the billing"),
     ("gcs", gcs_error(403, "Object is subject to bucket's retention policy"), "a run replaces"),
 ]

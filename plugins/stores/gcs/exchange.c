@@ -113,7 +113,7 @@ th_status exchange_refuse(const web_call *call, const exchange *operation)
     else if (strcasestr(message, "retention policy") || strstr(message, " hold and cannot"))
         remedy =
             "a run replaces and removes objects, so write to a bucket without retention or holds";
-    else if (web_status(reply) == 401)
+    else if (web_status(reply) == 401 && !strcasestr(message, "anonymous"))
         remedy = web_format(call->arena,
                             "the server does not accept %s; log in, or give other credentials",
                             operation->source);
