@@ -6,6 +6,7 @@
  * version adds does not estrange older runs. */
 #include "checkpoint/identity.h"
 
+#include "base/secret.h"
 #include "checkpoint/layout.h"
 #include "config/kept.h"
 #include "config/transforms.h"
@@ -129,12 +130,22 @@ const json_t *identity_plan(const json_t *identity, const char *section)
     return json_object_get(json_object_get(identity, "data"), section);
 }
 
+/* A stored value may show more of its secrets than is shown now. */
+static bool is_same_value(const char *was, const char *is)
+{
+    char *as_list = secret_redact(was), *as_url = secret_redact_value(was);
+    bool same = text_equal(was, is) || text_equal(as_list, is) || text_equal(as_url, is);
+    free(as_list);
+    free(as_url);
+    return same;
+}
+
 bool identity_agrees(const json_t *stored, const json_t *current, const char *key)
 {
     const char *was = setting_of(stored, key);
     const char *is = setting_of(current, key);
     if (was && is)
-        return text_equal(was, is);
+        return is_same_value(was, is);
     return (!was && !is) ||
            json_object_get(json_object_get(was ? stored : current, "defaults"), key);
 }
@@ -164,8 +175,8 @@ static void compare_setting(comparison *both, const char *key)
     both->changed |= adjustable;
     both->estranged |= !adjustable;
     if (both->count++ < MOST_DIFFERENCES)
-        buffer_print(&both->lines, "\n  [%.*s] %s was %s, and is now %s", section_bytes, key,
-                     key + section_bytes + (key[section_bytes] != 0),
+        buffer_print(&both->lines, "%s  [%.*s] %s was %s, and is now %s", printable_break(),
+                     section_bytes, key, key + section_bytes + (key[section_bytes] != 0),
                      text_excerpt(was && *was ? was : "unset").text,
                      text_excerpt(is && *is ? is : "unset").text);
 }
@@ -193,7 +204,7 @@ static void compare_shards(comparison *both, const char *section)
     if (!difference)
         return;
     char *in_count = plan_difference(was, is, MEND_ANY);
-    buffer_print(&both->lines, "\n  the data of [%s] has changed: %s", section,
+    buffer_print(&both->lines, "%s  the data of [%s] has changed: %s", printable_break(), section,
                  in_count ? in_count : difference);
     both->count++;
     both->repaired |= !in_count;

@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "base/secret.h"
+#include "config/syntax.h"
 
 #include <limits.h>
 
@@ -49,28 +50,48 @@ static const char *keep(settings *all, const char *text)
     return text ? pool_keep(&all->memory, text_copy(text)) : NULL;
 }
 
-void settings_put(settings *all, const char *section, const char *key, const char *value,
-                  origin where)
+entry *settings_put(settings *all, const char *section, const char *key, const char *value,
+                    origin where)
 {
     entry *place = find(all, section, key);
     if (place && !key)
-        return;
+        return place;
     if (!place)
         place = *list_add(&all->entries) = pool_keep(&all->memory, memory_new(sizeof *place));
     *place = (entry){keep(all, section),
                      keep(all, key),
                      keep(all, value),
-                     {keep(all, where.source), where.line}};
+                     {keep(all, where.source), where.line},
+                     NULL};
+    return place;
+}
+
+/* A name holds a line break only where it comes from a file's name, and no INI file can hold one.
+ */
+static bool is_control_but_tab(uint32_t code)
+{
+    return (code < ' ' && code != '\t') || code == 0x7F;
+}
+
+char *settings_shown(const char *value, const entry *from)
+{
+    char *redacted = secret_redact(value);
+    const char *written = from ? from->written : NULL;
+    /* A logger hands its settings to other programs, so nobody here knows which are credentials. */
+    char *text = written && !text_equal(redacted, value)           ? secret_redact_value(written)
+                 : written && text_after(from->section, "logger.") ? secret_redact(written)
+                                                                   : syntax_escape(redacted);
+    char *shown = printable_escape(text, is_control_but_tab);
+    free(text);
+    free(redacted);
+    return shown;
 }
 
 phrase origin_text(origin where)
 {
-    /* Once a URL is cut, its password can no longer be told. */
-    char *source = secret_redact(where.source ? where.source : "settings");
     phrase result;
     snprintf(result.text, sizeof result.text, where.line ? "%s:%d" : "%s",
-             text_excerpt(source).text, where.line);
-    free(source);
+             text_excerpt(where.source ? where.source : "settings").text, where.line);
     return result;
 }
 
@@ -78,7 +99,7 @@ void settings_problem(settings *all, origin where, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *cause = text_format_list(format, arguments);
+    char *cause = printable_format_list(format, arguments);
     va_end(arguments);
     problem fresh = {where.line ? where.line : INT_MAX,
                      text_format("%s: %s", origin_text(where).text, cause)};
@@ -104,8 +125,8 @@ th_status settings_report(settings *all, th_error *error)
         return TH_OK;
     for (size_t i = 0; i + 1 < count; i++)
         message_error("%s", all->problems.items[i].text);
-    th_error_set(error, "%s%s", all->problems.items[count - 1].text,
-                 count == MOST_PROBLEMS ? "\n(there may be more)" : "");
+    th_error_set(error, count == MOST_PROBLEMS ? "%s\n(there may be more)" : "%s",
+                 all->problems.items[count - 1].text);
     forget_problems(all);
     return TH_INVALID;
 }

@@ -6,12 +6,27 @@
 #include <strings.h>
 
 #define MOST_REDIRECTS 10
+#define LONGEST_USER 15
 
-/* The host blanks the queries of URLs, but a server's complaint may quote their parts. */
+static void hide_login(const web_call *call, const char *url)
+{
+    web_arena *arena = call->arena;
+    const char *user = web_unescape(arena, web_url_part(arena, url, CURLUPART_USER));
+    const char *password = web_url_part(arena, url, CURLUPART_PASSWORD);
+    const char *pair = web_format(arena, "%s:%s", user, web_unescape(arena, password));
+    if (!*password || strlen(user) > LONGEST_USER) /* it is a token */
+        web_hide(call, user);
+    web_hide(call, password);
+    web_hide(call, web_unescape(arena, password));
+    web_hide(call, web_base64(arena, pair, strlen(pair)));
+}
+
+/* The host blanks the credentials and queries of URLs, but a server's complaint may quote their
+ * parts. */
 static void hide_signature(const web_call *call, const char *url)
 {
     static const char *const telling[] = {"sig", "token", "secret", "key", "credential", "auth"};
-    web_hide(call, web_url_part(call->arena, url, CURLUPART_PASSWORD));
+    hide_login(call, url);
     const char *query = web_url_part(call->arena, url, CURLUPART_QUERY);
     for (size_t length; *query; query += length + (query[length] == '&')) {
         length = strcspn(query, "&");
@@ -79,7 +94,17 @@ static th_status follow(const web_call *call, web_request *request, web_reply **
     }
 }
 
-static th_status refuse(const web_call *call, const web_reply *reply)
+static const char *remedy_for_denial(const web_call *call, const char *url)
+{
+    if (*web_url_part(call->arena, url, CURLUPART_QUERY))
+        return "check the URL's credentials; a presigned URL may have expired";
+    if (*web_url_part(call->arena, url, CURLUPART_USER))
+        return "check the URL's credentials";
+    return "check the file's name; if it is not public, give a presigned URL, or user:password@ "
+           "before the host";
+}
+
+static th_status refuse(const web_call *call, const char *url, const web_reply *reply)
 {
     if (web_succeeded(reply))
         return web_fail_foreign(call, reply, "the file");
@@ -89,8 +114,7 @@ static th_status refuse(const web_call *call, const web_reply *reply)
     if (web_status(reply) == 404 || web_status(reply) == 410)
         return th_fail(call->error, TH_NOT_FOUND, "%s", web_describe(call, reply, ""));
     bool denied = web_classify(reply) == TH_DENIED;
-    return web_fail(call, reply, "",
-                    denied ? "check the URL's credentials; a presigned URL may have expired" : "");
+    return web_fail(call, reply, "", denied ? remedy_for_denial(call, url) : "");
 }
 
 /* A later range of a file may begin with anything. */
@@ -121,5 +145,5 @@ th_status fetch_range(const web_call *call, uint64_t offset, uint64_t bytes, web
     }
     hide_signature(call, url);
     hide_signature(call, request.url);
-    return refuse(call, *reply);
+    return refuse(call, url, *reply);
 }
