@@ -3,13 +3,13 @@
  * kept aside. */
 #include "config/ini.h"
 
-#include "config/encoding.h"
 #include "config/syntax.h"
 #include "plugin/defaults.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <ini.h>
+#include <internal/encoding.h>
 
 #define MAX_NAME_BYTES 48 /* inih cuts a longer section name in silence */
 #define MAX_ENTRIES 4096
@@ -156,6 +156,12 @@ static void read_line(parser *state, char *line, origin where)
     syntax_cut_comment(line);
     if (!*line)
         return;
+    const char *invisible = syntax_find_invisible(line);
+    if (invisible)
+        settings_problem(state->into, where,
+                         "this line holds %s; type it again, or put the value in quotes if that is "
+                         "meant",
+                         invisible);
     if (continues_value(state, line, indented)) {
         buffer_print(&state->value, " %s", line);
         return;
@@ -167,17 +173,40 @@ static void read_line(parser *state, char *line, origin where)
         begin_value(state, line, where);
 }
 
+/* The caller frees the text. NULL, and a problem, where the bytes are none. */
+static char *decode_file(settings *into, origin where, const void *data, size_t bytes)
+{
+    decoded_text decoded = {0};
+    th_error error;
+    th_status status =
+        bytes > MAX_SETTINGS_BYTES
+            ? th_fail(&error, TH_INVALID, "is not an INI file: it is larger than 1 MiB")
+            : encoding_decode(data, bytes, &decoded, &error);
+    if (status != TH_OK)
+        settings_problem(into, where, "%s", error.message);
+    char *text = status == TH_OK ? text_slice(decoded.data, decoded.bytes) : NULL;
+    free(decoded.converted);
+    return text;
+}
+
+/* As strsep does, at LF, CRLF or CR. */
+static char *cut_line(char **rest)
+{
+    bool is_pair = text_after(*rest + strcspn(*rest, "\r\n"), "\r\n");
+    char *line = strsep(rest, "\r\n");
+    if (is_pair)
+        ++*rest;
+    return line;
+}
+
 void ini_read(settings *into, const char *source, const void *data, size_t bytes)
 {
     origin where = {into->source = pool_keep(&into->memory, text_copy(source)), 0};
-    char *text = bytes <= MAX_SETTINGS_BYTES ? encoding_normalize(data, bytes) : NULL;
-    if (!text)
-        settings_problem(into, where, "is not an INI file: it is %s",
-                         bytes > MAX_SETTINGS_BYTES ? "larger than 1 MiB" : "not text");
+    char *text = decode_file(into, where, data, bytes);
     parser state = {.into = into};
     for (char *rest = text; rest && into->entries.count < MAX_ENTRIES;) {
         where.line++;
-        read_line(&state, strsep(&rest, "\n"), where);
+        read_line(&state, cut_line(&rest), where);
     }
     if (into->entries.count >= MAX_ENTRIES)
         settings_problem(into, where, "the file has more than %d keys", MAX_ENTRIES);

@@ -39,6 +39,21 @@ void syntax_cut_comment(char *line)
     text_trim(line);
 }
 
+const char *syntax_find_invisible(const char *line)
+{
+    static const char *const invisible[][2] = {{"\u00A0", "a no-break space (U+00A0)"},
+                                               {"\u200B", "a zero-width space (U+200B)"},
+                                               {"\uFEFF", "a stray byte order mark (U+FEFF)"}};
+    static const char borders[] = " \t=:,;#[]()";
+    for (const char *at = line; *at; at = step(line, at))
+        for (size_t i = 0; i < TH_COUNT(invisible); i++) {
+            const char *after = text_after(at, invisible[i][0]);
+            if (after && (at == line || strchr(borders, at[-1]) || strchr(borders, *after)))
+                return invisible[i][1];
+        }
+    return NULL;
+}
+
 char *syntax_unquote(char *text)
 {
     const char *end;
@@ -164,7 +179,8 @@ char *syntax_quote(const char *value)
     }
     char *read_back = text_copy(value);
     syntax_cut_comment(read_back);
-    bool plain = text_equal(syntax_unquote(read_back), value) && !text_ends_with(value, ",");
+    bool plain = text_equal(syntax_unquote(read_back), value) && !text_ends_with(value, ",") &&
+                 !syntax_find_invisible(value);
     free(read_back);
     if (plain)
         return buffer_take(&escaped);

@@ -7,6 +7,10 @@
 /* In place: ends the line before a ';' or '#' that follows a space outside quotes, and trims it. */
 void syntax_cut_comment(char *line);
 
+/* Names a character that cannot be seen, and that stands outside quotes where a space or nothing
+ * was probably meant: anywhere but within a word. NULL where there is none. */
+const char *syntax_find_invisible(const char *line);
+
 /* In place: trims the text and drops a pair of quotes around all of it. */
 char *syntax_unquote(char *text);
 

@@ -29,11 +29,11 @@ FORMS = {
     "crlf": PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "utf-16": PLAIN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be without a bom": PLAIN.encode("utf-16-be"),
+    "utf-16-be": codecs.BOM_UTF16_BE + PLAIN.encode("utf-16-be"),
     "utf-32": PLAIN.encode("utf-32"),
     "latin-1 comment": b"; caf\xe9\n" + PLAIN.encode(),
     "no last newline": PLAIN.rstrip(),
-    "no-break spaces": PLAIN.replace(" = ", "\u00a0=\u00a0"),
+    "no-break spaces in a comment": f"; \u00a0a\u00a0\n{PLAIN}",
     "indented keys": values(PLAIN, lambda key, value: f"    {key} = {value}"),
     "all indented": lines(PLAIN, lambda line: f"\t{line}"),
     "upper case": values(PLAIN, lambda k, v: f"{k.upper()}={v}").replace("[run]", "[ Run ]"),
@@ -60,6 +60,16 @@ def test_the_form_changes_nothing(run, form):
     (run.folder / "run.ini").write_bytes(text if isinstance(text, bytes) else text.encode())
     result = run.train({"run.duration": "1ba"}, env={"FOLDER": "da", "EMPTY": ""})
     assert "already finished" in result.stderr  # any difference would be refused
+
+
+@pytest.mark.parametrize("written", ["my\u00a0da\u200bta", '"\u00a0data\ufeff"'])
+def test_a_value_keeps_its_characters(run, written):
+    (run.folder / "data").rename(run.folder / written.strip('"'))
+    text = CONFIG.replace("source = data", f"source = {written}")
+    (run.folder / "run.ini").write_bytes(text.encode("utf-16"))
+    run.train({"run.duration": "1ba"})
+    again = run.host.run("-c", run.output.path / "config.ini")
+    assert "already finished" in again.stderr
 
 
 def test_a_value_may_have_64_kib(run):
@@ -158,6 +168,12 @@ def test_a_bad_value_is_named(run, key, value, cause):
         (b"[" + b"a" * 100 + b"]", "at most 48 bytes"),
         (b"[run]\nname = caf\xe9", "save the file as UTF-8"),
         (b"\x7fELF\x02\x01\x01\x00\x00", "not text"),
+        (CONFIG.encode("utf-16-le"), "UTF-16 or UTF-32 without a byte order mark"),
+        (CONFIG.encode("utf-32-be"), "UTF-16 or UTF-32 without a byte order mark"),
+        (CONFIG.encode("utf-16")[:-1], "is not the UTF-16LE that its byte order mark names"),
+        ("[run]\r\n\r\nname =\u00a0a".encode(), "run.ini:3: this line holds a no-break space"),
+        ("[run]\r\rname = a\u200b".encode(), "run.ini:3: this line holds a zero-width space"),
+        ("[run]\n\ufeff[model]".encode(), "run.ini:2: this line holds a stray byte order mark"),
         (b";" * (2**20 + 1), "larger than 1 MiB"),
         (
             CONFIG.partition("[eval]")[0].encode() + b"[checkpoint]\nbest=eval/loss",

@@ -385,8 +385,9 @@ def test_a_line_break_cannot_add_a_header(proxy, user):
             {"config": "[default]\naws_access_key_id = loses\n", "keys": f"[default]\n{KEYS}"},
             {"AWS_CONFIG_FILE": "~/config", "AWS_SHARED_CREDENTIALS_FILE": "keys"},
         ),
+        ({".aws/credentials": f"\ufeff[default]\n{KEYS}"}, {}),
     ],
-    ids=["default", "named", "moved"],
+    ids=["default", "named", "moved", "with a byte order mark"],
 )
 def test_keys_in_a_profile(host, proxy, newcomer, files, env):
     for name, text in files.items():

@@ -62,6 +62,49 @@ def test_white_space_and_line_ends_are_pythons(data, block):
     assert_blocks(data.read(source="data/a.txt.gz", block=block), text, block)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_names_the_encoding_and_is_no_part_of_a_word(data, encoding):
+    text = "the größe 😀\r\nthe dog\n" * 20000  # more than one piece
+    data.write("a.txt.gz", gzip.compress(("\ufeff" + text).encode(encoding)))
+    assert_blocks(data.read(source="data/a.txt.gz", block=50), text, 50)
+
+
+ROWS = [{"text": "the cat sat", "id": 1}, {"text": "on the mat", "id": 2}]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+JSON_FORMS = {
+    "lines": LINES.encode(),
+    "one line": json.dumps(ROWS[0]).encode(),
+    "packed, with a mark": gzip.compress(("\n" + LINES).encode("utf-16")),
+    "a long first line": (json.dumps({"text": "word " * 10**5}) + "\n" + LINES).encode(),
+    "a list": json.dumps(ROWS, indent=1).encode(),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_json_is_not_taken_for_words(data, form):
+    data.write("train.txt", JSON_FORMS[form])
+    message = data.failure(source="data/train.txt", block=2, status=2)
+    assert "data/train.txt: is JSON Lines" in message
+    assert "jq -r .text" in message
+
+
+@pytest.mark.parametrize("start", ['{"a": 1} is how it starts', "{ a } b", '["a"] b', '{"a" b'])
+def test_a_text_may_start_with_a_bracket(data, start):
+    text = f"{start}\nand goes on\n"
+    data.write("train.txt", text.encode())
+    assert_blocks(data.read(block=2), text, 2)
+
+
+def test_a_run_that_has_begun_is_only_warned_of_json(data):
+    """U+001C is white space to Python, and not to JSON: both texts have the same words."""
+    keys = {"model__plugin": "lstm_lm", "block": 2}
+    data.write("train.txt", ("\x1c" + LINES).encode())
+    data.run(**keys)
+    data.write("train.txt", LINES.encode())
+    assert "warning: data/train.txt: is JSON Lines" in data.run(**keys, run__duration="2ep").stderr
+    assert data.host.output().summary()["steps"] == 2
+
+
 def test_a_last_block_that_ends_a_shard_is_whole(data):
     text = " ".join(map(str, range(2**17)))
     data.write("a.txt", text.encode())
@@ -111,7 +154,8 @@ def test_the_vocabulary_is_saved_and_a_resume_needs_the_same(data):
 
 DAMAGE = {
     "Latin-1": ("a\ngröße\n".encode("latin-1"), 1, "data/a:2: is not text in UTF-8"),
-    "UTF-16": ("a b\n".encode("utf-16-le"), 1, "data/a:1: is not text in UTF-8"),
+    "UTF-16": ("a b\n".encode("utf-16-le"), 1, "UTF-32 without a byte order mark"),
+    "cut UTF-16": ("a b\n".encode("utf-16")[:-1], 1, "data/a: is not the UTF-16LE that its"),
     "cut character": ("a\n語".encode()[:-1], 1, "data/a:2: is not text in UTF-8"),
     "one long word": (b"a" * 70000, 1, "a word of over 65535 bytes"),
     "short": (b"a " * 34, 2, "has 35 tokens, but a `block` of 35 needs 36"),

@@ -10,6 +10,15 @@
 
 #define fail_memory(error) th_fail(error, TH_NO_MEMORY, "out of memory")
 
+/* Returns `status` for the message in `error`; a run that has begun only gets it as a warning. */
+static inline th_status refuse_unless_begun(const th_host *host, bool has_begun, th_status status,
+                                            const th_error *error)
+{
+    if (has_begun)
+        host->say(TH_LEVEL_WARNING, error->message);
+    return has_begun ? TH_OK : status;
+}
+
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

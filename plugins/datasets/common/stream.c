@@ -1,5 +1,7 @@
 #include "stream.h"
 
+#include <internal/encoding.h>
+
 typedef struct object_stream {
     byte_stream stream;
     const th_io *io;
@@ -124,5 +126,43 @@ th_status stream_read_object(const th_io *io, const char *url, uint64_t limit, b
     if (status == TH_OK)
         status = stream_read_rest(stream, limit, into, error);
     stream_close(stream);
+    return status;
+}
+
+typedef struct text_stream {
+    byte_stream stream;
+    decoded_text text;
+} text_stream;
+
+static void release_text(byte_stream *stream)
+{
+    free(((text_stream *)stream)->text.converted);
+}
+
+static th_status add_text_layer(byte_stream **stream, const byte_buffer *stored, th_error *error)
+{
+    TH_TRY(stream_add_layer(stream, sizeof(text_stream), error));
+    text_stream *layer = (text_stream *)*stream;
+    layer->stream.release = release_text;
+    th_status status = encoding_decode(stored->data, stored->bytes, &layer->text, error);
+    if (status != TH_OK)
+        return th_fail(error, status, "%s: %s", layer->stream.url, error->message);
+    layer->stream.next = (const uint8_t *)layer->text.data;
+    layer->stream.waiting = layer->text.bytes;
+    return TH_OK;
+}
+
+th_status stream_decode_text(byte_stream **stream, uint64_t limit, th_error *error)
+{
+    const encoding_mark *mark = encoding_find_mark((*stream)->next, (*stream)->waiting);
+    if (!mark->encoding) {
+        stream_advance(*stream, mark->bytes);
+        return TH_OK;
+    }
+    byte_buffer stored = {0};
+    th_status status = stream_read_rest(*stream, limit, &stored, error);
+    if (status == TH_OK)
+        status = add_text_layer(stream, &stored, error);
+    free(stored.data);
     return status;
 }

@@ -61,6 +61,10 @@ static inline bool stream_starts_with(const byte_stream *stream, const char *mag
 th_status stream_read(byte_stream *stream, void *buffer, uint64_t bytes, uint64_t *got,
                       th_error *error);
 
+/* Makes `*stream`, of which the first piece is waiting, give its text in UTF-8 and without a byte
+ * order mark. Text in another encoding is converted whole, and may take `limit` bytes. */
+th_status stream_decode_text(byte_stream **stream, uint64_t limit, th_error *error);
+
 /* Reads each layer to its end, so that its checksum is verified and the tap has seen all. */
 th_status stream_finish(byte_stream *stream, th_error *error);
 

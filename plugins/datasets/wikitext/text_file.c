@@ -1,5 +1,7 @@
 #include "text_file.h"
 
+#include <jansson.h>
+
 #include "archive/unpack.h"
 #include "common/location.h"
 
@@ -56,8 +58,8 @@ static th_status open_in_folder(const th_dataset_context *context, const char *s
     return status;
 }
 
-th_status text_file_open(const th_dataset_context *context, char **url, byte_stream **stream,
-                         th_error *error)
+static th_status open_bytes(const th_dataset_context *context, char **url, byte_stream **stream,
+                            th_error *error)
 {
     const char *chosen = th_option_text(context->options, "split");
     const char *split = chosen ? chosen : context->evaluating ? "valid" : "train";
@@ -77,4 +79,49 @@ th_status text_file_open(const th_dataset_context *context, char **url, byte_str
         return th_fail(error, TH_INVALID,
                        "%s: is one text, but `split` picks from a zip or a folder", *url);
     return unpack_by_content(stream, error);
+}
+
+static const char *skip_spaces(const char *at, const char *end)
+{
+    while (at < end && strchr(" \t\r\n", *at))
+        at++;
+    return at;
+}
+
+/* Whether the waiting piece starts as JSON Lines does, or as one JSON list of objects. */
+static bool starts_as_json(const byte_stream *stream)
+{
+    const char *end = (const char *)stream->next + stream->waiting;
+    const char *at = skip_spaces((const char *)stream->next, end);
+    if (at < end && *at == '[')
+        at = skip_spaces(at + 1, end);
+    const char *key = at < end && *at == '{' ? skip_spaces(at + 1, end) : end;
+    const char *key_end = key < end && *key == '"' ? memchr(key + 1, '"', end - key - 1) : NULL;
+    const char *colon = key_end ? skip_spaces(key_end + 1, end) : end;
+    if (colon == end || *colon != ':')
+        return false;
+    json_error_t fault;
+    json_t *first =
+        json_loadb(at, smaller(end - at, STREAM_PIECE_BYTES), JSON_DISABLE_EOF_CHECK, &fault);
+    if (!first) /* it goes on beyond the piece, or holds a NaN */
+        return true;
+    json_decref(first);
+    at = skip_spaces(at + fault.position, end);
+    return at == end || strchr("{,]", *at);
+}
+
+th_status text_file_open(const th_dataset_context *context, char **url, byte_stream **stream,
+                         th_error *error)
+{
+    TH_TRY(open_bytes(context, url, stream, error));
+    TH_TRY(stream_decode_text(stream, context->memory_limit, error));
+    if (!starts_as_json(*stream))
+        return TH_OK;
+    th_error_set(
+        error,
+        "%s: is JSON Lines or JSON, whose keys, quotes and escapes would be read as words; "
+        "`wikitext` takes plain text, which `jq -r .text FILE > train.txt` writes from "
+        "each line's member \"text\"",
+        *url);
+    return refuse_unless_begun(context->host, context->has_begun, TH_INVALID, error);
 }

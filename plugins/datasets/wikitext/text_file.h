@@ -4,7 +4,8 @@
 
 #include "common/stream.h"
 
-/* The caller frees `*url`, after closing `*stream`, also after a failure. */
+/* The stream gives UTF-8. The caller frees `*url`, after closing `*stream`, also after a failure.
+ */
 th_status text_file_open(const th_dataset_context *context, char **url, byte_stream **stream,
                          th_error *error);
 

@@ -1,5 +1,6 @@
 #include "words.h"
 
+#include <internal/encoding.h>
 #include <inttypes.h>
 
 enum {
@@ -53,7 +54,9 @@ static th_status add_character(cutter *text, uint32_t character, th_error *error
 
 static th_status add_byte(cutter *text, uint8_t byte, th_error *error)
 {
-    static const uint32_t lowest[] = {1, 0x80, 0x800, 0x10000};
+    static const uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
+    if (byte == 0)
+        return th_fail(error, TH_DAMAGED, ENCODING_ZERO_BYTES);
     if (text->bytes == MOST_WORD_BYTES)
         return th_fail(error, TH_DAMAGED, "has a word of over %d bytes", MOST_WORD_BYTES - 1);
     text->word[text->bytes++] = (char)byte;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <internal/encoding.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,6 +157,11 @@ th_status web_read_file(web_arena *arena, const char *path, const char **text, t
     fclose(file);
     if (failure)
         return th_fail(error, TH_INVALID, "cannot read %s: %s", path, strerror(failure));
-    *text = web_trim(arena, content, bytes);
+    decoded_text decoded;
+    th_status status = encoding_decode(content, bytes, &decoded, error);
+    *text = web_trim(arena, decoded.data, decoded.bytes);
+    free(decoded.converted);
+    if (status != TH_OK)
+        return th_fail(error, TH_INVALID, "%s: %s", path, error->message);
     return web_arena_check(arena, error);
 }
