@@ -3,6 +3,7 @@
 import gzip
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -85,10 +86,21 @@ def test_a_list_need_not_be_packed(data):
     assert [part.tolist() for part in data.read()[1:]] == [[[5, 6]], [2]]
 
 
-def test_a_length_that_starts_as_gzip_does_is_only_a_length(data):
+@pytest.mark.parametrize(("level", "window"), [(-1, 15), (0, 15), (9, 15), (1, 9)])
+def test_zlib_shards(data, level, window):
+    """Each record is longer than a piece of the file."""
+    noise = (np.random.default_rng(0).bytes(300_000), "byte")
+    path = write(data, "a.tfrecord", [raw(row, noise=noise) for row in range(3)])
+    path.write_bytes(zlib.compress(path.read_bytes(), level, window))
+    keys = [f"a.tfrecord/{row}" for row in range(3)]
+    assert_samples(data.read(shape=SHAPE), keys, PIXELS[:3], LABELS[:3])
+
+
+@pytest.mark.parametrize("start", [b"\x1f\x8b", b"\x78\x9c"], ids=["gzip", "zlib"])
+def test_a_length_that_starts_as_compressed_data_does_is_only_a_length(data, start):
     size = len(TFRecordWriter.serialize_tf_example(raw(0, pad=(bytes(30000), "byte"))))
-    path = write(data, "a.tfrecord", [raw(0, pad=(bytes(30000 + 0x8B1F - size), "byte"))])
-    assert path.read_bytes()[:2] == b"\x1f\x8b"
+    pad = bytes(30000 + int.from_bytes(start, "little") - size)
+    assert write(data, "a.tfrecord", [raw(0, pad=(pad, "byte"))]).read_bytes()[:2] == start
     assert data.keys(shape=SHAPE) == ["a.tfrecord/0"]
 
 
@@ -100,6 +112,8 @@ DAMAGE = {
     "cut data": (RECORD + RECORD[:50], f"ends at byte {SIZE + 50}, inside the record"),
     "cut header": (RECORD + RECORD[:5], f"inside the record from byte {SIZE}"),
     "cut gzip": (gzip.compress(RECORD)[:-3], "gzip data ends early"),
+    "cut zlib": (zlib.compress(RECORD)[:-3], "zlib data ends early"),
+    "flipped zlib": (flipped(zlib.compress(RECORD), -1), "zlib data is damaged: the checksum"),
     "flipped data": (RECORD + flipped(RECORD, 60), f"the record at byte {SIZE} is damaged"),
     "flipped length": (RECORD + flipped(RECORD, 1), f"the record at byte {SIZE} is damaged"),
     "web page": (b"<html>Not Found</html>", "looks like a web page"),

@@ -7,7 +7,11 @@
 #include "index_file.h"
 #include "storage/url.h"
 
+#include <internal/encoding.h>
+#include <internal/json_weight.h>
+
 #define MOST_INDEX_BYTES (256 * MIB)
+#define MOST_INDEX_WEIGHT (1536 * MIB) /* a little more than that of MAX_SHARDS entries */
 #define PIECE_BYTES (8 * MIB)
 
 typedef struct finding {
@@ -90,11 +94,22 @@ static th_status survey_shard(void *user, int64_t index, int worker, th_error *e
     return compute_checksum(work->stores, one->url, &found->object, error);
 }
 
+static json_t *parse_index(const blob *file)
+{
+    decoded_text text;
+    th_error ignored;
+    bool usable = encoding_decode(file->data, file->object.bytes, &text, &ignored) == TH_OK &&
+                  json_weight(text.data, text.bytes) <= MOST_INDEX_WEIGHT;
+    json_t *index = usable ? json_loadb(text.data, text.bytes, 0, NULL) : NULL;
+    free(text.converted);
+    return index;
+}
+
 static th_status read_old_index(storage *stores, const char *url, json_t **index, th_error *error)
 {
     blob file = {0};
     th_status status = storage_fetch(stores, url, MOST_INDEX_BYTES, NULL, &file, error);
-    *index = status == TH_OK ? json_loadb(file.data, file.object.bytes, 0, NULL) : index_file_new();
+    *index = status == TH_OK ? parse_index(&file) : index_file_new();
     free(file.data);
     if (status == TH_OK && !json_is_array(index_file_shards(*index)))
         return th_fail(error, TH_INVALID, "%s: is there, but is no index of shards; move it away",

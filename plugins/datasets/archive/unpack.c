@@ -2,6 +2,10 @@
 
 #include "common/gzip.h"
 
+/* Unpacked bytes beyond the first are bounded by the stored ones, a little above gzip's best. */
+#define FREE_BYTES (UINT64_C(1) << 30)
+#define MOST_RATIO 1100
+
 typedef struct member_stream {
     byte_stream stream;
     archive_feed feed;
@@ -58,6 +62,10 @@ th_status archive_feed_fail(const archive_feed *feed, th_error *error)
 static th_status fetch_piece(byte_stream *stream, th_error *error)
 {
     member_stream *member = (member_stream *)stream;
+    if (stream->offset > FREE_BYTES + MOST_RATIO * stream->below->offset)
+        return th_fail(
+            error, TH_FAILED, "%s: its first %s bytes unpack to more than %s, as no real data does",
+            stream->url, grouped(stream->below->offset).text, grouped(stream->offset).text);
     la_ssize_t got = archive_read_data(member->feed.archive, member->piece, sizeof member->piece);
     if (got < 0)
         return archive_feed_fail(&member->feed, error);

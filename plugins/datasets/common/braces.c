@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "shard_list.h"
+
 enum {
     MOST_GROUPS = 64, /* which bounds the recursion */
     MOST_DIGITS = 18,
@@ -78,8 +80,11 @@ static bool read_range(const char *at, range *found)
 static th_status add_literal(const expansion *job, const char *text, th_error *error)
 {
     if (job->into->count >= job->limit)
-        return th_fail(error, TH_INVALID, "%s: stands for more than %s names", job->pattern,
+        return th_fail(error, TH_INVALID, "%.200s: stands for more than %s names", job->pattern,
                        grouped(job->limit).text);
+    if (job->into->bytes > MOST_NAME_BYTES)
+        return th_fail(error, TH_INVALID, "%.200s: stands for names of more than %s bytes in all",
+                       job->pattern, grouped(MOST_NAME_BYTES).text);
     TH_TRY(strings_add(job->into, error, "%s", text));
     char *to = job->into->items[job->into->count - 1];
     for (; *text; text++) {
@@ -156,9 +161,9 @@ th_status braces_expand(const char *pattern, int64_t limit, string_list *into, t
     }
     if (depth != 0)
         return th_fail(error, TH_INVALID,
-                       "%s: its braces are unbalanced; write \\{ or \\} for a literal one",
+                       "%.200s: its braces are unbalanced; write \\{ or \\} for a literal one",
                        pattern);
     if (groups > MOST_GROUPS)
-        return th_fail(error, TH_INVALID, "%s: has more than %d groups", pattern, MOST_GROUPS);
+        return th_fail(error, TH_INVALID, "%.200s: has more than %d groups", pattern, MOST_GROUPS);
     return expand(&(expansion){pattern, limit, into}, pattern, 0, error);
 }

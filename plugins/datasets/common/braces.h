@@ -4,7 +4,8 @@
 
 #include "bytes.h"
 
-/* Adds the pattern's texts to `into`, and refuses to let that hold more than `limit`. */
+/* Adds the pattern's texts to `into`, and refuses to let that hold more than `limit` of them, or
+ * more than MOST_NAME_BYTES. */
 th_status braces_expand(const char *pattern, int64_t limit, string_list *into, th_error *error);
 
 #endif

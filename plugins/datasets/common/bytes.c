@@ -63,7 +63,8 @@ th_status strings_add(string_list *list, th_error *error, const char *format, ..
     va_start(arguments, format);
     th_status status = format_list(&list->items[list->count], error, format, arguments);
     va_end(arguments);
-    list->count += status == TH_OK;
+    if (status == TH_OK)
+        list->bytes += strlen(list->items[list->count++]);
     return status;
 }
 

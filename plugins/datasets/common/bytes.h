@@ -71,6 +71,7 @@ typedef struct string_list {
     char **items;
     int64_t count;
     int64_t capacity;
+    uint64_t bytes; /* of the texts, as they were added */
 } string_list;
 
 TH_PRINTF(3, 4) th_status strings_add(string_list *list, th_error *error, const char *format, ...);

@@ -6,8 +6,13 @@
 
 #include "location.h"
 
+#define USUAL_SAMPLE_BYTES (UINT64_C(256) << 20) /* the largest image takes 192 MiB unpacked */
+#define MOST_SAMPLE_BYTES (UINT64_C(1) << 30)
+#define MOST_IDLE_BYTES (UINT64_C(64) << 20) /* of the fields' memory, between two samples */
+
 enum {
-    MOST_LISTED = 12
+    MOST_LISTED = 12,
+    READERS = 8, /* of the host, which may each hold a sample */
 };
 
 sample_rules sample_rules_read(const th_dataset_context *context)
@@ -22,13 +27,27 @@ sample_rules sample_rules_read(const th_dataset_context *context)
     return rules;
 }
 
+uint64_t sample_limit(const th_dataset_context *context)
+{
+    uint64_t cache = context->memory_limit, share = context->has_begun ? cache : cache / READERS;
+    return share > USUAL_SAMPLE_BYTES ? smaller(share, MOST_SAMPLE_BYTES)
+                                      : smaller(cache, USUAL_SAMPLE_BYTES);
+}
+
 th_status sample_fail_size(uint64_t bytes, uint64_t limit, th_error *error)
 {
-    bool is_setting = limit < MOST_SAMPLE_BYTES && bytes <= MOST_SAMPLE_BYTES;
-    return th_fail(error, is_setting ? TH_INVALID : TH_FAILED, "takes %s bytes, but %s %s%s",
-                   grouped(bytes).text, is_setting ? "[cache] limit is" : "a sample may take",
-                   grouped(is_setting ? limit : MOST_SAMPLE_BYTES).text,
-                   is_setting ? "; raise the limit" : "");
+    if (bytes > MOST_SAMPLE_BYTES)
+        return th_fail(error, TH_FAILED,
+                       "takes %s bytes, but a sample may take %s at the very most",
+                       grouped(bytes).text, grouped(MOST_SAMPLE_BYTES).text);
+    if (bytes <= USUAL_SAMPLE_BYTES)
+        return th_fail(error, TH_INVALID,
+                       "takes %s bytes, but [cache] limit is %s; raise the limit",
+                       grouped(bytes).text, grouped(limit).text);
+    return th_fail(error, TH_INVALID,
+                   "takes %s bytes, but a sample may take %s; if it is meant to be so large, raise "
+                   "[cache] limit to %d times its size",
+                   grouped(bytes).text, grouped(limit).text, READERS);
 }
 
 th_status sample_new(const sample_rules *rules, const char *url, th_emit emit, void *user,
@@ -45,15 +64,22 @@ th_status sample_new(const sample_rules *rules, const char *url, th_emit emit, v
     return TH_OK;
 }
 
-void sample_free(sample *record)
+static void release_fields(sample *record)
 {
-    if (!record)
-        return;
     for (sample_field *one = record->fields; one < record->fields + record->most_used; one++) {
         free(one->name.data);
         free(one->stored.data);
         free(one->converted.data);
+        *one = (sample_field){0};
     }
+    record->most_used = 0;
+}
+
+void sample_free(sample *record)
+{
+    if (!record)
+        return;
+    release_fields(record);
     free(record->key.data);
     free(record->widened[0].data);
     free(record->widened[1].data);
@@ -62,6 +88,11 @@ void sample_free(sample *record)
 
 th_status sample_begin(sample *record, const char *key, size_t bytes, th_error *error)
 {
+    uint64_t idle = 0;
+    for (uint32_t index = 0; index < record->most_used; index++)
+        idle += record->fields[index].stored.capacity + record->fields[index].converted.capacity;
+    if (idle > MOST_IDLE_BYTES)
+        release_fields(record);
     record->count = 0;
     return bytes_assign(&record->key, key, bytes, error);
 }

@@ -6,7 +6,6 @@
 #include "bytes.h"
 
 #define MOST_FIELDS 256
-#define MOST_SAMPLE_BYTES (UINT64_C(1) << 30)
 
 #define SAMPLE_OPTIONS(inputs, targets)                                                            \
     TH_OPTION("input", TH_OPTION_TEXT,                                                             \
@@ -26,10 +25,8 @@ typedef struct sample_rules {
 
 sample_rules sample_rules_read(const th_dataset_context *context);
 
-static inline uint64_t sample_limit(const th_dataset_context *context)
-{
-    return smaller(context->memory_limit, MOST_SAMPLE_BYTES);
-}
+/* The most bytes of one sample. */
+uint64_t sample_limit(const th_dataset_context *context);
 
 /* The failure for a sample of `bytes` above `limit`; its message completes "the sample ...". */
 th_status sample_fail_size(uint64_t bytes, uint64_t limit, th_error *error);

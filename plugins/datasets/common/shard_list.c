@@ -5,11 +5,20 @@
 
 #define MOST_CLASSES INT32_MAX
 
+th_status shards_check_size(int64_t count, uint64_t bytes, const char *url, th_error *error)
+{
+    if (count > MOST_SHARDS)
+        return th_fail(error, TH_INVALID, "%.200s: there are more than %s shards", url,
+                       grouped(MOST_SHARDS).text);
+    if (bytes > MOST_NAME_BYTES)
+        return th_fail(error, TH_INVALID, "%.200s: the shards' names take more than %s bytes", url,
+                       grouped(MOST_NAME_BYTES).text);
+    return TH_OK;
+}
+
 th_status shard_list_add(shard_list *list, const char *url, th_error *error)
 {
-    if (list->urls.count == MOST_SHARDS)
-        return th_fail(error, TH_INVALID, "%s: there are more than %s shards", url,
-                       grouped(MOST_SHARDS).text);
+    TH_TRY(shards_check_size(list->urls.count + 1, list->urls.bytes + strlen(url), url, error));
     TH_TRY(bytes_append(&list->facts, &(shard_facts){-1, -1, -1}, sizeof(shard_facts), error));
     return strings_add(&list->urls, error, "%s", url);
 }
@@ -84,39 +93,49 @@ static th_status add_entry(shard_list *list, const json_t *entry, const char *fo
     TH_TRY(location_join(*name == '/' || strstr(name, "://") ? "" : folder, name, &joined, error));
     th_status status = shard_list_add(list, joined, error);
     free(joined);
-    if (status == TH_OK)
+    if (status != TH_OK)
+        th_error_set(error, "%s: at %s", url, error->message);
+    else
         *shard_list_facts(list, list->urls.count - 1) =
             (shard_facts){json_count_of(entry, "nsamples"), json_count_of(entry, "filesize"),
                           crc32c ? strtoll(crc32c, NULL, 16) : -1};
     return status;
 }
 
-static th_status add_entries(shard_list *list, const json_t *index, const char *url,
+static th_status add_entries(shard_list *list, json_file *index, const char *folder,
                              th_error *error)
 {
-    const json_t *entries = json_object_get(index, "shardlist");
-    if (!json_is_array(entries))
+    for (;;) {
+        TH_TRY(json_file_next(index, error));
+        if (!index->entry)
+            return TH_OK;
+        TH_TRY(add_entry(list, index->entry, folder, index->url, error));
+    }
+}
+
+static th_status read_index(shard_list *list, json_file *index, th_error *error)
+{
+    const char *url = index->url;
+    if (!json_is_array(json_object_get(index->head, "shardlist")))
         return th_fail(error, TH_UNSUPPORTED, "%s: is no index of shards: it has no shardlist%s",
-                       url, json_object_get(index, "shards") ? "; try `plugin = mds`" : "");
-    if (json_count_of(index, "wids_version") > 1)
+                       url, json_object_get(index->head, "shards") ? "; try `plugin = mds`" : "");
+    if (json_count_of(index->head, "wids_version") > 1)
         return th_fail(error, TH_FAILED, "%s: only wids_version 1 can be read", url);
-    const char *base = json_text_of(index, "base");
+    const char *base = json_text_of(index->head, "base");
     char *folder;
     TH_TRY(location_parent(url, &folder, error));
-    th_status status = TH_OK;
-    for (size_t at = 0; at < json_array_size(entries) && status == TH_OK; at++)
-        status =
-            add_entry(list, json_array_get(entries, at), base && *base ? base : folder, url, error);
+    th_status status = add_entries(list, index, base && *base ? base : folder, error);
     free(folder);
-    return status == TH_OK ? read_classes(list, index, url, error) : status;
+    return status == TH_OK ? read_classes(list, index->head, url, error) : status;
 }
 
 th_status shard_list_add_index(shard_list *list, const th_io *io, const char *url, th_error *error)
 {
-    json_t *index;
-    TH_TRY(json_file_read(io, url, &index, error));
-    th_status status = add_entries(list, index, url, error);
-    json_decref(index);
+    json_file index;
+    th_status status = json_file_open(&index, io, url, "shardlist", error);
+    if (status == TH_OK)
+        status = read_index(list, &index, error);
+    json_file_close(&index);
     return status;
 }
 

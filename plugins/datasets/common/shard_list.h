@@ -5,6 +5,10 @@
 #include "bytes.h"
 
 #define MOST_SHARDS 1000000
+#define MOST_NAME_BYTES (UINT64_C(256) << 20) /* of all their URLs */
+
+/* Refuses more than those. `url` is the last shard's. */
+th_status shards_check_size(int64_t count, uint64_t bytes, const char *url, th_error *error);
 
 /* Each is -1 where no index tells. */
 typedef struct shard_facts {

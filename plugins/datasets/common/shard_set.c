@@ -20,6 +20,7 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
     *set = (shard_set){.format = format,
                        .host = context->host,
                        .io = context->io,
+                       .has_begun = context->has_begun,
                        .rules = sample_rules_read(context)};
     const shard_search search = {context->io, format->is_shard,
                                  th_option_integer(context->options, "use_index")};

@@ -25,6 +25,7 @@ struct shard_set {
     const shard_format *format;
     const th_host *host;
     const th_io *io;
+    bool has_begun;
     sample_rules rules;
     shard_list shards;
     atomic_uint warned; /* a bit for each of the format's warnings, which are given once */

@@ -98,8 +98,13 @@ th_status stream_read(byte_stream *stream, void *buffer, uint64_t bytes, uint64_
 
 th_status stream_finish(byte_stream *stream, th_error *error)
 {
-    for (uint64_t skipped; stream; stream = stream->below)
-        TH_TRY(stream_read(stream, NULL, UINT64_MAX, &skipped, error));
+    for (uint64_t skipped; stream; stream = stream->below) {
+        TH_TRY(stream_read(stream, NULL, MOST_SURPLUS_BYTES + 1, &skipped, error));
+        if (skipped > MOST_SURPLUS_BYTES)
+            return th_fail(error, TH_FAILED,
+                           "%s: more than %s bytes follow its last sample; write it again",
+                           stream->url, grouped(MOST_SURPLUS_BYTES).text);
+    }
     return TH_OK;
 }
 

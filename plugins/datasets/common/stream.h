@@ -6,6 +6,7 @@
 #include "bytes.h"
 
 #define STREAM_PIECE_BYTES (256 << 10)
+#define MOST_SURPLUS_BYTES (UINT64_C(64) << 20) /* after the end of a format's data */
 
 typedef struct byte_stream byte_stream;
 struct byte_stream {
@@ -65,7 +66,8 @@ th_status stream_read(byte_stream *stream, void *buffer, uint64_t bytes, uint64_
  * order mark. Text in another encoding is converted whole, and may take `limit` bytes. */
 th_status stream_decode_text(byte_stream **stream, uint64_t limit, th_error *error);
 
-/* Reads each layer to its end, so that its checksum is verified and the tap has seen all. */
+/* Reads each layer to its end, so that its checksum is verified and the tap has seen all. It
+ * refuses more than MOST_SURPLUS_BYTES. */
 th_status stream_finish(byte_stream *stream, th_error *error);
 
 /* Replaces the content of `into` by the rest of the stream, and refuses more than `limit`. */

@@ -1,6 +1,9 @@
 /* MosaicML's streaming format: an index.json, and the shards that it lists. */
+#include <inttypes.h>
+
 #include "common/json_file.h"
 #include "common/location.h"
+#include "common/shard_list.h"
 #include "shard.h"
 
 typedef struct mds_set {
@@ -8,12 +11,28 @@ typedef struct mds_set {
     sample_rules rules;
     char *index_url;
     char *folder;
-    json_t *index;
-    int64_t count;
-    mds_shard *shards; /* those that hold samples */
+    json_t *schemas;    /* the index's entries that hold one, which the next ones mostly share */
+    byte_buffer shards; /* an mds_shard for each that holds samples */
+    uint64_t name_bytes;
 } mds_set;
 
 static const th_option *const options[] = {SAMPLE_OPTIONS("image;img;x", "label;class;y"), NULL};
+
+static int64_t count_shards(const mds_set *set)
+{
+    return (int64_t)(set->shards.bytes / sizeof(mds_shard));
+}
+
+static mds_shard *shard_at(const mds_set *set, int64_t index)
+{
+    return (mds_shard *)set->shards.data + index;
+}
+
+static void release_shard(mds_shard *shard)
+{
+    free(shard->url);
+    free(shard->hashes);
+}
 
 static bool stays_below(const char *name)
 {
@@ -44,14 +63,62 @@ static th_status read_entry(const mds_set *set, const json_t *entry, mds_shard *
         (mds_shard){.samples = json_count_of(entry, "samples"),
                     .stored_bytes = json_count_of(file, "bytes"),
                     .unpacked_bytes = json_count_of(json_object_get(entry, "raw_data"), "bytes"),
-                    .is_compressed = compression != NULL,
-                    .hashes = json_object_get(file, "hashes")};
+                    .is_compressed = compression != NULL};
     if (!name || shard->samples < 0 || shard->samples > UINT32_MAX || shard->stored_bytes < 0 ||
         !columns_read(entry, &shard->schema))
         return th_fail(error, TH_DAMAGED, "lacks its file, its count or its columns");
     if (!stays_below(name))
         return th_fail(error, TH_DAMAGED, "is \"%s\", which lies outside the index's folder", name);
-    return shard->samples > 0 ? location_join(set->folder, name, &shard->url, error) : TH_OK;
+    const json_t *hashes = json_object_get(file, "hashes");
+    if (json_object_size(hashes) > 0 && !(shard->hashes = json_dumps(hashes, JSON_COMPACT)))
+        return fail_memory(error);
+    return location_join(set->folder, name, &shard->url, error);
+}
+
+static bool same_schema(const columns *one, const columns *other)
+{
+    return json_equal(one->names, other->names) && json_equal(one->encodings, other->encodings) &&
+           json_equal(one->sizes, other->sizes);
+}
+
+/* On success the set owns what the shard does. */
+static th_status add_shard(mds_set *set, json_file *index, mds_shard *shard, th_error *error)
+{
+    int64_t count = count_shards(set);
+    set->name_bytes += strlen(shard->url);
+    TH_TRY(shards_check_size(count + 1, set->name_bytes, shard->url, error));
+    const columns *last = count > 0 ? &shard_at(set, count - 1)->schema : NULL;
+    index->keeps_entry = !last || !same_schema(last, &shard->schema);
+    if (!index->keeps_entry)
+        shard->schema = *last;
+    else if (json_array_append(set->schemas, index->entry) != 0)
+        return fail_memory(error);
+    return bytes_append(&set->shards, shard, sizeof *shard, error);
+}
+
+static th_status read_entries(mds_set *set, json_file *index, th_error *error)
+{
+    if (json_count_of(index->head, "version") != 2 ||
+        !json_is_array(json_object_get(index->head, "shards")))
+        return th_fail(error, TH_FAILED, "%s: is not an MDS index of version 2%s", index->url,
+                       json_object_get(index->head, "shardlist") ? "; try `plugin = webdataset`"
+                                                                 : "");
+    for (int64_t number = 0, first = 0;; number++) {
+        TH_TRY(json_file_next(index, error));
+        if (!index->entry)
+            return TH_OK;
+        mds_shard shard = {0};
+        th_status status = read_entry(set, index->entry, &shard, error);
+        shard.first = first;
+        if (status == TH_OK && shard.samples > 0)
+            status = add_shard(set, index, &shard, error);
+        if (status != TH_OK || shard.samples == 0)
+            release_shard(&shard);
+        if (status != TH_OK)
+            return th_fail(error, status, "%s: shard %" PRId64 " %s", index->url, number,
+                           error->message);
+        first += shard.samples;
+    }
 }
 
 static th_status read_index(mds_set *set, const char *source, th_error *error)
@@ -60,39 +127,24 @@ static th_status read_index(mds_set *set, const char *source, th_error *error)
                ? string_format(&set->index_url, error, "%s", source)
                : location_join(source, INDEX_NAME, &set->index_url, error));
     TH_TRY(location_parent(set->index_url, &set->folder, error));
-    th_status status = json_file_read(set->io, set->index_url, &set->index, error);
+    json_file index;
+    th_status status = json_file_open(&index, set->io, set->index_url, "shards", error);
     if (status == TH_NOT_FOUND)
         th_error_set(error, "%s: not found; `source` is the folder that MDSWriter wrote",
                      set->index_url);
-    TH_TRY(status);
-    const json_t *entries = json_object_get(set->index, "shards");
-    if (json_count_of(set->index, "version") != 2 || !json_is_array(entries))
-        return th_fail(error, TH_FAILED, "%s: is not an MDS index of version 2%s", set->index_url,
-                       json_object_get(set->index, "shardlist") ? "; try `plugin = webdataset`"
-                                                                : "");
-    set->shards = calloc(json_array_size(entries) + 1, sizeof *set->shards);
-    if (!set->shards)
-        return fail_memory(error);
-    int64_t first = 0;
-    for (size_t at = 0; at < json_array_size(entries); at++) {
-        mds_shard *shard = &set->shards[set->count];
-        status = read_entry(set, json_array_get(entries, at), shard, error);
-        if (status != TH_OK)
-            return th_fail(error, status, "%s: shard %zu %s", set->index_url, at, error->message);
-        shard->first = first;
-        first += shard->samples;
-        set->count += shard->samples > 0;
-    }
-    return TH_OK;
+    if (status == TH_OK)
+        status = read_entries(set, &index, error);
+    json_file_close(&index);
+    return status;
 }
 
 static void destroy(void *dataset)
 {
     mds_set *set = dataset;
-    for (int64_t index = 0; index < set->count; index++)
-        free(set->shards[index].url);
-    json_decref(set->index);
-    free(set->shards);
+    for (int64_t index = 0; index < count_shards(set); index++)
+        release_shard(shard_at(set, index));
+    json_decref(set->schemas);
+    free(set->shards.data);
     free(set->folder);
     free(set->index_url);
     free(set);
@@ -104,13 +156,14 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     mds_set *set = malloc(sizeof *set);
     if (!set)
         return fail_memory(error);
-    *set = (mds_set){.io = context->io, .rules = sample_rules_read(context)};
+    *set =
+        (mds_set){.io = context->io, .rules = sample_rules_read(context), .schemas = json_array()};
     th_status status = read_index(set, context->source, error);
     if (status != TH_OK) {
         destroy(set);
         return status;
     }
-    info->shard_count = set->count;
+    info->shard_count = count_shards(set);
     *dataset = set;
     return TH_OK;
 }
@@ -118,16 +171,16 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
 static void describe_shard(void *dataset, int64_t index, th_shard *shard)
 {
     const mds_set *set = dataset;
-    shard->url = set->shards[index].url;
-    shard->samples = set->shards[index].samples;
+    shard->url = shard_at(set, index)->url;
+    shard->samples = shard_at(set, index)->samples;
 }
 
 static th_status read_shard(void *dataset, int64_t index, th_emit emit, void *user, th_error *error)
 {
     const mds_set *set = dataset;
     sample *record;
-    TH_TRY(sample_new(&set->rules, set->shards[index].url, emit, user, &record, error));
-    th_status status = mds_shard_read(&set->shards[index], set->io, record, error);
+    TH_TRY(sample_new(&set->rules, shard_at(set, index)->url, emit, user, &record, error));
+    th_status status = mds_shard_read(shard_at(set, index), set->io, record, error);
     sample_free(record);
     return status;
 }

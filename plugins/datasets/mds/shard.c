@@ -12,6 +12,7 @@ enum {
 typedef struct shard_reader {
     const mds_shard *shard;
     sample *record;
+    json_t *expected;
     digests *hashes;
     byte_stream *stream;
     byte_buffer offsets;
@@ -76,7 +77,9 @@ static th_status read_sample(shard_reader *reader, int64_t row, th_error *error)
 static th_status read_and_verify(shard_reader *reader, const th_io *io, th_error *error)
 {
     const mds_shard *shard = reader->shard;
-    th_status status = digests_new(shard->hashes, &reader->hashes, error);
+    if (shard->hashes && !(reader->expected = json_loads(shard->hashes, 0, NULL)))
+        return fail_memory(error);
+    th_status status = digests_new(reader->expected, &reader->hashes, error);
     if (status != TH_OK)
         return th_fail(error, status, "%s: %s", shard->url, error->message);
     TH_TRY(stream_open(io, shard->url, digests_add, reader->hashes, &reader->stream, error));
@@ -106,6 +109,7 @@ th_status mds_shard_read(const mds_shard *shard, const th_io *io, sample *record
     th_status status = read_and_verify(&reader, io, error);
     stream_close(reader.stream);
     digests_free(reader.hashes);
+    json_decref(reader.expected);
     free(reader.offsets.data);
     free(reader.data.data);
     return status;

@@ -4,7 +4,7 @@
 
 #include "columns.h"
 
-/* Its JSON values belong to the index. */
+/* It owns its texts. Its schema belongs to the index. */
 typedef struct mds_shard {
     char *url;
     int64_t first; /* the id of its first sample, counted over all shards */
@@ -12,7 +12,7 @@ typedef struct mds_shard {
     int64_t stored_bytes;
     int64_t unpacked_bytes;
     bool is_compressed;
-    const json_t *hashes; /* of the stored file */
+    char *hashes; /* of the stored file, as JSON, which is smaller unparsed; or NULL */
     columns schema;
 } mds_shard;
 

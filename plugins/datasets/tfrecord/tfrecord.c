@@ -87,9 +87,9 @@ static th_status read_records(const shard_set *set, byte_stream *stream, byte_bu
 
 static th_status read_file(shard_set *set, byte_stream **stream, sample *record, th_error *error)
 {
-    /* A first record of 35,615 bytes starts as gzip does. */
+    /* A first record of 35,615 bytes starts as gzip does, and one of 376 as zlib does. */
     if ((*stream)->waiting < HEADER_BYTES || !is_intact(set->host, (*stream)->next, LENGTH_BYTES))
-        TH_TRY(gzip_unpack(stream, error));
+        TH_TRY(gzip_is_next(*stream) ? gzip_unpack(stream, error) : zlib_unpack(stream, error));
     byte_buffer data = {0};
     th_status status = read_records(set, *stream, &data, record, error);
     free(data.data);
@@ -114,4 +114,4 @@ static const th_dataset table = {
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_DATASET, .name = "tfrecord", .options = options,
                     .table = &table,
-                    .summary = "TFRecord files of tf.train.Example, plain or gzip"))
+                    .summary = "TFRecord files of tf.train.Example, plain, gzip or zlib"))

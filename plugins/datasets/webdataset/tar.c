@@ -102,15 +102,16 @@ static bool all_zeros(const uint8_t *data, uint64_t bytes)
     return bytes == 0 || (data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0);
 }
 
-th_status tar_find_surplus(tar_reader *tar, bool *found, th_error *error)
+th_status tar_find_surplus(tar_reader *tar, uint64_t limit, tar_surplus *found, th_error *error)
 {
     byte_stream *stream = tar->feed.stream;
-    uint64_t unread = smaller(stream->offset - position(tar), tar->feed.piece_bytes);
-    *found = !all_zeros(stream->next - unread, unread);
+    uint64_t end = position(tar), unread = smaller(stream->offset - end, tar->feed.piece_bytes);
+    bool is_padding = all_zeros(stream->next - unread, unread);
     do {
         stream_advance(stream, stream->waiting);
         TH_TRY(stream_fill(stream, error));
-        *found |= !all_zeros(stream->next, stream->waiting);
-    } while (stream->waiting > 0);
+        is_padding &= all_zeros(stream->next, stream->waiting);
+    } while (stream->waiting > 0 && stream->offset + stream->waiting - end <= limit);
+    *found = stream->waiting > 0 ? SURPLUS_TOO_LONG : is_padding ? SURPLUS_NONE : SURPLUS_DATA;
     return TH_OK;
 }

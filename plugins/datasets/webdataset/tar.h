@@ -28,7 +28,13 @@ th_status tar_next(tar_reader *tar, th_error *error);
 /* All `bytes` of the current member. */
 th_status tar_read(tar_reader *tar, void *into, th_error *error);
 
-/* After the end marker: whether anything but zeros follows. */
-th_status tar_find_surplus(tar_reader *tar, bool *found, th_error *error);
+typedef enum tar_surplus {
+    SURPLUS_NONE, /* or only zeros */
+    SURPLUS_DATA,
+    SURPLUS_TOO_LONG,
+} tar_surplus;
+
+/* Reads what follows the end marker, up to `limit` bytes. */
+th_status tar_find_surplus(tar_reader *tar, uint64_t limit, tar_surplus *found, th_error *error);
 
 #endif

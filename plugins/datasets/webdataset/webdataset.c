@@ -42,10 +42,14 @@ static th_status unpack_field(const sample *record, sample_field *one, th_error 
     byte_stream *stream;
     byte_buffer unpacked = {0};
     th_status status = stream_over("is gzip", one->stored.data, one->stored.bytes, &stream, error);
+    uint64_t limit = record->rules->most_bytes;
+    if (status == TH_OK && gzip_stated_bytes(stream) > limit)
+        status = th_fail(error, TH_DAMAGED, "is gzip that is cut, or unpacks to more than %s bytes",
+                         grouped(limit).text);
     if (status == TH_OK)
         status = gzip_unpack(&stream, error);
     if (status == TH_OK)
-        status = stream_read_rest(stream, record->rules->most_bytes, &unpacked, error);
+        status = stream_read_rest(stream, limit, &unpacked, error);
     stream_close(stream);
     free(one->stored.data);
     one->stored = unpacked;
@@ -94,6 +98,24 @@ static th_status add_member(tar_reader *tar, char *dot, sample *record, th_error
     return tar_read(tar, one->stored.data, error);
 }
 
+static th_status read_surplus(shard_set *set, tar_reader *tar, const char *url, th_error *error)
+{
+    tar_surplus surplus;
+    TH_TRY(
+        tar_find_surplus(tar, set->has_begun ? UINT64_MAX : MOST_SURPLUS_BYTES, &surplus, error));
+    if (surplus == SURPLUS_TOO_LONG)
+        return th_fail(error, TH_FAILED,
+                       "%s: more than %s bytes follow its end marker; where tars were joined with "
+                       "cat, keep them as separate shards",
+                       url, grouped(MOST_SURPLUS_BYTES).text);
+    if (surplus == SURPLUS_DATA) {
+        th_error_set(error, "%s: what follows its end marker, perhaps a second tar, is ignored",
+                     url);
+        warn_once(set, WARNED_OF_SURPLUS, error);
+    }
+    return TH_OK;
+}
+
 static th_status read_members(shard_set *set, tar_reader *tar, sample *record, th_error *error)
 {
     for (;;) {
@@ -111,13 +133,7 @@ static th_status read_members(shard_set *set, tar_reader *tar, sample *record, t
             warn_once(set, WARNED_OF_LINK, error);
         }
     }
-    bool surplus;
-    TH_TRY(tar_find_surplus(tar, &surplus, error));
-    if (surplus) {
-        th_error_set(error, "%s: what follows its end marker, perhaps a second tar, is ignored",
-                     record->url);
-        warn_once(set, WARNED_OF_SURPLUS, error);
-    }
+    TH_TRY(read_surplus(set, tar, record->url, error));
     return finish_sample(record, error);
 }
 
