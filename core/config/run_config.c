@@ -126,6 +126,7 @@ static void read_splits(run_config *config, settings *all, registry *plugins)
                                         train->dataset.plugin ? train->dataset.plugin->name : NULL);
     else
         eval->dataset.options = options_from_section(all, "eval", eval_keys, NULL, true);
+    eval->inherits_source = !options_find(eval->dataset.options, "source")->given;
     inherit_keys(&train->dataset, &eval->dataset);
     options_complete(eval->dataset.options);
     if (options_find(eval->dataset.options, "transforms")->given)

@@ -25,6 +25,7 @@ typedef struct split_config {
     const plugin *decoder; /* NULL unless the inputs may be image files */
     components transforms;
     int64_t batch_size;
+    bool inherits_source; /* from [train] */
 } split_config;
 
 typedef struct run_config {

@@ -81,7 +81,8 @@ th_status source_open_through(source *data, const run_config *run, const split_c
         .class_names = classes ? classes->class_names : NULL,
         .classes = classes && classes->class_names ? classes->classes : 0,
         .shuffled = (uint32_t)options_integer(dataset->options, "shuffle"),
-        .has_begun = run->has_begun};
+        .has_begun = run->has_begun,
+        .inherits_source = config->inherits_source};
     th_status status = TH_DAMAGED;
     for (int read = 0; read < READS && status == TH_DAMAGED; read++)
         status = dataset->plugin->dataset.create(&context, &data->dataset, &data->info, error);

@@ -1,25 +1,12 @@
 """The `mds` data set, against mosaicml-streaming."""
 
 import json
-import sys
-from unittest import mock
 
 import numpy as np
 import pytest
 from PIL import Image
 from support.formats import LABELS, PIXELS, Reader, assert_samples, flipped
-
-# The library imports `transformers` only for tokenizing, which these tests do not use.
-for unused in (
-    "",
-    ".feature_extraction_utils",
-    ".tokenization_utils_base",
-    ".models.auto.tokenization_auto",
-):
-    sys.modules["transformers" + unused] = mock.Mock()
-from streaming import LocalDataset, MDSWriter  # noqa: E402
-from streaming.base.hashing import get_hashes  # noqa: E402
-from streaming.base.util import merge_index  # noqa: E402
+from support.mds import LocalDataset, MDSWriter, get_hashes, merge_index
 
 pytestmark = pytest.mark.sanitized
 

@@ -45,6 +45,8 @@ static th_status read_settings(survey *work, workspace *space, const char *shard
         return th_fail(error, TH_INVALID,
                        "the data set %s takes no such index: it knows its counts", name);
     options_give(dataset->options, "use_index", "false", here); /* the old one may be stale */
+    if (options_find(dataset->options, "split"))
+        options_give(dataset->options, "split", "all", here);
     options_complete(dataset->options);
     work->config.train.section = "train";
     work->config.cache = options_from_section(all, "cache", cache_keys, NULL, false);

@@ -3,8 +3,6 @@
 #include "json_file.h"
 #include "location.h"
 
-#define MOST_CLASSES INT32_MAX
-
 th_status shards_check_size(int64_t count, uint64_t bytes, const char *url, th_error *error)
 {
     if (count > MOST_SHARDS)
@@ -28,6 +26,32 @@ void shard_list_free(shard_list *list)
     strings_free(&list->urls);
     strings_free(&list->class_names);
     free(list->facts.data);
+}
+
+th_status shard_list_pick(shard_list *list, int64_t first, split_picker *picker, const char *source,
+                          th_error *error)
+{
+    string_list *urls = &list->urls;
+    if (urls->count == first)
+        return TH_OK;
+    bool *taken = malloc(urls->count - first);
+    if (!taken)
+        return fail_memory(error);
+    th_status status =
+        split_pick(picker, source, urls->items + first, urls->count - first, taken, error);
+    int64_t kept = first;
+    for (int64_t index = first; index < urls->count; index++) {
+        if (status == TH_OK && !taken[index - first]) {
+            free(urls->items[index]);
+            continue;
+        }
+        *shard_list_facts(list, kept) = *shard_list_facts(list, index);
+        urls->items[kept++] = urls->items[index];
+    }
+    urls->count = kept;
+    list->facts.bytes = kept * sizeof(shard_facts);
+    free(taken);
+    return status;
 }
 
 static bool same_names(const string_list *one, const string_list *other)

@@ -2,8 +2,9 @@
 #ifndef DATASETS_SHARD_LIST_H
 #define DATASETS_SHARD_LIST_H
 
-#include "bytes.h"
+#include "splits.h"
 
+#define MOST_CLASSES INT32_MAX
 #define MOST_SHARDS 1000000
 #define MOST_NAME_BYTES (UINT64_C(256) << 20) /* of all their URLs */
 
@@ -33,6 +34,10 @@ static inline shard_facts *shard_list_facts(const shard_list *list, int64_t inde
 
 th_status shard_list_add(shard_list *list, const char *url, th_error *error);
 void shard_list_free(shard_list *list);
+
+/* Of the shards from `first` on, which `source` stands for, leaves those of the picker's split. */
+th_status shard_list_pick(shard_list *list, int64_t first, split_picker *picker, const char *source,
+                          th_error *error);
 
 /* Adds the shards that an index names. TH_UNSUPPORTED where it is JSON of another kind. */
 th_status shard_list_add_index(shard_list *list, const th_io *io, const char *url, th_error *error);

@@ -12,13 +12,16 @@ typedef struct selection {
     const shard_search *search;
     shard_list *list;
     const char *folder;
-    const char *glob; /* NULL for all that look like shards */
+    const char *glob;           /* NULL for all that look like shards */
+    string_list *split_folders; /* gets the folders that are named as splits; may be NULL */
 } selection;
 
 static th_status select_entry(void *user, const char *name, const th_object *object,
                               th_error *error)
 {
     const selection *wanted = user;
+    if ((object->flags & TH_OBJECT_FOLDER) && wanted->split_folders && split_of_folder(name))
+        return strings_add(wanted->split_folders, error, "%s", name);
     if ((object->flags & TH_OBJECT_FOLDER) || *name == '.' || strstr(name, "/.") ||
         string_ends_with(name, INDEX_SUFFIXES))
         return TH_OK;
@@ -48,7 +51,7 @@ static th_status add_glob(const shard_search *search, const char *item, shard_li
     TH_TRY(string_format(&folder, error, "%.*s", (int)(glob - item), item));
     th_status status = search->io->list(search->io, *folder ? folder : "./",
                                         strchr(glob, '/') || strstr(glob, "**"), select_entry,
-                                        &(selection){search, list, folder, glob}, error);
+                                        &(selection){search, list, folder, glob, NULL}, error);
     free(folder);
     /* Where nothing can be listed, a wildcard may still be part of an object's name. */
     th_object object = {.size = sizeof object};
@@ -77,14 +80,45 @@ static th_status add_folder_index(const shard_search *search, const char *folder
                                         : "with `use_index = false` it is not looked for");
 }
 
+static th_status add_own_shards(const selection *wanted, th_error *error)
+{
+    const shard_search *search = wanted->search;
+    int64_t before = wanted->list->urls.count;
+    TH_TRY(add_folder_index(search, wanted->folder, wanted->list, error));
+    if (wanted->list->urls.count > before)
+        return TH_OK;
+    return search->io->list(search->io, wanted->folder, 0, select_entry, (void *)wanted, error);
+}
+
+/* Adds the shards of the folders, of those `names`, that hold the picker's split. */
+static th_status add_split_folders(const shard_search *search, const char *parent,
+                                   const string_list *names, shard_list *list, th_error *error)
+{
+    unsigned wants = split_picker_wants(search->picker), fitting = 0;
+    for (int64_t index = 0; index < names->count; index++)
+        fitting |= split_of_folder(names->items[index]) & wants;
+    for (int64_t index = 0; index < names->count; index++) {
+        if (wants != SPLIT_ALL && split_of_folder(names->items[index]) != (fitting & -fitting))
+            continue;
+        char *folder;
+        TH_TRY(location_join(parent, names->items[index], &folder, error));
+        th_status status = add_own_shards(&(selection){search, list, folder, NULL, NULL}, error);
+        free(folder);
+        TH_TRY(status);
+    }
+    return TH_OK;
+}
+
 static th_status add_folder(const shard_search *search, const char *folder, shard_list *list,
                             th_error *error)
 {
     int64_t before = list->urls.count;
-    TH_TRY(add_folder_index(search, folder, list, error));
-    if (list->urls.count == before)
-        TH_TRY(search->io->list(search->io, folder, 0, select_entry,
-                                &(selection){search, list, folder, NULL}, error));
+    string_list names = {0};
+    th_status status = add_own_shards(&(selection){search, list, folder, NULL, &names}, error);
+    if (status == TH_OK && list->urls.count == before)
+        status = add_split_folders(search, folder, &names, list, error);
+    strings_free(&names);
+    TH_TRY(status);
     if (list->urls.count == before)
         return th_fail(error, TH_NOT_FOUND,
                        "%s: no shards found; `source` is a shard, a brace pattern, a glob, a "
@@ -159,8 +193,14 @@ static th_status add_pattern(const shard_search *search, const char *pattern, sh
     string_list items = {0};
     bool is_object = false;
     th_status status = braces_expand(pattern, MOST_SHARDS, &items, error);
-    for (int64_t index = 0; index < items.count && status == TH_OK; index++)
+    for (int64_t index = 0; index < items.count && status == TH_OK; index++) {
+        int64_t before = list->urls.count;
         status = add_item(search, items.items[index], &is_object, list, error);
+        /* Each item by itself, since splits that a pattern spells out are meant. */
+        if (status == TH_OK && list->urls.count > before + 1 &&
+            !split_picker_insists(search->picker))
+            status = shard_list_pick(list, before, search->picker, items.items[index], error);
+    }
     strings_free(&items);
     return status == TH_OK ? complete_from_index(search, list, first, error) : status;
 }
@@ -189,6 +229,8 @@ th_status shard_search_run(const shard_search *search, const char *source, shard
         free(pattern);
         TH_TRY(status);
     }
+    if (split_picker_insists(search->picker))
+        TH_TRY(shard_list_pick(list, 0, search->picker, source, error));
     return list->urls.count > 0 ? TH_OK
                                 : th_fail(error, TH_NOT_FOUND, "%s: names no shards", source);
 }

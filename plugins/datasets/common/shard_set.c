@@ -22,9 +22,12 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
                        .io = context->io,
                        .has_begun = context->has_begun,
                        .rules = sample_rules_read(context)};
+    split_picker picker = split_picker_new(context);
     const shard_search search = {context->io, format->is_shard,
-                                 th_option_integer(context->options, "use_index")};
+                                 th_option_integer(context->options, "use_index"), &picker};
     th_status status = shard_search_run(&search, context->source, &set->shards, error);
+    if (status == TH_OK && search.use_index && format->complete)
+        status = format->complete(&set->shards, set->io, set->rules.target, error);
     if (status != TH_OK) {
         shard_set_destroy(set);
         return status;

@@ -9,7 +9,7 @@
 #include "stream.h"
 
 #define SHARD_SET_OPTIONS(inputs, targets)                                                         \
-    SAMPLE_OPTIONS(inputs, targets),                                                               \
+    SAMPLE_OPTIONS(inputs, targets), SPLIT_OPTION,                                                 \
         TH_OPTION("use_index", TH_OPTION_BOOL, "trust the index.json beside the shards",           \
                   .fallback = "true")
 
@@ -19,6 +19,8 @@ typedef struct shard_format {
     bool (*is_shard)(const char *name); /* picks from a folder, by name alone */
     /* Emits the records of the stored bytes in `*stream`, to which it may add layers. */
     th_status (*read)(shard_set *set, byte_stream **stream, sample *record, th_error *error);
+    /* Adds what the format's own files say of the shards, as an index would. May be NULL. */
+    th_status (*complete)(shard_list *list, const th_io *io, const char *target, th_error *error);
 } shard_format;
 
 struct shard_set {

@@ -16,7 +16,8 @@ typedef struct mds_set {
     uint64_t name_bytes;
 } mds_set;
 
-static const th_option *const options[] = {SAMPLE_OPTIONS("image;img;x", "label;class;y"), NULL};
+static const th_option *const options[] = {SAMPLE_OPTIONS("image;img;x", "label;class;y"),
+                                           SPLIT_OPTION, NULL};
 
 static int64_t count_shards(const mds_set *set)
 {
@@ -123,6 +124,9 @@ static th_status read_entries(mds_set *set, json_file *index, th_error *error)
 
 static th_status read_index(mds_set *set, const char *source, th_error *error)
 {
+    free(set->index_url);
+    free(set->folder);
+    set->folder = NULL;
     TH_TRY(location_ends_with(source, ".json")
                ? string_format(&set->index_url, error, "%s", source)
                : location_join(source, INDEX_NAME, &set->index_url, error));
@@ -136,6 +140,59 @@ static th_status read_index(mds_set *set, const char *source, th_error *error)
         status = read_entries(set, &index, error);
     json_file_close(&index);
     return status;
+}
+
+/* The library keeps each split in a folder of its name. `status` and `error` are what came of
+ * looking for an index in `source` itself. */
+static th_status read_split_index(mds_set *set, const char *source, unsigned wants,
+                                  th_status status, th_error *error)
+{
+    for (unsigned split = SPLIT_TRAIN; split <= SPLIT_TEST; split *= 2)
+        for (const split_word *word = split_words; word->text; word++) {
+            if (word->split != (split & wants))
+                continue;
+            char *folder;
+            TH_TRY(location_join(source, word->text, &folder, error));
+            th_error refusal;
+            th_status found = read_index(set, folder, &refusal);
+            free(folder);
+            if (!location_try_next(found, &refusal, &status, error))
+                return status;
+        }
+    return status;
+}
+
+/* A merged index may list several splits' folders. */
+static th_status pick_shards(mds_set *set, split_picker *picker, th_error *error)
+{
+    int64_t count = count_shards(set), kept = 0;
+    char **urls = malloc(count * sizeof *urls);
+    bool *taken = malloc(count);
+    th_status status = urls && taken ? TH_OK : fail_memory(error);
+    for (int64_t index = 0; index < count && status == TH_OK; index++)
+        urls[index] = shard_at(set, index)->url;
+    if (status == TH_OK)
+        status = split_pick(picker, picker->context->source, urls, count, taken, error);
+    for (int64_t index = 0; index < count; index++) {
+        if (status != TH_OK || taken[index])
+            *shard_at(set, kept++) = *shard_at(set, index);
+        else
+            release_shard(shard_at(set, index));
+    }
+    set->shards.bytes = kept * sizeof(mds_shard);
+    free(urls);
+    free(taken);
+    return status;
+}
+
+static th_status find_shards(mds_set *set, const th_dataset_context *context, th_error *error)
+{
+    split_picker picker = split_picker_new(context);
+    const char *source = context->source;
+    th_status status = read_index(set, source, error);
+    if ((status == TH_NOT_FOUND || status == TH_DENIED) && !location_ends_with(source, ".json"))
+        status = read_split_index(set, source, split_picker_wants(&picker), status, error);
+    return status == TH_OK && count_shards(set) > 0 ? pick_shards(set, &picker, error) : status;
 }
 
 static void destroy(void *dataset)
@@ -158,7 +215,7 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
         return fail_memory(error);
     *set =
         (mds_set){.io = context->io, .rules = sample_rules_read(context), .schemas = json_array()};
-    th_status status = read_index(set, context->source, error);
+    th_status status = find_shards(set, context, error);
     if (status != TH_OK) {
         destroy(set);
         return status;

@@ -3,6 +3,7 @@
 #include "common/gzip.h"
 #include "common/shard_set.h"
 #include "example.h"
+#include "tfds.h"
 
 enum {
     LENGTH_BYTES = 8,
@@ -99,7 +100,7 @@ static th_status read_file(shard_set *set, byte_stream **stream, sample *record,
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
-    static const shard_format format = {is_shard, read_file};
+    static const shard_format format = {is_shard, read_file, tfds_complete};
     return shard_set_create(&format, context, dataset, info, error);
 }
 

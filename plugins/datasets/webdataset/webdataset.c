@@ -154,7 +154,7 @@ static th_status read_tar(shard_set *set, byte_stream **stream, sample *record, 
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
-    static const shard_format format = {is_shard, read_tar};
+    static const shard_format format = {is_shard, read_tar, NULL};
     return shard_set_create(&format, context, dataset, info, error);
 }
 

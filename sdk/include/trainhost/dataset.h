@@ -88,7 +88,8 @@ typedef struct th_dataset_context {
     /* An earlier start of this run has taken this data: warn of what only looks like a mistake, and
      * do not refuse it. */
     uint32_t has_begun;
-    uint32_t reserved2;
+    /* [eval] has no `source` of its own, so [train]'s must hold a split for it. */
+    uint32_t inherits_source;
 #endif
 } th_dataset_context;
 
