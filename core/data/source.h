@@ -41,6 +41,15 @@ th_status source_open(source *data, const run_config *run, const split_config *c
                       storage *stores, const th_dataset_info *classes, th_error *error);
 void source_close(source *data);
 
+/* Whether the split numbers its classes by the names that it finds, so [eval] needs [train]'s. */
+static inline bool source_finds_class_names(const split_config *config)
+{
+    const options *keys = config->dataset.options;
+    const char *target = options_text(keys, "target");
+    return (config->dataset.plugin->dataset.flags & TH_DATASET_NAMES_CLASSES) ||
+           (target && text_equal(target, "folder") && !options_text(keys, "class_names"));
+}
+
 /* The same for a source that is zeroed but for its open `stores`. */
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
                               const th_dataset_info *classes, th_error *error);

@@ -8,6 +8,13 @@
 
 #include <inttypes.h>
 
+/* The decoder shows the first bytes of what is no file that it knows. */
+static bool may_be_raw_pixels(const split *data, const th_error *failure)
+{
+    return options_find(data->config->dataset.options, "shape") &&
+           strstr(failure->message, "bytes begin with");
+}
+
 static th_status transform_record(const split *data, int64_t epoch, sample_place place,
                                   const record *one, scratch *memory, th_array *result,
                                   th_error *error)
@@ -16,6 +23,10 @@ static th_status transform_record(const split *data, int64_t epoch, sample_place
     key = random_bits(key, (uint64_t)(data->starts[place.shard] + place.index));
     *result = one->input;
     th_status status = pipeline_apply(&data->transforms, key, memory, result, error);
+    if (status == TH_DAMAGED && may_be_raw_pixels(data, error))
+        th_error_set(error,
+                     "%s; if they are raw pixels, set `shape` to their height, width and channels",
+                     error->message);
     return status == TH_OK ? TH_OK
                            : source_blame(&data->source, place.shard, one->key, status, error);
 }
@@ -180,6 +191,13 @@ uint64_t split_total_bytes(const split *data)
     return (uint64_t)fmin(bytes, 0x1p62);
 }
 
+/* Whether the format can count labels from 1, and does not. */
+static bool counts_from_zero(const split *data)
+{
+    const options *keys = data->config->dataset.options;
+    return options_find(keys, "first_label") && !options_integer(keys, "first_label");
+}
+
 static th_status check_target(const split *data, int64_t index, const record *one, th_error *error)
 {
     const int64_t *labels = one->target.data;
@@ -188,11 +206,42 @@ static th_status check_target(const split *data, int64_t index, const record *on
             continue;
         th_error_set(error,
                      "its label is %" PRId64 ", but the model's classes run from 0 to %" PRId64
-                     "; see [model] classes",
-                     labels[i], data->classes - 1);
+                     "; see [model] classes%s",
+                     labels[i], data->classes - 1,
+                     labels[i] == data->classes && counts_from_zero(data)
+                         ? ", or set `first_label = 1` if the labels are counted from 1"
+                         : "");
         return source_blame(&data->source, index, one->key, TH_DAMAGED, error);
     }
     return TH_OK;
+}
+
+/* Labels from 1 also fit a model with a class too many, which a count of the labels gives. */
+static void warn_of_unused_zero(const split *data, int64_t classes)
+{
+    enum {
+        ENOUGH_OF_EACH = 32
+    };
+    if (!counts_from_zero(data) || data->target.rank > 0 || data->source.info.class_names ||
+        classes < 3 || classes > data->samples + 1)
+        return;
+    bool *is_used = memory_new((size_t)classes * sizeof *is_used);
+    int64_t samples = 0, used = 0;
+    for (int64_t index = 0; index < data->rules.shard_count; index++) {
+        const stock *records = cache_peek(data->cache, index);
+        for (int64_t i = 0; records && i < stock_count(records); i++, samples++) {
+            int64_t label = *(const int64_t *)stock_record(records, i).target.data;
+            if (label >= 0 && label < classes && !is_used[label])
+                used += is_used[label] = true;
+        }
+    }
+    if (!is_used[0] && used == classes - 1 &&
+        samples >= MIN(data->samples, ENOUGH_OF_EACH * classes))
+        message_warning(
+            "[%s] has the labels 1 to %" PRId64 " and no 0, so class 0 is never learnt; if "
+            "they are counted from 1, set `first_label = 1` for a model of %" PRId64 " classes",
+            data->config->section, classes - 1, classes - 1);
+    free(is_used);
 }
 
 th_status split_set_classes(split *data, int64_t classes, th_error *error)
@@ -205,6 +254,8 @@ th_status split_set_classes(split *data, int64_t classes, th_error *error)
             TH_TRY(check_target(data, index, &one, error));
         }
     }
+    if (data->config && text_equal(data->config->section, "train"))
+        warn_of_unused_zero(data, classes ? classes : data->source.info.classes);
     return TH_OK;
 }
 

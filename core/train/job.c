@@ -8,6 +8,7 @@
 #include "storage/url.h"
 #include "train/watched.h"
 
+#include <internal/unicode.h>
 #include <inttypes.h>
 
 #define CLASS_NAMES_KEY "class_names"
@@ -72,8 +73,7 @@ static th_status find_named_classes(job *work, const th_dataset_info **classes, 
     const run_config *config = &work->config;
     source *train = &work->train.source;
     *classes = work->named.class_names ? &work->named : &train->info;
-    if (train->created || work->named.class_names ||
-        !(config->eval.dataset.plugin->dataset.flags & TH_DATASET_NAMES_CLASSES))
+    if (train->created || work->named.class_names || !source_finds_class_names(&config->eval))
         return TH_OK;
     return source_open(train, config, &config->train, work->stores, NULL, error);
 }
@@ -85,7 +85,7 @@ static th_status check_class_names(const source *eval, const th_dataset_info *kn
 {
     const char *const *own = eval->info.class_names, *const *names = known->class_names;
     for (int64_t i = 0; own && names && i < MIN(eval->info.classes, known->classes); i++)
-        if (!text_equal(own[i], names[i]) && text_is_utf8(own[i]) && text_is_utf8(names[i]))
+        if (!unicode_equal(own[i], names[i]) && text_is_utf8(own[i]) && text_is_utf8(names[i]))
             return th_fail(error, TH_INVALID,
                            "%s: its class %" PRId64 " is \"%s\", but the model's is \"%s\"; pack "
                            "both splits from one config, the second with --split eval",
@@ -218,7 +218,7 @@ bool job_class_names_agree(const job *work, const json_t *metadata)
     json_t *own = job_metadata(work);
     const char *key = json_object_get(own, VOCABULARY_KEY) ? VOCABULARY_KEY : CLASS_NAMES_KEY;
     const char *was = json_member_text(metadata, key), *is = json_member_text(own, key);
-    bool agree = !was || !is || text_equal(was, is);
+    bool agree = !was || !is || unicode_equal(was, is);
     json_decref(own);
     return agree;
 }

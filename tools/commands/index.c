@@ -16,6 +16,7 @@
 
 typedef struct finding {
     int64_t classes;
+    bool has_first_class;
     th_object object; /* with its crc32c */
 } finding;
 
@@ -60,7 +61,11 @@ static th_status note_record(void *user, const source_record *record, th_error *
     (void)error;
     finding *found = user;
     int64_t classes = index_file_count_classes(record);
-    found->classes = record->index == 0 ? classes : MAX(found->classes, classes);
+    if (record->index == 0)
+        *found = (finding){.object = found->object};
+    found->classes = MAX(found->classes, classes);
+    const th_array *target = &record->target->array;
+    found->has_first_class |= target->shape.rank > 0 || *(const int64_t *)target->data == 0;
     return TH_OK;
 }
 
@@ -155,8 +160,35 @@ static void set_shards(json_t *index, json_t *entries)
     text_list_free(&names);
 }
 
+/* The old index's names must stay while other shards go by them. */
+static th_status merge_classes(const survey *work, json_t *index, const finding *all,
+                               bool has_others, const char *url, th_error *error)
+{
+    json_t *old_names = json_incref(json_object_get(index, "class_names"));
+    int64_t first = options_integer(work->config.train.dataset.options, "first_label");
+    const json_t *highest = json_object_get(index, "highest_label");
+    int64_t old = highest ? MIN(json_integer_value(highest), INT32_MAX) + 1 - first
+                          : json_integer_value(json_object_get(index, "classes"));
+    int64_t classes = has_others || old_names ? MAX(all->classes, old) : all->classes;
+    index_file_set_classes(index, &work->data.info, classes);
+    const json_t *names = json_object_get(index, "class_names");
+    bool agree = !old_names || !has_others || json_equal(old_names, names);
+    json_decref(old_names);
+    /* With it the count is right for any `first_label`. */
+    if (!names && classes > 0 && (first > 0 || !all->has_first_class))
+        json_object_set_new(index, "highest_label",
+                            json_integer(MIN(classes, INT32_MAX) - 1 + first));
+    else
+        json_object_del(index, "highest_label");
+    if (agree)
+        return TH_OK;
+    return th_fail(
+        error, TH_INVALID,
+        "%s: names other classes for its other shards; index all the folder's shards at once", url);
+}
+
 /* Train and test shards often share a folder, so its index is added to and not replaced. */
-static th_status update_index(survey *work, const char *folder, json_t *entries, int64_t classes,
+static th_status update_index(survey *work, const char *folder, json_t *entries, const finding *all,
                               th_error *error)
 {
     char *url = url_join(folder, INDEX_NAME);
@@ -165,11 +197,10 @@ static th_status update_index(survey *work, const char *folder, json_t *entries,
     th_status status = read_old_index(work->stores, url, &index, error);
     if (status == TH_OK)
         status = keep_others(work->stores, folder, index, entries, error);
+    if (status == TH_OK)
+        status = merge_classes(work, index, all, json_object_size(entries) > fresh, url, error);
     if (status == TH_OK) {
-        if (json_object_size(entries) > fresh || json_object_get(index, "class_names"))
-            classes = MAX(classes, json_integer_value(json_object_get(index, "classes")));
         set_shards(index, entries);
-        index_file_set_classes(index, &work->data.info, classes);
         status = index_file_write(work->stores, url, index, TH_WRITE_ALWAYS, error);
     }
     if (status == TH_OK)
@@ -182,7 +213,8 @@ static th_status update_index(survey *work, const char *folder, json_t *entries,
 static th_status write_indexes(survey *work, th_error *error)
 {
     json_t *folders = json_object(), *entries;
-    int64_t samples = 0, classes = 0;
+    int64_t samples = 0;
+    finding all = {0};
     for (int64_t i = 0; i < work->data.info.shard_count; i++) {
         const shard *one = &work->data.shards[i];
         const finding *found = &work->findings[i];
@@ -193,7 +225,8 @@ static th_status write_indexes(survey *work, th_error *error)
             json_object_get(folders, folder), name,
             index_file_entry(name, one->samples, found->object.bytes, found->object.crc32c));
         samples += one->samples;
-        classes = MAX(classes, found->classes);
+        all.classes = MAX(all.classes, found->classes);
+        all.has_first_class |= found->has_first_class;
         free(folder);
         free(name);
     }
@@ -203,7 +236,7 @@ static th_status write_indexes(survey *work, th_error *error)
     const char *folder;
     json_object_foreach (folders, folder, entries)
         if (status == TH_OK)
-            status = update_index(work, folder, entries, classes, error);
+            status = update_index(work, folder, entries, &all, error);
     json_decref(folders);
     return status;
 }

@@ -162,8 +162,7 @@ static th_status pack_split(packer *work, const run_config *config, bool evaluat
     th_status status = storage_check_writable(work->stores, index_url, error);
     if (status == TH_OK)
         status = check_folder(work, error);
-    if (status == TH_OK &&
-        (!evaluating || config->eval.dataset.plugin->dataset.flags & TH_DATASET_NAMES_CLASSES))
+    if (status == TH_OK && (!evaluating || source_finds_class_names(&config->eval)))
         status = source_open(&train, config, &config->train, work->stores, NULL, error);
     if (status == TH_OK && evaluating)
         status = source_open(&eval, config, &config->eval, work->stores, &train.info, error);

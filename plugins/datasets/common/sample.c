@@ -1,10 +1,10 @@
 #include "sample.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
 
 #include "location.h"
+#include "target.h"
 
 #define USUAL_SAMPLE_BYTES (UINT64_C(256) << 20) /* the largest image takes 192 MiB unpacked */
 #define MOST_SAMPLE_BYTES (UINT64_C(1) << 30)
@@ -15,13 +15,14 @@ enum {
     READERS = 8, /* of the host, which may each hold a sample */
 };
 
-sample_rules sample_rules_read(const th_dataset_context *context)
+sample_rules sample_rules_read(const th_dataset_context *context, label_rules *labels)
 {
     const th_options *options = context->options;
     sample_rules rules = {.input = th_option_text(options, "input"),
                           .target = th_option_text(options, "target"),
                           .shape.rank = options->count(options, "shape"),
-                          .most_bytes = sample_limit(context)};
+                          .most_bytes = sample_limit(context),
+                          .labels = labels};
     for (uint32_t axis = 0; axis < rules.shape.rank; axis++)
         rules.shape.dims[axis] = options->integer(options, "shape", axis);
     return rules;
@@ -117,8 +118,7 @@ th_status sample_place_error(const sample *record, const sample_field *one, th_s
                    (const char *)record->key.data, error->message);
 }
 
-/* Completes the message with the fields that the sample has. */
-static th_status fail_fields(const sample *record, th_error *error)
+th_status sample_fail_fields(const sample *record, th_error *error)
 {
     for (uint32_t index = 0; index < record->count && index < MOST_LISTED; index++)
         th_error_set(error, "%s%s \"%.80s\"", error->message, index ? "," : "; its fields are",
@@ -144,37 +144,42 @@ th_status sample_add(sample *record, const char *name, size_t bytes, sample_fiel
 {
     if (find_field(record, name, bytes, strncmp) >= 0) {
         th_error_set(error, "has the field \"%.*s\" twice", (int)smaller(bytes, 80), name);
-        return fail_fields(record, error);
+        return sample_fail_fields(record, error);
     }
     if (record->count == MOST_FIELDS) {
         th_error_set(error, "has more than %d fields", MOST_FIELDS);
-        return fail_fields(record, error);
+        return sample_fail_fields(record, error);
     }
     sample_field *one = *added = &record->fields[record->count++];
     if (record->count > record->most_used)
         record->most_used = record->count;
     TH_TRY(bytes_assign(&one->name, name, bytes, error));
     one->field = (th_field){.size = sizeof one->field, .name = (const char *)one->name.data};
+    one->is_decoded = false;
     sample_set_bytes(one, "", 0);
     return TH_OK;
 }
 
-static th_status choose_field(const sample *record, const char *names, uint32_t *chosen,
-                              th_error *error)
+sample_field *sample_find(sample *record, const char *name, size_t bytes)
 {
+    int64_t index = find_field(record, name, bytes, strncmp);
+    if (index < 0)
+        index = find_field(record, name, bytes, strncasecmp);
+    return index < 0 ? NULL : &record->fields[index];
+}
+
+static th_status choose_input(sample *record, sample_field **chosen, th_error *error)
+{
+    const char *names = record->rules->input;
     for (const char *name = names; *name; name += strspn(name, "; ")) {
         size_t bytes = strcspn(name, ";");
-        int64_t index = find_field(record, name, bytes, strncmp);
-        if (index < 0)
-            index = find_field(record, name, bytes, strncasecmp);
-        if (index >= 0) {
-            *chosen = index;
+        *chosen = sample_find(record, name, bytes);
+        if (*chosen)
             return TH_OK;
-        }
         name += bytes;
     }
     th_error_set(error, "has no field \"%.200s\"", names);
-    return fail_fields(record, error);
+    return sample_fail_fields(record, error);
 }
 
 static th_status widen_bytes(th_array *array, byte_buffer *memory, th_error *error)
@@ -234,66 +239,33 @@ static th_status shape_input(const th_shape *wanted, th_array *array, byte_buffe
     return shape->type == TH_UINT8 ? widen_bytes(array, memory, error) : TH_OK;
 }
 
-static th_status parse_class(th_array *array, byte_buffer *memory, th_error *error)
+th_status sample_decode(const sample *record, sample_field *one, sample_decoder decode,
+                        const void *user, th_error *error)
 {
-    static const char white_space[] = " \t\r\n\v\f";
-    char text[64] = {0}, *end;
-    uint64_t bytes = array->shape.dims[0];
-    memcpy(text, array->data, smaller(bytes, sizeof text - 1));
-    errno = 0;
-    int64_t label = strtoll(text, &end, 10);
-    if (end == text || errno || (uint64_t)(end - text) + strspn(end, white_space) != bytes) {
-        for (char *at = text; *at; at++)
-            *at = *at < ' ' || *at > '~' ? '?' : *at;
-        return th_fail(error, TH_DAMAGED, "holds \"%.24s\", which is not a class's number", text);
-    }
-    TH_TRY(bytes_assign(memory, &label, sizeof label, error));
-    *array = (th_array){.shape.type = TH_INT64, .data = memory->data};
-    return TH_OK;
-}
-
-static th_status shape_target(const th_array *input, th_array *array, byte_buffer *memory,
-                              th_error *error)
-{
-    if (array->form == TH_FORM_ENCODED)
-        return parse_class(array, memory, error);
-    if (array->shape.type == TH_FLOAT32)
-        return th_fail(error, TH_DAMAGED, "holds reals, but a target is made of integers");
-    if (array->shape.type == TH_UINT8)
-        TH_TRY(widen_bytes(array, memory, error));
-    bool per_token = input->shape.type == TH_INT64 && th_shape_count(&input->shape) == 1;
-    if (th_shape_count(&array->shape) == 1 && !per_token)
-        array->shape = (th_shape){.type = TH_INT64};
-    return TH_OK;
-}
-
-static th_status prepare_field(sample *record, sample_field *one, const sample_field *input,
-                               sample_decoder decode, const void *user, th_error *error)
-{
-    th_array *array = &one->field.array;
-    th_status status = decode ? decode(record, one, user, error) : TH_OK;
-    if (status == TH_OK && one == input)
-        status = shape_input(&record->rules->shape, array, &record->widened[0], error);
-    else if (status == TH_OK)
-        status = shape_target(&input->field.array, array, &record->widened[1], error);
+    th_status status = decode && !one->is_decoded ? decode(record, one, user, error) : TH_OK;
+    one->is_decoded = true;
     return status == TH_OK ? TH_OK : sample_place_error(record, one, status, error);
 }
 
 th_status sample_emit(sample *record, sample_decoder decode, const void *user, th_error *error)
 {
+    sample_field *input;
+    TH_TRY(choose_input(record, &input, error));
+    TH_TRY(sample_decode(record, input, decode, user, error));
+    th_status status =
+        shape_input(&record->rules->shape, &input->field.array, &record->widened[0], error);
+    if (status != TH_OK)
+        return sample_place_error(record, input, status, error);
+    uint32_t target;
+    TH_TRY(target_prepare(record, input, decode, user, &target, error));
+
     const th_field *fields[MOST_FIELDS];
-    th_record whole = {.size = sizeof whole,
-                       .field_count = record->count,
-                       .key = (const char *)record->key.data,
-                       .fields = fields};
-    TH_TRY(choose_field(record, record->rules->input, &whole.input, error));
-    TH_TRY(choose_field(record, record->rules->target, &whole.target, error));
-    sample_field *input = &record->fields[whole.input], *target = &record->fields[whole.target];
-    if (input == target)
-        return th_fail(error, TH_INVALID, "%s: `input` and `target` name the same field, \"%s\"",
-                       record->url, input->field.name);
-    TH_TRY(prepare_field(record, input, input, decode, user, error));
-    TH_TRY(prepare_field(record, target, input, decode, user, error));
+    const th_record whole = {.size = sizeof whole,
+                             .field_count = record->count,
+                             .key = (const char *)record->key.data,
+                             .fields = fields,
+                             .input = input - record->fields,
+                             .target = target};
     for (uint32_t index = 0; index < record->count; index++) {
         if (index != whole.input)
             record->fields[index].field.array.form = TH_FORM_TENSOR;

@@ -3,17 +3,19 @@
 #ifndef DATASETS_SAMPLE_H
 #define DATASETS_SAMPLE_H
 
-#include "bytes.h"
+#include "labels.h"
 
 #define MOST_FIELDS 256
 
 #define SAMPLE_OPTIONS(inputs, targets)                                                            \
     TH_OPTION("input", TH_OPTION_TEXT,                                                             \
               "the field that the model sees; the first of a;b;c present", .fallback = (inputs)),  \
-        TH_OPTION("target", TH_OPTION_TEXT, "the field that it predicts, likewise",                \
+        TH_OPTION("target", TH_OPTION_TEXT,                                                        \
+                  "the field that it predicts, likewise; FIELD.MEMBER of JSON; or folder",         \
                   .fallback = (targets)),                                                          \
         TH_OPTION("shape", TH_OPTION_INTEGER, "of raw pixels: height, width, channels",            \
-                  .range = "[1, 1e6]", .min_items = 1, .max_items = 3)
+                  .range = "[1, 1e6]", .min_items = 1, .max_items = 3),                            \
+        LABEL_OPTIONS
 
 /* Those options' values. */
 typedef struct sample_rules {
@@ -21,9 +23,11 @@ typedef struct sample_rules {
     const char *target;
     th_shape shape;      /* rank 0 where it is not set */
     uint64_t most_bytes; /* of all the fields of one sample */
+    label_rules *labels;
 } sample_rules;
 
-sample_rules sample_rules_read(const th_dataset_context *context);
+/* `labels` outlive the rules. */
+sample_rules sample_rules_read(const th_dataset_context *context, label_rules *labels);
 
 /* The most bytes of one sample. */
 uint64_t sample_limit(const th_dataset_context *context);
@@ -36,6 +40,7 @@ typedef struct sample_field {
     byte_buffer name;
     byte_buffer stored;    /* for the format's own use */
     byte_buffer converted; /* likewise */
+    bool is_decoded;
 } sample_field;
 
 /* Its memory is used again for each record of a shard. */
@@ -43,6 +48,7 @@ typedef struct sample {
     const sample_rules *rules;
     const char *url;
     const char *advice; /* ends a message that lists the fields */
+    bool has_paths;     /* as keys */
     th_emit emit;
     void *user;
 
@@ -68,6 +74,9 @@ th_status sample_begin_row(sample *record, int64_t row, th_error *error);
 th_status sample_add(sample *record, const char *name, size_t bytes, sample_field **added,
                      th_error *error);
 
+/* By its name, or else by that in another case; or NULL. */
+sample_field *sample_find(sample *record, const char *name, size_t bytes);
+
 static inline void sample_set_bytes(sample_field *one, const void *data, uint64_t bytes)
 {
     one->field.array =
@@ -78,8 +87,12 @@ static inline void sample_set_bytes(sample_field *one, const void *data, uint64_
 typedef th_status (*sample_decoder)(const sample *record, sample_field *one, const void *user,
                                     th_error *error);
 
+/* Calls `decode`, unless it is NULL or has had the field, and places its error. */
+th_status sample_decode(const sample *record, sample_field *one, sample_decoder decode,
+                        const void *user, th_error *error);
+
 /* `decode` may be NULL. Bytes that are left become an image file or raw pixels as the input, and a
- * number in decimal as the target. */
+ * class's number or name as the target. */
 th_status sample_emit(sample *record, sample_decoder decode, const void *user, th_error *error);
 
 /* Emits a record that has just these two fields. */
@@ -89,5 +102,8 @@ th_status sample_emit_pair(const char *key, const th_field *input, const th_fiel
 /* Puts the URL, the key and the field's name, unless `one` is NULL, in front of the message. */
 th_status sample_place_error(const sample *record, const sample_field *one, th_status status,
                              th_error *error);
+
+/* Completes the message with the fields that the sample has, and places it. */
+th_status sample_fail_fields(const sample *record, th_error *error);
 
 #endif

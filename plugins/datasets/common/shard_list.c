@@ -75,6 +75,8 @@ static th_status adopt_classes(shard_list *list, const shard_list *index, const 
         TH_TRY(strings_add(&list->class_names, error, "%s", index->class_names.items[name]));
     if (index->classes > list->classes)
         list->classes = index->classes;
+    if (index->highest_label > list->highest_label)
+        list->highest_label = index->highest_label;
     list->is_text |= index->is_text;
     return TH_OK;
 }
@@ -93,7 +95,9 @@ static th_status read_classes(shard_list *list, const json_t *index, const char 
     }
     if (own.class_names.count > own.classes)
         own.classes = own.class_names.count;
-    if (status == TH_OK && own.classes > MOST_CLASSES)
+    if (own.class_names.count == 0)
+        own.highest_label = json_count_of(index, "highest_label");
+    if (status == TH_OK && (own.classes > MOST_CLASSES || own.highest_label >= MOST_CLASSES))
         status = th_fail(error, TH_DAMAGED, "%s: declares too many classes", url);
     if (status == TH_OK)
         status = adopt_classes(list, &own, url, error);

@@ -24,6 +24,7 @@ typedef struct shard_list {
     byte_buffer facts;       /* a shard_facts for each URL */
     int64_t classes;         /* 0 where no index tells */
     string_list class_names; /* none, or `classes` */
+    int64_t highest_label;   /* as stored, where an index has counted labels above 0; else 0 */
     bool is_text;
 } shard_list;
 

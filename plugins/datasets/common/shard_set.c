@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "shard_search.h"
+#include "target.h"
 
 typedef struct tally {
     const th_host *host;
@@ -10,6 +11,61 @@ typedef struct tally {
     int64_t bytes;
     uint32_t crc32c;
 } tally;
+
+/* Ends the reading at once where the target is a field that happens to be called "folder". */
+static th_status watch_learning(void *user, const th_record *record, th_error *error)
+{
+    (void)record, (void)error;
+    label_rules *labels = user;
+    labels->is_learning = labels->names.count > 0;
+    return labels->is_learning ? TH_OK : TH_UNSUPPORTED;
+}
+
+/* Only the shards themselves tell which folders there are. */
+static th_status learn_folders(shard_set *set, th_error *error)
+{
+    label_rules *labels = &set->labels;
+    labels->is_learning = true;
+    for (int64_t index = 0; index < set->shards.urls.count && labels->is_learning; index++) {
+        if (index == 1)
+            set->host->say(TH_LEVEL_INFO, "reading all shards for the names of their folders; "
+                                          "`class_names` or `trainhost index` spares this");
+        th_status status = shard_set_read(set, index, watch_learning, labels, error);
+        if (labels->is_learning)
+            TH_TRY(status);
+    }
+    return labels_settle(labels, error);
+}
+
+/* The first that has names gives them: the option, the index, [train], the folders. But [eval]'s
+ * index of folders lacks those that only [train] has. */
+static th_status find_class_names(shard_set *set, const th_dataset_context *context,
+                                  th_error *error)
+{
+    label_rules *labels = &set->labels;
+    const string_list *indexed = &set->shards.class_names;
+    bool by_folder = strcmp(set->rules.target, TARGET_FOLDER) == 0;
+    TH_TRY(labels_read(labels, context, error));
+    if (set->shards.is_text)
+        return TH_OK;
+    if (by_folder)
+        TH_TRY(labels_adopt(labels, context->class_names, context->classes, true, error));
+    TH_TRY(labels_adopt(labels, (const char *const *)indexed->items, indexed->count, false, error));
+    TH_TRY(labels_adopt(labels, context->class_names, context->classes, true, error));
+    return by_folder && !labels->classes ? learn_folders(set, error) : TH_OK;
+}
+
+static th_status find_shards(shard_set *set, const th_dataset_context *context, th_error *error)
+{
+    const shard_format *format = set->format;
+    split_picker picker = split_picker_new(context);
+    const shard_search search = {context->io, format->is_shard,
+                                 th_option_integer(context->options, "use_index"), &picker};
+    TH_TRY(shard_search_run(&search, context->source, &set->shards, error));
+    if (search.use_index && format->complete)
+        TH_TRY(format->complete(&set->shards, set->io, set->rules.target, error));
+    return find_class_names(set, context, error);
+}
 
 th_status shard_set_create(const shard_format *format, const th_dataset_context *context,
                            void **dataset, th_dataset_info *info, th_error *error)
@@ -21,13 +77,8 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
                        .host = context->host,
                        .io = context->io,
                        .has_begun = context->has_begun,
-                       .rules = sample_rules_read(context)};
-    split_picker picker = split_picker_new(context);
-    const shard_search search = {context->io, format->is_shard,
-                                 th_option_integer(context->options, "use_index"), &picker};
-    th_status status = shard_search_run(&search, context->source, &set->shards, error);
-    if (status == TH_OK && search.use_index && format->complete)
-        status = format->complete(&set->shards, set->io, set->rules.target, error);
+                       .rules = sample_rules_read(context, &set->labels)};
+    th_status status = find_shards(set, context, error);
     if (status != TH_OK) {
         shard_set_destroy(set);
         return status;
@@ -35,9 +86,13 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
     const shard_list *shards = &set->shards;
     info->shard_count = shards->urls.count;
     info->classes = shards->classes;
+    if (shards->highest_label > 0 && shards->highest_label + 1 >= shards->classes &&
+        shards->highest_label >= set->labels.first)
+        info->classes = shards->highest_label + 1 - set->labels.first;
     info->is_text = shards->is_text;
-    if (shards->class_names.count == shards->classes)
+    if (shards->class_names.count == info->classes)
         info->class_names = (const char *const *)shards->class_names.items;
+    labels_describe(&set->labels, info);
     *dataset = set;
     return TH_OK;
 }
@@ -45,6 +100,7 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
 void shard_set_destroy(void *dataset)
 {
     shard_set *set = dataset;
+    labels_free(&set->labels);
     shard_list_free(&set->shards);
     free(set);
 }

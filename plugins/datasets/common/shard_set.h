@@ -29,6 +29,7 @@ struct shard_set {
     const th_io *io;
     bool has_begun;
     sample_rules rules;
+    label_rules labels;
     shard_list shards;
     atomic_uint warned; /* a bit for each of the format's warnings, which are given once */
 };

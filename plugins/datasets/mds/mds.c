@@ -9,6 +9,7 @@
 typedef struct mds_set {
     const th_io *io;
     sample_rules rules;
+    label_rules labels;
     char *index_url;
     char *folder;
     json_t *schemas;    /* the index's entries that hold one, which the next ones mostly share */
@@ -200,6 +201,7 @@ static void destroy(void *dataset)
     mds_set *set = dataset;
     for (int64_t index = 0; index < count_shards(set); index++)
         release_shard(shard_at(set, index));
+    labels_free(&set->labels);
     json_decref(set->schemas);
     free(set->shards.data);
     free(set->folder);
@@ -213,14 +215,20 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     mds_set *set = malloc(sizeof *set);
     if (!set)
         return fail_memory(error);
-    *set =
-        (mds_set){.io = context->io, .rules = sample_rules_read(context), .schemas = json_array()};
-    th_status status = find_shards(set, context, error);
+    *set = (mds_set){.io = context->io,
+                     .rules = sample_rules_read(context, &set->labels),
+                     .schemas = json_array()};
+    th_status status = labels_read(&set->labels, context, error);
+    if (status == TH_OK)
+        status = labels_adopt(&set->labels, context->class_names, context->classes, true, error);
+    if (status == TH_OK)
+        status = find_shards(set, context, error);
     if (status != TH_OK) {
         destroy(set);
         return status;
     }
     info->shard_count = count_shards(set);
+    labels_describe(&set->labels, info);
     *dataset = set;
     return TH_OK;
 }

@@ -142,6 +142,7 @@ static th_status read_tar(shard_set *set, byte_stream **stream, sample *record, 
     record->advice =
         "a sample's files must be adjacent in the tar (tar --sort=name), a key ends at "
         "the first dot, and `input` and `target` choose the fields";
+    record->has_paths = true;
     TH_TRY(unpack_by_content(stream, error));
     tar_reader tar;
     th_status status = tar_open(&tar, *stream, error);

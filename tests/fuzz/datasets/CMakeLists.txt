@@ -11,6 +11,7 @@ endfunction()
 
 pkg_check_modules(MDS_HASHES QUIET IMPORTED_TARGET libcrypto libxxhash)
 add_dataset_fuzzer(idx mnist objects.c datasets_common)
+add_dataset_fuzzer(labels webdataset labels.c datasets_archive)
 add_dataset_fuzzer(mds mds objects.c datasets_archive PkgConfig::MDS_HASHES)
 add_dataset_fuzzer(shard_source webdataset shard_source.c datasets_archive)
 add_dataset_fuzzer(tfrecord tfrecord objects.c datasets_common)

@@ -7,6 +7,8 @@ enum {
     MOST_SHARDS_READ = 4,
 };
 
+const char *fuzz_target;
+
 struct th_reader {
     const uint8_t *data;
     uint64_t bytes;
@@ -71,6 +73,8 @@ static const char *option_text(const th_options *options, const char *name, uint
 {
     (void)options;
     (void)item;
+    if (fuzz_target && strcmp(name, "target") == 0)
+        return fuzz_target;
     const th_option *const *declared = trainhost_plugins()[0]->options;
     while (*declared && strcmp((*declared)->name, name) != 0)
         declared++;

@@ -11,4 +11,7 @@
  * 0, so that they do not stop the fuzzer. */
 void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes);
 
+/* Unless it is NULL, the value of the option `target`. */
+extern const char *fuzz_target;
+
 #endif

@@ -5,6 +5,7 @@ import lzma
 import struct
 import tarfile
 import zipfile
+import zlib
 
 DIVIDER = b"\n--\n"
 MASKED_ZERO = struct.pack("<I", 0xA282EAD8)
@@ -72,6 +73,11 @@ TEXT = "größe 語\u3000b <unk>\r\n".encode() * 12
 
 SEEDS = {
     "idx": [LABELS + DIVIDER + IMAGES, LABELS + DIVIDER + gzip.compress(IMAGES)],
+    "labels": [
+        INDEX + DIVIDER + tar({"a/0.jpg": b"", "a/0.json": label, "b/1.jpg": b"", "b/1.cls": b"b"})
+        for label in (b'{"x": NaN, "\\u0061": {"b": "a"}}', '{"a.b": 1.0}'.encode("utf-16"))
+    ]
+    + [tar({"ä/0.jpg": b"", "ä/0.json.gz": gzip.compress(b'{"a": [1]}')})],
     "mds": [
         mds("png", b"image"),
         mds("pil", struct.pack("<3I", 2, 1, 2) + b"LA" + bytes(4)),
@@ -82,9 +88,16 @@ SEEDS = {
     "shard_source": [
         b"a/{00..10..2}{x,{a..c}}\\{.tar",
         b"http://[::1]/a/*/?.tar::b/::c.json?d=e",
+        b"a/train-0.tar::b/x-Val.tfrecord-0-of-1::test/",
         b"pipe:cat s3://a/b -",
     ],
-    "tfrecord": [*RECORDS, gzip.compress(b"".join(RECORDS))],
+    "tfrecord": [*RECORDS, gzip.compress(b"".join(RECORDS)), zlib.compress(RECORDS[0])],
     "webdataset": [SHARD, gzip.compress(SHARD), lzma.compress(SHARD), INDEX + DIVIDER + SHARD],
-    "wikitext": [TEXT, gzip.compress(TEXT), zipped(TEXT)],
+    "wikitext": [
+        TEXT,
+        gzip.compress(TEXT),
+        zipped(TEXT),
+        TEXT.decode().encode("utf-16"),
+        b'[{"a": 1},',
+    ],
 }

@@ -1,0 +1,14 @@
+/* A sample's target: a field, a member of a field's JSON, or the folder in its key. */
+#ifndef DATASETS_TARGET_H
+#define DATASETS_TARGET_H
+
+#include "sample.h"
+
+#define TARGET_FOLDER "folder"
+
+/* Makes the field `*chosen` hold the classes, by the first name in `target` that the sample can
+ * answer; that may add a field. The input is ready. */
+th_status target_prepare(sample *record, const sample_field *input, sample_decoder decode,
+                         const void *user, uint32_t *chosen, th_error *error);
+
+#endif
