@@ -10,6 +10,7 @@ from support.batches import CONFIG, first_batch, read_data
 from support.formats import flipped
 from support.host import FASHION
 from support.web_server import WebServer
+from torchvision.datasets import EMNIST
 
 IMAGES_NAME = "train-images-idx3-ubyte"
 LABELS_NAME = "train-labels-idx1-ubyte"
@@ -75,6 +76,26 @@ FORMS = {
 def test_every_form_of_the_files_reads_alike(host, form):
     write(host, FORMS[form])
     assert_batch(first_batch(host), IMAGES, LABELS)
+
+
+@pytest.mark.parametrize("source", ["data", "data/EMNIST/raw"])
+def test_emnist_reads_as_in_torchvision(host, source):
+    folder = host.folder / "data/EMNIST/raw"
+    letters = np.arange(15, 27)
+    idx.write_split(folder, "emnist-letters-train", IMAGES[4:], letters[4:])
+    idx.write_split(folder, "emnist-letters-test", IMAGES[:4], letters[:4])
+    train, test = (EMNIST(host.folder / "data", "letters", train=one) for one in (True, False))
+    settings = {"train.source": source, "eval.batch_size": 8}
+    assert_batch(first_batch(host, settings=settings), train.data.numpy(), train.targets)
+    result = read_data(host, settings=settings)
+    assert f"classes    {len(train.classes)}\n" in result.stdout
+    assert "transpose = true" in result.stderr
+
+    idx.write_split(folder, "emnist-digits-train", IMAGES, LABELS)
+    assert "set `subset` to one of" in read_data(host, settings=settings, status=2).stderr
+    settings |= {"train.subset": "letters", "train.transpose": "true"}
+    found = first_batch(host, "--split", "eval", settings=settings)
+    assert_batch(found, test.data.numpy().transpose(0, 2, 1), test.targets)
 
 
 def test_a_folders_query_stays_at_the_end(host):

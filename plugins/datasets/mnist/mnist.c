@@ -4,14 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/location.h"
 #include "common/sample.h"
-#include "idx.h"
+#include "files.h"
 
 enum {
     FEWEST_CLASSES = 10,
     FINGERPRINT_BYTES = 64,
-    STEM_BYTES = 32,
 };
 
 typedef struct split_content {
@@ -24,8 +22,8 @@ typedef struct mnist_split {
     const th_host *host;
     const th_io *io;
     uint64_t memory_limit;
-    idx_file images;
-    idx_file labels;
+    mnist_files files;
+    bool transposes;
     /* `create` reads it for the fingerprint; the first `read_shard` takes its values away. */
     split_content content;
 } mnist_split;
@@ -33,69 +31,12 @@ typedef struct mnist_split {
 static const th_option *const options[] = {
     TH_OPTION("split", TH_OPTION_CHOICE, "which files to read; train in [train], test in [eval]",
               .choices = "train|test", .flags = TH_OPTION_PER_SPLIT),
+    TH_OPTION("subset", TH_OPTION_CHOICE, "which of EMNIST's sets, where the folder has several",
+              .choices = EMNIST_SUBSETS),
+    TH_OPTION("transpose", TH_OPTION_BOOL, "swap rows and columns, which turns EMNIST upright",
+              .fallback = "false"),
     NULL,
 };
-
-/* Tries each spelling of the file's name, of which `stem` is the start: "raw/train". */
-static th_status find_file(const th_io *io, const char *source, const char *stem, idx_file *file,
-                           th_error *error)
-{
-    static const char *const spellings[][2] = {{"-", ""}, {"-", ".gz"}, {".", ""}, {".", ".gz"}};
-    const char *content = file->kind == IDX_IMAGES ? "images" : "labels";
-    th_status result = TH_NOT_FOUND;
-    for (size_t index = 0; index < TH_COUNT(spellings); index++) {
-        char name[2 * STEM_BYTES], *url;
-        snprintf(name, sizeof name, "%s-%s%sidx%d-ubyte%s", stem, content, spellings[index][0],
-                 file->kind, spellings[index][1]);
-        TH_TRY(location_join(source, name, &url, error));
-        th_object object = {.size = sizeof object};
-        th_error refusal;
-        th_status status = io->stat(io, url, &object, &refusal);
-        if (status == TH_OK) {
-            file->url = url;
-            file->stored_bytes = object.bytes;
-            return TH_OK;
-        }
-        free(url);
-        if (!location_try_next(status, &refusal, &result, error))
-            break;
-    }
-    return result;
-}
-
-static th_status fail_missing(const char *source, const char *stem, const char *ending,
-                              const char *remedy, th_error *error)
-{
-    char name[2 * STEM_BYTES], *url;
-    snprintf(name, sizeof name, "%s-%s-ubyte", stem, ending);
-    TH_TRY(location_join(source, name, &url, error));
-    th_error_set(error, "%s: not found, with or without .gz; %s", url, remedy);
-    free(url);
-    return TH_NOT_FOUND;
-}
-
-static th_status find_files(mnist_split *split, const char *source, const char *prefix,
-                            th_error *error)
-{
-    static const char *const subfolders[] = {"", "raw/", "MNIST/raw/"};
-    char stem[STEM_BYTES];
-    th_status status = TH_NOT_FOUND;
-    for (size_t index = 0; index < TH_COUNT(subfolders); index++) {
-        snprintf(stem, sizeof stem, "%s%s", subfolders[index], prefix);
-        th_error refusal;
-        th_status found = find_file(split->io, source, stem, &split->images, &refusal);
-        if (!location_try_next(found, &refusal, &status, error))
-            break;
-    }
-    if (status == TH_NOT_FOUND)
-        return fail_missing(source, prefix, "images-idx3",
-                            "set `source` to the folder that holds the IDX files", error);
-    TH_TRY(status);
-    status = find_file(split->io, source, stem, &split->labels, error);
-    if (status == TH_NOT_FOUND)
-        return fail_missing(source, stem, "labels-idx1", "the images beside it need it", error);
-    return status;
-}
 
 static void content_release(split_content *content)
 {
@@ -104,17 +45,39 @@ static void content_release(split_content *content)
     content->images.values = content->labels.values = NULL;
 }
 
+static th_status transpose_images(idx_array *images, th_error *error)
+{
+    size_t height = images->height, width = images->width;
+    uint8_t *stored = malloc(height * width);
+    if (!stored)
+        return fail_memory(error);
+    for (uint8_t *image = images->values; image < images->values + images->bytes;
+         image += height * width) {
+        memcpy(stored, image, height * width);
+        for (size_t y = 0; y < height; y++)
+            for (size_t x = 0; x < width; x++)
+                image[x * height + y] = stored[y * width + x];
+    }
+    free(stored);
+    images->height = width;
+    images->width = height;
+    return TH_OK;
+}
+
 /* The caller releases `content`, even after a failure. */
 static th_status content_read(const mnist_split *split, split_content *content, th_error *error)
 {
     idx_array *images = &content->images, *labels = &content->labels;
-    TH_TRY(idx_read(split->io, &split->images, split->memory_limit, images, error));
-    TH_TRY(idx_read(split->io, &split->labels, split->memory_limit, labels, error));
+    TH_TRY(idx_read(split->io, &split->files.images, split->memory_limit, images, error));
+    TH_TRY(idx_read(split->io, &split->files.labels, split->memory_limit, labels, error));
     if (images->count != labels->count)
         return th_fail(error, TH_DAMAGED,
                        "%s has %" PRIu32 " images, but %s has %" PRIu32
                        " labels; the two files do not belong together",
-                       split->images.url, images->count, split->labels.url, labels->count);
+                       split->files.images.url, images->count, split->files.labels.url,
+                       labels->count);
+    if (split->transposes)
+        TH_TRY(transpose_images(images, error));
     snprintf(content->fingerprint, sizeof content->fingerprint,
              "%" PRIu32 "x%" PRIu32 "x%" PRIu32 "-%08" PRIx32 "-%08" PRIx32, images->count,
              images->height, images->width, split->host->crc32c(0, images->values, images->bytes),
@@ -135,8 +98,8 @@ static void destroy(void *dataset)
 {
     mnist_split *split = dataset;
     content_release(&split->content);
-    free(split->images.url);
-    free(split->labels.url);
+    free(split->files.images.url);
+    free(split->files.labels.url);
     free(split);
 }
 
@@ -149,18 +112,19 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     *split = (mnist_split){.host = context->host,
                            .io = context->io,
                            .memory_limit = context->memory_limit,
-                           .images.kind = IDX_IMAGES,
-                           .labels.kind = IDX_LABELS};
-
-    const char *chosen = th_option_text(context->options, "split");
-    bool test = chosen ? strcmp(chosen, "test") == 0 : context->evaluating;
-    th_status status = find_files(split, context->source, test ? "t10k" : "train", error);
+                           .transposes = th_option_integer(context->options, "transpose")};
+    th_status status = mnist_files_find(&split->files, context, error);
     if (status == TH_OK)
         status = content_read(split, &split->content, error);
     if (status != TH_OK) {
         destroy(split);
         return status;
     }
+    if (split->files.is_emnist && !split->transposes && !context->evaluating)
+        context->host->say(
+            TH_LEVEL_INFO,
+            "EMNIST's images are transposed, as in torchvision; for a model that is to "
+            "read upright pictures, set [train] transpose = true");
     info->channels = 1;
     info->shard_count = 1;
     info->classes = count_classes(&split->content.labels);
@@ -172,7 +136,7 @@ static void describe_shard(void *dataset, int64_t index, th_shard *shard)
 {
     (void)index;
     const mnist_split *split = dataset;
-    shard->url = split->images.url;
+    shard->url = split->files.images.url;
     shard->samples = split->content.images.count;
     shard->fingerprint = split->content.fingerprint;
 }
@@ -205,7 +169,7 @@ static th_status content_read_again(const mnist_split *split, split_content *con
     TH_TRY(content_read(split, content, error));
     if (strcmp(content->fingerprint, split->content.fingerprint) != 0)
         return th_fail(error, TH_DAMAGED, "%s: it or its labels changed during the run",
-                       split->images.url);
+                       split->files.images.url);
     return TH_OK;
 }
 
@@ -232,4 +196,4 @@ static const th_dataset table = {
 };
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_DATASET, .name = "mnist", .options = options, .table = &table,
-                    .summary = "IDX files, as MNIST and Fashion-MNIST come"))
+                    .summary = "IDX files, as MNIST, Fashion-MNIST and EMNIST come"))
