@@ -125,6 +125,13 @@ def test_an_index_gives_the_names_to_both_splits(data):
     data.run("check")
 
 
+def test_an_index_may_have_its_names_from_readlines(data):
+    write_tar(data, [b"dog\n", b"cat"])
+    index = {"shardlist": [{"url": "a.tar"}], "class_names": ["cat\n", "dog\r\n"]}
+    data.write("index.json", json.dumps(index).encode())
+    assert targets(data) == [1, 0]
+
+
 def test_numerals_are_names_only_in_the_option(data):
     write_tar(data, [b"2", b"1"])
     index = {"shardlist": [{"url": "a.tar"}], "class_names": ["1", "10", "2"]}

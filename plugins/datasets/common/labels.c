@@ -20,6 +20,16 @@ static bool parse_number(const char *text, int64_t *number)
     return end > text && !*end && !errno;
 }
 
+/* Moves `*at` past white space, and returns the length without that at either end. */
+static size_t trim(const char **at, size_t bytes)
+{
+    for (; bytes > 0 && isspace((uint8_t)(*at)[0]); bytes--)
+        ++*at;
+    while (bytes > 0 && isspace((uint8_t)(*at)[bytes - 1]))
+        bytes--;
+    return bytes;
+}
+
 static th_status note_class(label_rules *rules, const char *name, int64_t number, th_error *error)
 {
     if (!rules->classes)
@@ -30,6 +40,21 @@ static th_status note_class(label_rules *rules, const char *name, int64_t number
                               json_integer(json_object_get(rules->classes, key) ? -1 : number));
     free(key);
     return failed ? fail_memory(error) : TH_OK;
+}
+
+/* A label is trimmed, but a name from a list of lines may still have its line's end. */
+static th_status note_trimmed(label_rules *rules, const char *name, int64_t number, th_error *error)
+{
+    size_t whole = strlen(name), bytes = trim(&name, whole);
+    if (bytes == whole)
+        return TH_OK;
+    char *trimmed;
+    TH_TRY(string_format(&trimmed, error, "%.*s", (int)bytes, name));
+    th_status status = json_object_get(rules->classes, trimmed)
+                           ? TH_OK
+                           : note_class(rules, trimmed, number, error);
+    free(trimmed);
+    return status;
 }
 
 static th_status add_own(label_rules *rules, const char *name, th_error *error)
@@ -64,6 +89,8 @@ th_status labels_adopt(label_rules *rules, const char *const *names, int64_t cou
     for (int64_t number = 0; number < count; number++)
         TH_TRY(as_own ? add_own(rules, names[number], error)
                       : note_class(rules, names[number], number, error));
+    for (int64_t number = 0; number < count; number++)
+        TH_TRY(note_trimmed(rules, names[number], number, error));
     return TH_OK;
 }
 
@@ -142,10 +169,7 @@ th_status labels_find_name(label_rules *rules, const char *name, int64_t *found,
 static th_status find_decoded(label_rules *rules, const char *at, size_t bytes, int64_t *found,
                               th_error *error)
 {
-    for (; bytes > 0 && isspace((uint8_t)*at); bytes--)
-        at++;
-    while (bytes > 0 && isspace((uint8_t)at[bytes - 1]))
-        bytes--;
+    bytes = trim(&at, bytes);
     char text[MOST_LABEL_BYTES + 1];
     if (bytes > MOST_LABEL_BYTES)
         return th_fail(error, TH_DAMAGED, "has %s bytes, which is too long for a label",
