@@ -75,9 +75,11 @@ static void inherit_keys(const component *train, component *eval)
         const char *name = one->declared->name;
         const option *own = options_find(eval->options, name);
         bool of_host = run_keys_declare(train_keys, name);
+        /* A format's default stays one, so that a new option does not estrange older runs. */
+        bool passes_on = of_host || (same_format && one->given);
         if (one->declared->flags & TH_OPTION_PER_SPLIT)
             format_has_splits |= !of_host;
-        else if (own && !own->given && one->count && (same_format || of_host))
+        else if (own && !own->given && one->count && passes_on)
             options_inherit(eval->options, one);
     }
     const option *source = options_find(from, "source");

@@ -191,6 +191,13 @@ def test_a_class_too_many_for_labels_from_one(data, indexed_from):
     assert stored(data, "classes") == 3
 
 
+def test_a_formats_default_stays_a_default_in_eval(data):
+    """Only so does a run from before an option existed resume."""
+    write_tar(data, [b"0", b"1"])
+    data.run(model__classes=2, eval__source="data")
+    assert "eval.first_label" in data.host.output().json("attempts/1")["identity"]["defaults"]
+
+
 def test_raw_pixels_are_told_of_shape(data):
     data.write("a.tar", tar_file([("0.png", PIXELS[0].tobytes()), ("0.cls", b"0")]))
     assert "if they are raw pixels, set `shape`" in data.failure()

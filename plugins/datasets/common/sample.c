@@ -179,7 +179,8 @@ static th_status choose_input(sample *record, sample_field **chosen, th_error *e
         name += bytes;
     }
     th_error_set(error, "has no field \"%.200s\"", names);
-    return sample_fail_fields(record, error);
+    sample_fail_fields(record, error);
+    return TH_DAMAGED;
 }
 
 static th_status widen_bytes(th_array *array, byte_buffer *memory, th_error *error)
