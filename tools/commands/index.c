@@ -7,11 +7,16 @@
 #include "index_file.h"
 #include "storage/url.h"
 
+#include <internal/encoding.h>
+#include <internal/json_weight.h>
+
 #define MOST_INDEX_BYTES (256 * MIB)
+#define MOST_INDEX_WEIGHT (1536 * MIB) /* a little more than that of MAX_SHARDS entries */
 #define PIECE_BYTES (8 * MIB)
 
 typedef struct finding {
     int64_t classes;
+    bool has_first_class;
     th_object object; /* with its crc32c */
 } finding;
 
@@ -41,6 +46,8 @@ static th_status read_settings(survey *work, workspace *space, const char *shard
         return th_fail(error, TH_INVALID,
                        "the data set %s takes no such index: it knows its counts", name);
     options_give(dataset->options, "use_index", "false", here); /* the old one may be stale */
+    if (options_find(dataset->options, "split"))
+        options_give(dataset->options, "split", "all", here);
     options_complete(dataset->options);
     work->config.train.section = "train";
     work->config.cache = options_from_section(all, "cache", cache_keys, NULL, false);
@@ -54,7 +61,11 @@ static th_status note_record(void *user, const source_record *record, th_error *
     (void)error;
     finding *found = user;
     int64_t classes = index_file_count_classes(record);
-    found->classes = record->index == 0 ? classes : MAX(found->classes, classes);
+    if (record->index == 0)
+        *found = (finding){.object = found->object};
+    found->classes = MAX(found->classes, classes);
+    const th_array *target = &record->target->array;
+    found->has_first_class |= target->shape.rank > 0 || *(const int64_t *)target->data == 0;
     return TH_OK;
 }
 
@@ -90,11 +101,22 @@ static th_status survey_shard(void *user, int64_t index, int worker, th_error *e
     return compute_checksum(work->stores, one->url, &found->object, error);
 }
 
+static json_t *parse_index(const blob *file)
+{
+    decoded_text text;
+    th_error ignored;
+    bool usable = encoding_decode(file->data, file->object.bytes, &text, &ignored) == TH_OK &&
+                  json_weight(text.data, text.bytes) <= MOST_INDEX_WEIGHT;
+    json_t *index = usable ? json_loadb(text.data, text.bytes, 0, NULL) : NULL;
+    free(text.converted);
+    return index;
+}
+
 static th_status read_old_index(storage *stores, const char *url, json_t **index, th_error *error)
 {
     blob file = {0};
     th_status status = storage_fetch(stores, url, MOST_INDEX_BYTES, NULL, &file, error);
-    *index = status == TH_OK ? json_loadb(file.data, file.object.bytes, 0, NULL) : index_file_new();
+    *index = status == TH_OK ? parse_index(&file) : index_file_new();
     free(file.data);
     if (status == TH_OK && !json_is_array(index_file_shards(*index)))
         return th_fail(error, TH_INVALID, "%s: is there, but is no index of shards; move it away",
@@ -138,8 +160,35 @@ static void set_shards(json_t *index, json_t *entries)
     text_list_free(&names);
 }
 
+/* The old index's names must stay while other shards go by them. */
+static th_status merge_classes(const survey *work, json_t *index, const finding *all,
+                               bool has_others, const char *url, th_error *error)
+{
+    json_t *old_names = json_incref(json_object_get(index, "class_names"));
+    int64_t first = options_integer(work->config.train.dataset.options, "first_label");
+    const json_t *highest = json_object_get(index, "highest_label");
+    int64_t old = highest ? MIN(json_integer_value(highest), INT32_MAX) + 1 - first
+                          : json_integer_value(json_object_get(index, "classes"));
+    int64_t classes = has_others || old_names ? MAX(all->classes, old) : all->classes;
+    index_file_set_classes(index, &work->data.info, classes);
+    const json_t *names = json_object_get(index, "class_names");
+    bool agree = !old_names || !has_others || json_equal(old_names, names);
+    json_decref(old_names);
+    /* With it the count is right for any `first_label`. */
+    if (!names && classes > 0 && (first > 0 || !all->has_first_class))
+        json_object_set_new(index, "highest_label",
+                            json_integer(MIN(classes, INT32_MAX) - 1 + first));
+    else
+        json_object_del(index, "highest_label");
+    if (agree)
+        return TH_OK;
+    return th_fail(
+        error, TH_INVALID,
+        "%s: names other classes for its other shards; index all the folder's shards at once", url);
+}
+
 /* Train and test shards often share a folder, so its index is added to and not replaced. */
-static th_status update_index(survey *work, const char *folder, json_t *entries, int64_t classes,
+static th_status update_index(survey *work, const char *folder, json_t *entries, const finding *all,
                               th_error *error)
 {
     char *url = url_join(folder, INDEX_NAME);
@@ -148,11 +197,10 @@ static th_status update_index(survey *work, const char *folder, json_t *entries,
     th_status status = read_old_index(work->stores, url, &index, error);
     if (status == TH_OK)
         status = keep_others(work->stores, folder, index, entries, error);
+    if (status == TH_OK)
+        status = merge_classes(work, index, all, json_object_size(entries) > fresh, url, error);
     if (status == TH_OK) {
-        if (json_object_size(entries) > fresh || json_object_get(index, "class_names"))
-            classes = MAX(classes, json_integer_value(json_object_get(index, "classes")));
         set_shards(index, entries);
-        index_file_set_classes(index, &work->data.info, classes);
         status = index_file_write(work->stores, url, index, TH_WRITE_ALWAYS, error);
     }
     if (status == TH_OK)
@@ -165,7 +213,8 @@ static th_status update_index(survey *work, const char *folder, json_t *entries,
 static th_status write_indexes(survey *work, th_error *error)
 {
     json_t *folders = json_object(), *entries;
-    int64_t samples = 0, classes = 0;
+    int64_t samples = 0;
+    finding all = {0};
     for (int64_t i = 0; i < work->data.info.shard_count; i++) {
         const shard *one = &work->data.shards[i];
         const finding *found = &work->findings[i];
@@ -176,7 +225,8 @@ static th_status write_indexes(survey *work, th_error *error)
             json_object_get(folders, folder), name,
             index_file_entry(name, one->samples, found->object.bytes, found->object.crc32c));
         samples += one->samples;
-        classes = MAX(classes, found->classes);
+        all.classes = MAX(all.classes, found->classes);
+        all.has_first_class |= found->has_first_class;
         free(folder);
         free(name);
     }
@@ -186,7 +236,7 @@ static th_status write_indexes(survey *work, th_error *error)
     const char *folder;
     json_object_foreach (folders, folder, entries)
         if (status == TH_OK)
-            status = update_index(work, folder, entries, classes, error);
+            status = update_index(work, folder, entries, &all, error);
     json_decref(folders);
     return status;
 }

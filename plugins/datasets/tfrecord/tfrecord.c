@@ -3,6 +3,7 @@
 #include "common/gzip.h"
 #include "common/shard_set.h"
 #include "example.h"
+#include "tfds.h"
 
 enum {
     LENGTH_BYTES = 8,
@@ -87,9 +88,9 @@ static th_status read_records(const shard_set *set, byte_stream *stream, byte_bu
 
 static th_status read_file(shard_set *set, byte_stream **stream, sample *record, th_error *error)
 {
-    /* A first record of 35,615 bytes starts as gzip does. */
+    /* A first record of 35,615 bytes starts as gzip does, and one of 376 as zlib does. */
     if ((*stream)->waiting < HEADER_BYTES || !is_intact(set->host, (*stream)->next, LENGTH_BYTES))
-        TH_TRY(gzip_unpack(stream, error));
+        TH_TRY(gzip_is_next(*stream) ? gzip_unpack(stream, error) : zlib_unpack(stream, error));
     byte_buffer data = {0};
     th_status status = read_records(set, *stream, &data, record, error);
     free(data.data);
@@ -99,7 +100,7 @@ static th_status read_file(shard_set *set, byte_stream **stream, sample *record,
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
-    static const shard_format format = {is_shard, read_file};
+    static const shard_format format = {is_shard, read_file, tfds_complete};
     return shard_set_create(&format, context, dataset, info, error);
 }
 
@@ -114,4 +115,4 @@ static const th_dataset table = {
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_DATASET, .name = "tfrecord", .options = options,
                     .table = &table,
-                    .summary = "TFRecord files of tf.train.Example, plain or gzip"))
+                    .summary = "TFRecord files of tf.train.Example, plain, gzip or zlib"))
