@@ -3,33 +3,17 @@
 #ifndef CUDA_SIBLING_H
 #define CUDA_SIBLING_H
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <string.h>
-#include <trainhost/base.h>
-
-/* The second module's one exported symbol. */
-#define SIBLING_EXPORT __attribute__((visibility("default")))
+#include <internal/sibling.h>
 
 /* Opens cuda/`file`, beside the calling module, for good. */
 static inline th_status sibling_load(const char *file, const char *symbol, const void **table,
                                      th_error *error)
 {
-    static const char in_this_module;
-    Dl_info self;
-    const char *slash = dladdr(&in_this_module, &self) ? strrchr(self.dli_fname, '/') : NULL;
-    if (!slash)
-        return th_fail(error, TH_UNSUPPORTED, "the folder of cuda/%s is unknown", file);
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s/cuda/%s", (int)(slash - self.dli_fname), self.dli_fname,
-             file);
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    *table = module ? dlsym(module, symbol) : NULL;
-    if (!*table)
+    if (sibling_find("cuda", file, symbol, (void **)table, error) != TH_OK)
         return th_fail(error, TH_UNSUPPORTED,
                        "%s; install the NVIDIA libraries that trainhost was built with, or add "
                        "their folder to LD_LIBRARY_PATH",
-                       dlerror());
+                       error->message);
     return TH_OK;
 }
 
