@@ -1,6 +1,5 @@
 """Decoding of image files, judged by Pillow."""
 
-import io
 import itertools
 import struct
 import zlib
@@ -8,14 +7,22 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from support import images
-from support.images import encode, noise, noise_picture, stack
+from support.images import (
+    assert_as_pillow,
+    encode,
+    exif_block,
+    noise,
+    noise_picture,
+    opened,
+    patched,
+    photo,
+)
 
 pytestmark = pytest.mark.sanitized
 
 SIZE = (19, 27)  # no multiple of a JPEG's blocks, nor of the bits in a byte
-MODES = {1: "L", 3: "RGB"}
 PICTURE = noise_picture(*SIZE)
 JPEG, PNG, WEBP, PPM = (encode(PICTURE, kind) for kind in ("JPEG", "PNG", "WEBP", "PPM"))
 
@@ -32,14 +39,7 @@ ADAM7 = [
     (1, 0, 2, 1),
 ]
 
-each_channel_count = pytest.mark.parametrize("channels", MODES)
-
-
-def assert_as_pillow(host, files, channels, references=None):
-    pictures = references or [Image.open(io.BytesIO(file)) for file in files]
-    expected = stack(picture.convert(MODES[channels]) for picture in pictures)
-    actual = images.load(host, files, channels=channels)
-    assert [at for at in range(len(files)) if not torch.equal(actual[at], expected[at])] == []
+each_channel_count = pytest.mark.parametrize("channels", [1, 3])
 
 
 def chunk(kind, content):
@@ -83,11 +83,6 @@ def without_segments(jpeg, marker):
     while (at := jpeg.find(marker, 0, jpeg.index(b"\xff\xda"))) >= 0:
         jpeg = jpeg[:at] + jpeg[at + 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big") :]
     return jpeg
-
-
-def patched(file, after, offset, content):
-    at = file.index(after) + offset
-    return file[:at] + content + file[at + len(content) :]
 
 
 @each_channel_count
@@ -152,22 +147,43 @@ def test_deep_grey_is_scaled_where_pillow_clips_it(host, channels):
     assert_as_pillow(host, files, channels, [Image.fromarray(x.astype(np.uint8)) for x in scaled])
 
 
-def photo(kind, orientation, endian):
-    """Upright, it has SIZE."""
-    exif = Image.Exif()
-    exif.endian = endian
-    exif[ExifTags.Base.Make] = "a tag that comes first"
-    exif[ExifTags.Base.Orientation] = orientation
-    size = SIZE[::-1] if 5 <= orientation <= 8 else SIZE
-    return encode(noise_picture(*size), kind, exif=exif.tobytes())
+def assert_upright(host, files):
+    upright = [ImageOps.exif_transpose(opened(file)) for file in files]
+    assert_as_pillow(host, files, references=upright, exif="true")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
-def test_exif_turns_photos_upright_only_when_asked(host, kind):
-    files = [photo(kind, orientation, endian) for orientation in range(10) for endian in "<>"]
-    upright = stack(ImageOps.exif_transpose(Image.open(io.BytesIO(file))) for file in files)
-    assert torch.equal(images.load(host, files, exif="true"), upright)
-    assert_as_pillow(host, [photo(kind, 6, "<")], 3)
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "HEIF"])
+def test_photos_are_turned_as_pillow_turns_them(host, kind):
+    """Pillow opens TIFF and HEIF upright, and turns the others when it is asked to."""
+    options = {"chroma": 444} if kind == "HEIF" else {}
+    tags = range(10) if kind in ("JPEG", "PNG", "WEBP") else range(1, 9)
+    assert_upright(host, [photo(kind, tag, SIZE, end, **options) for tag in tags for end in "<>"])
+    assert_as_pillow(host, [photo(kind, 6, SIZE, **options)], exif="false")
+
+
+def png_with_text(key, text, **options):
+    texts = PngImagePlugin.PngInfo()
+    (texts.add_itxt if "xmp" in key else texts.add_text)(key, text, zip=True)
+    return encode(PICTURE, "PNG", pnginfo=texts, **options)
+
+
+def test_xmp_counts_where_exif_has_no_orientation(host):
+    files = []
+    for xmp in (b'<a tiff:Orientation="3"/>', b"<tiff:Orientation>2</tiff:Orientation>"):
+        files.append(encode(PICTURE, "TIFF", tiffinfo={700: xmp}))
+        for exif in (b"", exif_block(None), exif_block(1), exif_block(4)):
+            files += [
+                encode(PICTURE, kind, xmp=xmp, exif=exif) for kind in ("JPEG", "WEBP", "AVIF")
+            ]
+            files.append(png_with_text("XML:com.adobe.xmp", xmp.decode(), exif=exif))
+    assert_upright(host, files)
+
+
+def test_exif_is_found_wherever_a_png_has_it(host):
+    block = exif_block(3)
+    profile = f"\nexif\n{len(block):8}\n{block[:36].hex()}\n{block[36:].hex()}\n"
+    files = [PNG[:-12] + chunk(b"eXIf", each) + PNG[-12:] for each in (block, block[6:])]
+    assert_upright(host, [*files, png_with_text("Raw profile type exif", profile)])
 
 
 @each_channel_count
@@ -183,9 +199,9 @@ def test_decoding_only_the_cropped_part_changes_no_pixel(host, channels):
         encode(picture, "JPEG", progressive=True),
         encode(picture, "JPEG", restart_marker_blocks=3),
         encode(noise_picture(40, 3), "JPEG"),
-        photo("JPEG", 6, "<"),
+        *(photo("JPEG", orientation, (75, 117)) for orientation in range(2, 9)),
     ]
-    upright = (ImageOps.exif_transpose(Image.open(io.BytesIO(file))) for file in files)
+    upright = (ImageOps.exif_transpose(opened(file)) for file in files)
     whole = [encode(each.convert("RGB")) for each in upright]
     for scale in ([0.08, 1], [0.0001, 0.02]):
         keys = {"transforms": f"random_resized_crop(24, {scale})", "channels": channels}
@@ -193,11 +209,12 @@ def test_decoding_only_the_cropped_part_changes_no_pixel(host, channels):
         assert torch.equal(actual, images.load(host, whole * 100, **keys))
 
 
-def test_a_cropped_jpeg_is_read_down_to_its_part_unless_it_is_truncated(host):
-    cut = encode(noise_picture(400, 16), "JPEG")[:-20]
+@pytest.mark.parametrize("orientation", [None, 3, 6])
+def test_a_cropped_jpeg_is_read_down_to_its_part_unless_it_is_truncated(host, orientation):
+    cut = encode(noise_picture(400, 16), "JPEG", exif=exif_block(orientation))[:-20]
     middle = "random_resized_crop(4, scale=[2, 2])"
     assert "it ends early" in images.run(host, [cut], transforms=middle, status=1)
-    images.run(host, [cut + JPEG[-2:]], transforms=middle)
+    images.run(host, [cut + JPEG[-2:]], transforms=middle, exif="true")
 
 
 def with_scans(count):
@@ -218,9 +235,7 @@ BAD_FILES = {
     "html": (b"\xef\xbb\xbf\n<!DOCTYPE HTML><html>404</html>", "an HTML page"),
     "xml": (b"<?xml version='1.0'?><Error/>", "an XML document"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-    "gif": (encode(PICTURE, "GIF"), "GIF is not supported"),
-    "bmp": (encode(PICTURE, "BMP"), "BMP is not supported"),
-    "tiff": (encode(PICTURE, "TIFF"), "TIFF is not supported"),
+    "jpeg 2000": (encode(PICTURE, "JPEG2000"), "JPEG 2000 is not supported"),
     "unknown": (b"\1\2\3", "3 bytes begin with 01 02 03"),
     "jpeg cut in its header": (JPEG[:100], "JPEG file: it ends early"),
     "jpeg cut": (JPEG[:-100], "JPEG file: it ends early"),

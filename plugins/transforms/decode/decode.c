@@ -1,10 +1,12 @@
 /* An image file's bytes become its pixels, as Pillow's convert("RGB") or convert("L") gives them.
  */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "sniff.h"
 
 typedef struct decode {
+    const th_host *host;
     int64_t channels;
     bool reads_exif;
 } decode;
@@ -18,7 +20,7 @@ static const th_option *const options[] = {
 
 static th_status create(const th_transform_context *context, void **transform, th_error *error)
 {
-    decode self = {th_option_integer(context->options, "channels"),
+    decode self = {context->host, th_option_integer(context->options, "channels"),
                    th_option_integer(context->options, "exif")};
     if (self.channels == 2)
         return th_fail(error, TH_INVALID, "channels must be 1 or 3");
@@ -52,12 +54,19 @@ static th_status apply(const void *transform, th_sample *sample, th_error *error
         return TH_OK;
     decoding job = {.file = {sample->input.data, th_shape_bytes(&sample->input.shape)},
                     .sample = sample,
+                    .wants_grey = self->channels == 1,
                     .reads_exif = self->reads_exif};
     image_format format;
     TH_TRY(sniff_format(job.file, &format, error));
     th_status status = format.decode(&job, error);
     if (status != TH_OK)
         return th_fail(error, status, "cannot read this %s file: %s", format.name, error->message);
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (job.is_clipped && !atomic_flag_test_and_set(&has_warned))
+        self->host->say(
+            TH_LEVEL_WARNING,
+            "a TIFF file's values are cut to whole numbers from 0 to 255, as Pillow cuts "
+            "them; scale such images to 8 or 16 unsigned bits, or store them as arrays");
     TH_TRY(convert_channels(sample, self->channels, error));
     return image_reorient(sample, job.orientation, error);
 }
@@ -65,4 +74,4 @@ static th_status apply(const void *transform, th_sample *sample, th_error *error
 static const th_transform table = FIXED_TRANSFORM(create, apply);
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TRANSFORM, .name = "decode", .options = options,
-                    .table = &table, .summary = "read a JPEG, PNG, WebP or PPM file; implied"))
+                    .table = &table, .summary = "read an image file; implied"))

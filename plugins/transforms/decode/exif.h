@@ -4,8 +4,13 @@
 
 #include "formats.h"
 
-/* The flags of enum orientation that turn the image upright; 0 where the block does not say, or is
- * no EXIF. The block may start with "Exif\0\0". */
-unsigned exif_orientation(span block);
+/* The tag's value, or -1 where the block lacks it or is no EXIF. It may start with "Exif\0\0". */
+int64_t exif_tag(span block);
+
+/* The same, from its copy in an XMP packet. */
+int64_t xmp_tag(span packet);
+
+/* The flags of enum orientation that turn an image upright. XMP counts where EXIF has no tag. */
+unsigned orientation_of(int64_t of_exif, int64_t of_xmp);
 
 #endif

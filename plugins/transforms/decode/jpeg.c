@@ -56,15 +56,48 @@ static void on_progress(j_common_ptr library)
         give_up(library, TH_DAMAGED, "it has too many scans");
 }
 
+/* EXIF and XMP use the same marker. Of several EXIF blocks the first counts. */
+static unsigned read_orientation(j_decompress_ptr library)
+{
+    static const char exif_start[] = "Exif", xmp_start[] = "http://ns.adobe.com/xap/1.0/";
+    span exif = {0}, xmp = {0};
+    for (jpeg_saved_marker_ptr at = library->marker_list; at; at = at->next) {
+        const span block = {at->data, at->data_length};
+        if (block.bytes >= sizeof xmp_start && !memcmp(block.data, xmp_start, sizeof xmp_start))
+            xmp = block;
+        if (block.bytes >= sizeof exif_start && !memcmp(block.data, exif_start, sizeof exif_start))
+            exif = exif.data ? exif : block;
+    }
+    return orientation_of(exif_tag(exif), xmp_tag(xmp));
+}
+
+static th_extent transposed(th_extent size)
+{
+    return (th_extent){size.width, size.height};
+}
+
+/* The part is chosen in the upright image, and read from the stored one. */
+static th_region stored_part(const decoding *job, th_extent size)
+{
+    bool is_on_side = job->orientation & TRANSPOSE;
+    th_region part = job->sample->wanted_part(job->sample, is_on_side ? transposed(size) : size);
+    if (is_on_side)
+        part = (th_region){part.left, part.top, transposed(part.size)};
+    if (job->orientation & MIRROR_ROWS)
+        part.top = size.height - part.size.height - part.top;
+    if (job->orientation & MIRROR_COLUMNS)
+        part.left = size.width - part.size.width - part.left;
+    return part;
+}
+
 /* All of a file that may be truncated is read, so that this shows whichever part is wanted. */
 static th_region part_to_read(j_decompress_ptr library, const decoding *job, th_extent size)
 {
     const uint8_t *end = job->file.data + job->file.bytes;
     bool is_closed = end[-2] == UINT8_MAX && end[-1] == JPEG_EOI;
-    if (!job->sample->wanted_part || !is_closed || job->orientation ||
-        jpeg_has_multiple_scans(library))
+    if (!job->sample->wanted_part || !is_closed || jpeg_has_multiple_scans(library))
         return (th_region){.size = size};
-    return job->sample->wanted_part(job->sample, size);
+    return stored_part(job, size);
 }
 
 /* pixels: the whole image, of which at least `part` is set. */
@@ -103,8 +136,7 @@ static th_status read_image(jpeg_reader *reader, decoding *job)
     if (job->reads_exif)
         jpeg_save_markers(library, EXIF_MARKER, UINT16_MAX);
     jpeg_read_header(library, TRUE);
-    for (jpeg_saved_marker_ptr at = library->marker_list; at && !job->orientation; at = at->next)
-        job->orientation = exif_orientation((span){at->data, at->data_length});
+    job->orientation = read_orientation(library);
 
     th_extent size = {library->image_height, library->image_width};
     TH_TRY(extent_check(size, TH_DAMAGED, reader->error));

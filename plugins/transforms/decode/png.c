@@ -1,10 +1,15 @@
 /* PNG through libspng. Of 16 bits the upper 8 count; transparency and gamma are ignored. */
+#include <ctype.h>
+#include <endian.h>
 #include <spng.h>
 
 #include "exif.h"
 
 enum {
     MAX_METADATA_BYTES = 64 << 20, /* texts and colour profiles, unpacked */
+    SIGNATURE_BYTES = 8,
+    CHUNK_HEAD_BYTES = 8, /* a length and a name */
+    CHECKSUM_BYTES = 4,
 };
 
 static th_status translate(int code, th_error *error)
@@ -13,6 +18,59 @@ static th_status translate(int code, th_error *error)
         return TH_OK;
     return th_fail(error, code == SPNG_EMEM ? TH_NO_MEMORY : TH_DAMAGED, "%s",
                    code == SPNG_IO_EOF ? TRUNCATED : spng_strerror(code));
+}
+
+/* Not through the library, which drops a chunk that starts with "Exif", as some programs' do. */
+static span find_exif_chunk(span file)
+{
+    for (size_t at = SIGNATURE_BYTES; at + CHUNK_HEAD_BYTES <= file.bytes;) {
+        uint32_t length;
+        memcpy(&length, file.data + at, sizeof length);
+        const uint8_t *name = file.data + at + sizeof length;
+        at += CHUNK_HEAD_BYTES;
+        if (memcmp(name, "eXIf", 4) == 0)
+            return (span){file.data + at, SMALLER(be32toh(length), file.bytes - at)};
+        at += (size_t)be32toh(length) + CHECKSUM_BYTES;
+    }
+    return (span){0};
+}
+
+/* ImageMagick's EXIF: three lines of heading, then lines of hexadecimal. Overwrites the text. */
+static span unpack_profile(char *text)
+{
+    uint8_t *block = (uint8_t *)text;
+    size_t bytes = 0;
+    for (int lines = 0; *text && lines < 3; text++)
+        lines += *text == '\n';
+    for (; *text; text++)
+        if (isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1])) {
+            block[bytes++] = (uint8_t)strtoul((char[]){text[0], text[1], 0}, NULL, 16);
+            text++;
+        }
+    return (span){block, bytes};
+}
+
+static th_status read_orientation(spng_ctx *library, decoding *job, th_error *error)
+{
+    span exif = find_exif_chunk(job->file), xmp = {0};
+    uint32_t count = 0;
+    struct spng_text *texts = NULL;
+    if (spng_get_text(library, NULL, &count) == SPNG_OK && count > 0) {
+        texts = calloc(count, sizeof *texts);
+        if (!texts)
+            return translate(SPNG_EMEM, error);
+        spng_get_text(library, texts, &count);
+    }
+    for (uint32_t at = 0; texts && at < count; at++) {
+        char *text = texts[at].text;
+        if (text && strcmp(texts[at].keyword, "XML:com.adobe.xmp") == 0)
+            xmp = (span){(const uint8_t *)text, strlen(text)};
+        if (text && !exif.data && strcmp(texts[at].keyword, "Raw profile type exif") == 0)
+            exif = unpack_profile(text);
+    }
+    free(texts);
+    job->orientation = orientation_of(exif_tag(exif), xmp_tag(xmp));
+    return TH_OK;
 }
 
 static th_status read_image(spng_ctx *library, decoding *job, th_error *error)
@@ -31,11 +89,7 @@ static th_status read_image(spng_ctx *library, decoding *job, th_error *error)
     size_t bytes = th_shape_bytes(&job->sample->input.shape);
     int format = grey ? SPNG_FMT_G8 : SPNG_FMT_RGB8;
     TH_TRY(translate(spng_decode_image(library, pixels, bytes, format, 0), error));
-
-    struct spng_exif exif;
-    if (job->reads_exif && spng_get_exif(library, &exif) == SPNG_OK)
-        job->orientation = exif_orientation((span){(const uint8_t *)exif.data, exif.length});
-    return TH_OK;
+    return job->reads_exif ? read_orientation(library, job, error) : TH_OK;
 }
 
 th_status decode_png(decoding *job, th_error *error)

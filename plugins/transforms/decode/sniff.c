@@ -13,6 +13,13 @@ enum {
         (const uint8_t *)(text), sizeof(text) - 1                                                  \
     }
 
+/* AVIF is a kind of HEIF, and may say so only among the further brands in the file's first box. */
+static th_status decode_by_brand(decoding *job, th_error *error)
+{
+    size_t box_bytes = SMALLER(job->file.data[3], job->file.bytes);
+    return (memmem(job->file.data, box_bytes, "avi", 3) ? decode_avif : decode_heif)(job, error);
+}
+
 static const struct {
     span signature;
     image_format format;
@@ -26,13 +33,16 @@ static const struct {
     {SIGNATURE("P4"), {"PBM", decode_pnm}},
     {SIGNATURE("P5"), {"PGM", decode_pnm}},
     {SIGNATURE("P6"), {"PPM", decode_pnm}},
-    {SIGNATURE("GIF8"), {"GIF", NULL}},
-    {SIGNATURE("BM____\0\0\0\0"), {"BMP", NULL}},
-    {SIGNATURE("II*\0"), {"TIFF", NULL}},
-    {SIGNATURE("MM\0*"), {"TIFF", NULL}},
-    {SIGNATURE("____ftypavi"), {"AVIF", NULL}},
-    {SIGNATURE("____ftyphei"), {"HEIF", NULL}},
-    {SIGNATURE("____ftypmif1"), {"HEIF", NULL}},
+    {SIGNATURE("GIF8"), {"GIF", decode_gif}},
+    {SIGNATURE("BM_____________\0\0\0"), {"BMP", decode_bmp}},
+    {SIGNATURE("II*\0"), {"TIFF", decode_tiff}},
+    {SIGNATURE("MM\0*"), {"TIFF", decode_tiff}},
+    {SIGNATURE("II+\0"), {"TIFF", decode_tiff}},
+    {SIGNATURE("MM\0+"), {"TIFF", decode_tiff}},
+    {SIGNATURE("____ftypavi"), {"AVIF", decode_avif}},
+    {SIGNATURE("____ftyphei"), {"HEIC", decode_heif}},
+    {SIGNATURE("____ftyphev"), {"HEIC", decode_heif}},
+    {SIGNATURE("____ftypm_f1"), {"HEIF", decode_by_brand}},
     {SIGNATURE("\0\0\0\fjP  "), {"JPEG 2000", NULL}},
     {SIGNATURE("\xFF\x4F\xFF\x51"), {"JPEG 2000", NULL}},
     {SIGNATURE("\0\0\0\fJXL "), {"JPEG XL", NULL}},
@@ -78,8 +88,8 @@ static th_status explain_unknown(span file, th_error *error)
     for (size_t at = 0; at < SHOWN_BYTES && at < file.bytes; at++)
         snprintf(shown + 3 * at, sizeof shown - 3 * at, " %02x", file.data[at]);
     return th_fail(error, TH_DAMAGED,
-                   "this is no JPEG, PNG, WebP or PPM file: its %zu bytes begin with%s", file.bytes,
-                   shown);
+                   "this is no image file of a known format: its %zu bytes begin with%s",
+                   file.bytes, shown);
 }
 
 th_status sniff_format(span file, image_format *format, th_error *error)
@@ -90,7 +100,7 @@ th_status sniff_format(span file, image_format *format, th_error *error)
         *format = known[row].format;
         if (!format->decode)
             return th_fail(error, TH_DAMAGED,
-                           "the format %s is not supported; convert it to JPEG, PNG, WebP or PPM",
+                           "the format %s is not supported; convert it to JPEG or PNG",
                            format->name);
         return TH_OK;
     }

@@ -10,6 +10,17 @@ enum {
     RGBA_CHANNELS = 4,
 };
 
+/* Empty where the file has none. */
+static span find_chunk(WebPAnimDecoder *library, const char *name)
+{
+    WebPChunkIterator found;
+    if (!WebPDemuxGetChunk(WebPAnimDecoderGetDemuxer(library), name, 1, &found))
+        return (span){0};
+    const span content = {found.chunk.bytes, found.chunk.size};
+    WebPDemuxReleaseChunkIterator(&found);
+    return content;
+}
+
 static th_status read_first_frame(WebPAnimDecoder *library, th_extent size, decoding *job,
                                   th_error *error)
 {
@@ -20,13 +31,9 @@ static th_status read_first_frame(WebPAnimDecoder *library, th_extent size, deco
     void *pixels;
     TH_TRY(image_replace(job->sample, TH_UINT8, size, RGBA_CHANNELS, &pixels, error));
     memcpy(pixels, frame, th_shape_bytes(&job->sample->input.shape));
-
-    WebPChunkIterator exif;
-    if (job->reads_exif &&
-        WebPDemuxGetChunk(WebPAnimDecoderGetDemuxer(library), "EXIF", 1, &exif)) {
-        job->orientation = exif_orientation((span){exif.chunk.bytes, exif.chunk.size});
-        WebPDemuxReleaseChunkIterator(&exif);
-    }
+    if (job->reads_exif)
+        job->orientation = orientation_of(exif_tag(find_chunk(library, "EXIF")),
+                                          xmp_tag(find_chunk(library, "XMP ")));
     return TH_OK;
 }
 

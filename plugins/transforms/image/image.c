@@ -101,10 +101,12 @@ th_status image_reorient(th_sample *sample, unsigned orientation, th_error *erro
         size = (th_extent){size.width, size.height};
         step = (th_extent){step.width, step.height};
     }
+    th_region part =
+        sample->wanted_part ? sample->wanted_part(sample, size) : (th_region){.size = size};
     void *out;
     TH_TRY(image_renew(sample, size, &out, error));
-    for (int64_t row = 0; row < size.height; row++)
-        gather_row(first + row * step.height, step.width, size.width, pixel,
-                   (char *)out + row * size.width * pixel);
+    for (int64_t row = part.top; row < part.top + part.size.height; row++)
+        gather_row(first + row * step.height + part.left * step.width, step.width, part.size.width,
+                   pixel, (char *)out + (row * size.width + part.left) * pixel);
     return TH_OK;
 }

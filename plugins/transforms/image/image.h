@@ -62,6 +62,7 @@ enum orientation {
     TRANSPOSE = 4,
 };
 
+/* In a decoder, it sets only the wanted part. */
 th_status image_reorient(th_sample *sample, unsigned orientation, th_error *error);
 
 /* Pillow's grey for a colour, with ITU-R 601's weights. */

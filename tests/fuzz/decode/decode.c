@@ -55,8 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (status == TH_OK)
         REQUIRE(image->form == TH_FORM_IMAGE && image->shape.dims[2] == options.channels &&
                 th_shape_count(&image->shape) > 0);
-    else
-        REQUIRE(status == TH_DAMAGED || status == TH_NO_MEMORY);
+    else /* the modules are not installed beside a fuzzer */
+        REQUIRE(status == TH_DAMAGED || status == TH_NO_MEMORY || status == TH_UNSUPPORTED);
 
     while (owner.count > 0)
         free(owner.blocks[--owner.count]);

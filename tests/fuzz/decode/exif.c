@@ -4,6 +4,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    REQUIRE(exif_orientation((span){data, bytes}) <= (MIRROR_COLUMNS | MIRROR_ROWS | TRANSPOSE));
+    const span block = {data, bytes};
+    REQUIRE(orientation_of(exif_tag(block), xmp_tag(block)) <=
+            (MIRROR_COLUMNS | MIRROR_ROWS | TRANSPOSE));
     return 0;
 }
