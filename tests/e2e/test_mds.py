@@ -6,8 +6,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support.formats import LABELS, PIXELS, Reader, assert_samples, flipped
+from support.host import warnings_in
+from support.images import noise, opened, photo
 
 # The library imports `transformers` only for tokenizing, which these tests do not use.
 for unused in (
@@ -66,6 +68,61 @@ def test_each_encoding_reads_as_the_library_reads_it(data, image, convert, label
     images = [one["image"] for one in theirs]
     images = [one.convert("RGB") if isinstance(one, Image.Image) else one for one in images]
     assert_samples(data.read(), KEYS, images, [one["label"] for one in theirs])
+
+
+def write_pictures(data, pictures):
+    """Returns them as the library reads them."""
+    with MDSWriter(out=str(data.folder), columns={"image": "pil", "label": "int"}) as writer:
+        for picture in pictures:
+            writer.write({"image": picture, "label": 0})
+    return [one["image"] for one in LocalDataset(str(data.folder))[:]]
+
+
+def noise_in(mode):
+    size = (45, 30)
+    if mode == "F" or mode.startswith("I"):
+        values = noise(*size[::-1], highest=1000) / 3 - 20 * (len(mode) == 1)
+        kind = {"F": "<f4", "I": "<i4", "I;16B": ">u2"}.get(mode, "<u2")
+        return Image.frombytes(mode, size, values.astype(kind).tobytes())
+    return Image.frombytes(mode, size, noise(len(Image.new(mode, size).tobytes())).tobytes())
+
+
+@pytest.mark.parametrize("mode", Image.MODES)
+def test_every_mode_of_pil_is_converted_as_pillow_converts_it(data, mode):
+    (theirs,) = write_pictures(data, [noise_in(mode)])
+    expected = (theirs.convert("LA") if mode == "La" else theirs).convert("RGB")
+    if mode == "LAB":  # Pillow interpolates in a table, which is coarse where RGB saturates
+        found = data.read()[1][0].transpose(1, 2, 0) * 255
+        assert np.abs(found - expected).mean() < 1
+    else:
+        assert_samples(data.read(), ["0"], [expected], [0])
+
+
+@pytest.mark.parametrize(
+    ("picture", "warning"),
+    [
+        (noise_in("P"), "of mode P are all black"),
+        (noise_in("I;16"), "of mode I;16 are cut"),
+        (Image.new("F", (2, 2), 0.5), "of mode F are cut"),
+        (Image.new("I", (2, 2), 255), None),
+    ],
+)
+def test_what_a_mode_loses_is_said_once(data, picture, warning):
+    write_pictures(data, [picture] * 3)
+    said = warnings_in(data.run("data").stderr)
+    assert [warning in line for line in said] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("encoding", ["jpeg", "bytes"])
+def test_photos_are_turned_upright(data, encoding):
+    path = data.host.folder / "photo"
+    path.write_bytes(photo("JPEG", 6, (6, 5)))
+    with Image.open(path) as picture:
+        stored = path.read_bytes() if encoding == "bytes" else picture
+        write(data.folder, encoding, convert=lambda _: stored, rows=[0])
+    theirs = LocalDataset(str(data.folder))[0]["image"]
+    upright = ImageOps.exif_transpose(opened(theirs) if encoding == "bytes" else theirs)
+    assert_samples(data.read(exif="true"), ["0"], [upright], LABELS[:1])
 
 
 def test_raw_bytes_take_a_shape(data):

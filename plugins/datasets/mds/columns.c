@@ -1,16 +1,16 @@
 #include "columns.h"
 
-#include "common/numbers.h"
+#include "pictures.h"
 
 enum {
     SIZE_BYTES = 4
 };
 
-bool columns_read(const json_t *entry, columns *schema)
+bool columns_read(const json_t *entry, const th_host *host, columns *schema)
 {
     *schema = (columns){json_object_get(entry, "column_names"),
                         json_object_get(entry, "column_encodings"),
-                        json_object_get(entry, "column_sizes")};
+                        json_object_get(entry, "column_sizes"), host};
     size_t count = json_array_size(schema->names);
     for (size_t index = 0; index < count; index++) {
         const json_t *size = json_array_get(schema->sizes, index);
@@ -79,21 +79,20 @@ static th_status read_ndarray(const char *detail, stored_numbers *numbers, th_er
     return TH_OK;
 }
 
-static th_status read_pil(stored_numbers *numbers, th_error *error)
+static th_status read_pil(const th_host *host, byte_buffer *memory, stored_numbers *numbers,
+                          th_error *error)
 {
-    static const char *const modes[] = {"L", "LA", "RGB", "RGBA"};
     int64_t width, height, length;
     if (!take_number(numbers, SIZE_BYTES, &width) || !take_number(numbers, SIZE_BYTES, &height) ||
         !take_number(numbers, SIZE_BYTES, &length) || (uint64_t)length > numbers->bytes)
         return fail_short(error);
-    const char *mode = (const char *)numbers->data;
-    if (length < 1 || length > 4 || memcmp(mode, modes[length - 1], length) != 0)
-        return th_fail(error, TH_FAILED,
-                       "is a picture of mode \"%.*s\"; write it as L, LA, RGB or RGBA, or as png",
-                       (int)smaller(length, 8), mode);
-    *numbers = (stored_numbers){
-        'u', 1, {0, 3, {height, width, length}}, numbers->data + length, numbers->bytes - length};
-    return TH_OK;
+    const stored_picture picture = {height,
+                                    width,
+                                    (const char *)numbers->data,
+                                    length,
+                                    numbers->data + length,
+                                    numbers->bytes - length};
+    return picture_convert(&picture, host, memory, numbers, error);
 }
 
 static th_status decode_column(const sample *record, sample_field *one, const void *user,
@@ -112,7 +111,7 @@ static th_status decode_column(const sample *record, sample_field *one, const vo
     if (strncmp(encoding, "ndarray", 7) == 0)
         TH_TRY(read_ndarray(encoding + 7, &numbers, error));
     else if (strcmp(encoding, "pil") == 0)
-        TH_TRY(read_pil(&numbers, error));
+        TH_TRY(read_pil(schema->host, &one->converted, &numbers, error));
     else if (!read_type(encoding, &numbers))
         return th_fail(error, TH_FAILED,
                        "has the encoding \"%.40s\", which can be neither input nor target",

@@ -4,6 +4,7 @@
 #include "shard.h"
 
 typedef struct mds_set {
+    const th_host *host;
     const th_io *io;
     sample_rules rules;
     char *index_url;
@@ -47,7 +48,7 @@ static th_status read_entry(const mds_set *set, const json_t *entry, mds_shard *
                     .is_compressed = compression != NULL,
                     .hashes = json_object_get(file, "hashes")};
     if (!name || shard->samples < 0 || shard->samples > UINT32_MAX || shard->stored_bytes < 0 ||
-        !columns_read(entry, &shard->schema))
+        !columns_read(entry, set->host, &shard->schema))
         return th_fail(error, TH_DAMAGED, "lacks its file, its count or its columns");
     if (!stays_below(name))
         return th_fail(error, TH_DAMAGED, "is \"%s\", which lies outside the index's folder", name);
@@ -104,7 +105,7 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     mds_set *set = malloc(sizeof *set);
     if (!set)
         return fail_memory(error);
-    *set = (mds_set){.io = context->io, .rules = sample_rules_read(context)};
+    *set = (mds_set){.host = context->host, .io = context->io, .rules = sample_rules_read(context)};
     th_status status = read_index(set, context->source, error);
     if (status != TH_OK) {
         destroy(set);

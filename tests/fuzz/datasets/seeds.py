@@ -75,6 +75,9 @@ SEEDS = {
     "mds": [
         mds("png", b"image"),
         mds("pil", struct.pack("<3I", 2, 1, 2) + b"LA" + bytes(4)),
+        mds("pil", struct.pack("<3I", 9, 1, 1) + b"1" + bytes(2)),
+        mds("pil", struct.pack("<3I", 1, 1, 1) + b"F" + bytes(4)),
+        mds("pil", struct.pack("<3I", 1, 1, 3) + b"HSV" + bytes(3)),
         mds("ndarray", bytes([17, 4, 2]) + bytes(4)),
         mds("ndarray:float32:1,2", bytes(8)),
     ],
