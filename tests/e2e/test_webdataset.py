@@ -316,7 +316,8 @@ DAMAGE = {
     "web page": (b"<html>Sign in</html>" * 50, 'starts with "<html>Sign in'),
     "not adjacent": (
         tar_file(sorted(sample_files(range(2)), key=lambda member: member[0][2:])),
-        'sample "0": has no field "jpg;jpeg;png;ppm;webp;pgm;input.npy"; its fields are "cls"',
+        'sample "0": has no field "jpg;jpeg;png;ppm;webp;pgm;input.npy;jfif;bmp;gif;tif;tiff;avif;'
+        'heic;heif"; its fields are "cls"',
     ),
     "extra dot": (
         tar_file(sample_files(range(2), "cat.{}")),

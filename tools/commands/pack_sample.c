@@ -6,8 +6,9 @@
 #include <inttypes.h>
 
 /* What the webdataset plugin takes by default, the first that is present. */
-static const char *const default_inputs[] = {"jpg",  "jpeg", "png",       "ppm",
-                                             "webp", "pgm",  "input.npy", NULL};
+static const char *const default_inputs[] = {"jpg",       "jpeg", "png",  "ppm", "webp", "pgm",
+                                             "input.npy", "jfif", "bmp",  "gif", "tif",  "tiff",
+                                             "avif",      "heic", "heif", NULL};
 static const char *const default_targets[] = {"cls", "target.npy", NULL};
 
 /* A dot in the last segment would end the key, readers skip a first segment like __meta__, and
@@ -88,17 +89,22 @@ static void add_file(buffer *into, const char *extension, const th_array *array,
 
 static const char *image_extension(const th_field *image)
 {
-    static const char *const signs[][2] = {
-        {"\x89PNG", "png"}, {"RIFF", "webp"}, {"P", "ppm"}, {"", "jpg"}};
-    for (const char *const *name = default_inputs; name[1]; name++)
-        if (image->name && text_equal(image->name, *name))
+    static const struct {
+        size_t at;
+        const char *sign, *extension;
+    } signs[] = {{0, "\x89PNG", "png"}, {0, "RIFF", "webp"},    {0, "P", "ppm"},
+                 {0, "BM", "bmp"},      {0, "GIF", "gif"},      {0, "II", "tif"},
+                 {0, "MM", "tif"},      {4, "ftypavi", "avif"}, {4, "ftyp", "heic"}};
+    for (const char *const *name = default_inputs; *name; name++)
+        if (image->name && text_equal(image->name, *name) && !text_equal(*name, "input.npy"))
             return *name;
-    size_t i = 0;
-    for (; *signs[i][0]; i++)
-        if ((size_t)image->array.shape.dims[0] >= strlen(signs[i][0]) &&
-            memcmp(image->array.data, signs[i][0], strlen(signs[i][0])) == 0)
-            break;
-    return signs[i][1];
+    for (size_t i = 0; i < TH_COUNT(signs); i++) {
+        size_t bytes = strlen(signs[i].sign);
+        if ((size_t)image->array.shape.dims[0] >= signs[i].at + bytes &&
+            memcmp((const char *)image->array.data + signs[i].at, signs[i].sign, bytes) == 0)
+            return signs[i].extension;
+    }
+    return "jpg";
 }
 
 /* Reserves `chosen`, and the defaults that a reader would prefer to it. */

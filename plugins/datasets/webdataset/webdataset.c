@@ -12,7 +12,8 @@ enum warning {
 };
 
 static const th_option *const options[] = {
-    SHARD_SET_OPTIONS("jpg;jpeg;png;ppm;webp;pgm;input.npy", "cls;target.npy"),
+    SHARD_SET_OPTIONS("jpg;jpeg;png;ppm;webp;pgm;input.npy;jfif;bmp;gif;tif;tiff;avif;heic;heif",
+                      "cls;target.npy"),
     NULL,
 };
 

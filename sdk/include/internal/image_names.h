@@ -5,12 +5,13 @@
 #include <string.h>
 #include <strings.h>
 
-/* Whether torchvision's ImageFolder takes the file at this relative path, and it is not hidden.
- * That includes formats that we cannot decode, so that they fail by name and are not lost. */
+/* Whether the file at this relative path is named as an image that we decode, and is not hidden. */
 static inline bool is_image_name(const char *path)
 {
-    static const char *const suffixes[] = {".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
-                                           ".pgm", ".tif",  ".tiff", ".webp", NULL};
+    static const char *const suffixes[] = {".jpg",  ".jpeg",  ".jpe",  ".jfif", ".jif", ".pjpeg",
+                                           ".mpo",  ".png",   ".apng", ".webp", ".pbm", ".pgm",
+                                           ".ppm",  ".pnm",   ".bmp",  ".gif",  ".tif", ".tiff",
+                                           ".avif", ".avifs", ".heic", ".heif", ".hif", NULL};
     const char *suffix = strrchr(path, '.');
     for (const char *const *known = suffixes; suffix && *known; known++)
         if (strcasecmp(suffix, *known) == 0)
