@@ -106,8 +106,14 @@ static json_t *kept_by_1_0(const json_t *identity)
     json_t *kept = json_pack("{ss}", "checkpoint.best", "");
     const json_t *values = json_object_get(identity, "settings"), *ignored;
     const char *key;
-    json_object_foreach (json_object_get(identity, "defaults"), key, ignored)
+    json_object_foreach (json_object_get(identity, "defaults"), key, ignored) {
         json_object_set(kept, key, json_object_get(values, key));
+        const char *name = text_after(key, "train.");
+        char *inherited = text_format("eval.%s", name ? name : "");
+        if (json_equal(json_object_get(values, inherited), json_object_get(values, key)))
+            json_object_set(kept, inherited, json_object_get(values, key));
+        free(inherited);
+    }
     for (size_t i = 0; i < TH_COUNT(unmarked); i++)
         json_object_set(kept, unmarked[i], json_object_get(values, unmarked[i]));
     for (size_t i = 0; i < TH_COUNT(sections); i++) {
@@ -193,7 +199,8 @@ static void compare_graph(comparison *both, const char *kind)
     both->changed = true;
     both->count++;
     buffer_print(&both->lines,
-                 "\n  the %s's plugin has been rebuilt, and now computes something else", kind);
+                 "%s  the %s's plugin has been rebuilt, and now computes something else",
+                 printable_break(), kind);
 }
 
 static void compare_shards(comparison *both, const char *section)

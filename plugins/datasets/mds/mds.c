@@ -7,6 +7,7 @@
 #include "shard.h"
 
 typedef struct mds_set {
+    const th_host *host;
     const th_io *io;
     sample_rules rules;
     label_rules labels;
@@ -67,7 +68,7 @@ static th_status read_entry(const mds_set *set, const json_t *entry, mds_shard *
                     .unpacked_bytes = json_count_of(json_object_get(entry, "raw_data"), "bytes"),
                     .is_compressed = compression != NULL};
     if (!name || shard->samples < 0 || shard->samples > UINT32_MAX || shard->stored_bytes < 0 ||
-        !columns_read(entry, &shard->schema))
+        !columns_read(entry, set->host, &shard->schema))
         return th_fail(error, TH_DAMAGED, "lacks its file, its count or its columns");
     if (!stays_below(name))
         return th_fail(error, TH_DAMAGED, "is \"%s\", which lies outside the index's folder", name);
@@ -215,7 +216,8 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     mds_set *set = malloc(sizeof *set);
     if (!set)
         return fail_memory(error);
-    *set = (mds_set){.io = context->io,
+    *set = (mds_set){.host = context->host,
+                     .io = context->io,
                      .rules = sample_rules_read(context, &set->labels),
                      .schemas = json_array()};
     th_status status = labels_read(&set->labels, context, error);
