@@ -106,6 +106,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     /* Left to itself glibc raises this, and each thread's arena then hoards shard-sized buffers. */
     mallopt(M_MMAP_THRESHOLD, MIB);
+    mallopt(M_MMAP_MAX, 16384); /* by default it may use up all the mappings that Linux allows */
 
     arguments given;
     th_error error = {""};

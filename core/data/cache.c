@@ -3,44 +3,46 @@
 #include "base/status.h"
 #include "base/stop.h"
 #include "base/thread.h"
+#include "data/agenda.h"
 #include "data/intake.h"
 #include "ranks/alarm.h"
 
 #include <internal/clock.h>
 
-#define NEVER INT64_MAX
 #define NONE (-1)
 #define SIGNAL_POLL_SECONDS 0.05
 
 typedef struct holding {
-    stock records; /* empty unless it is at hand */
-    bool loading;
-    bool failed;       /* ahead of need: it is tried again only for a cursor that waits */
-    uint64_t reserved; /* of the limit */
+    stock records;     /* without bytes unless it is at hand */
+    uint64_t reserved; /* of the limit, before cache_charge */
     uint64_t bytes;    /* 0 until it has been read */
-    int64_t next_use;  /* a position, which for a shard in use has passed; or a rank */
-    int64_t last_use;  /* where its last use ended */
     int cursors;       /* that are at it */
+    bool loading;
+    bool failed; /* ahead of need: it is tried again only for a cursor that waits */
 } holding;
 
 typedef struct cursor_state {
     int64_t position; /* NEVER while it has no claim */
     int64_t shard;
+    stock view;       /* of that shard, where it is parked */
     th_status status; /* why its shard will not come */
     th_error error;
 } cursor_state;
 
 struct cache {
     source *data;
-    shelf files;
-    commons *shared;
+    depot place;
     LIST(pthread_t) fetchers;
     _Atomic bool closing;
+    stock peeked;
 
     pthread_mutex_t lock;
-    pthread_cond_t work_waits;
+    pthread_cond_t work_waits; /* one fetcher is woken, and if it finds work it wakes the next */
     pthread_cond_t shard_arrived;
     holding *held;
+    agenda times;
+    ranking wanted; /* the shards to fetch, by their turns */
+    ranking spare;  /* those that may go, the one that is needed last first */
     uint64_t limit;
     uint64_t used;
     int loading;
@@ -48,13 +50,9 @@ struct cache {
 
     /* Of the stream. */
     const uint64_t *estimates;
-    int64_t ahead;
-    shard_uses uses;
     cursor_state *cursors;
     int cursor_count;
     int64_t unclaimed; /* the first position that no cursor has had */
-    int64_t now;       /* the first that is not done, as of the last review; NONE between streams */
-    int64_t next_review; /* where a use begins or ends */
     bool short_of_room;
     bool interrupted;
 };
@@ -67,60 +65,89 @@ static int64_t first_undone(const cache *shards)
     return position;
 }
 
-/* Drops the uses that are over, and finds each shard's next. */
-static void review(cache *shards)
+static int64_t next_use(const cache *shards, int64_t index)
 {
-    shards->now = first_undone(shards);
-    shards->next_review = NEVER;
-    for (int64_t i = 0; i < shards->data->info.shard_count; i++)
-        shards->held[i].next_use = NEVER;
-    size_t kept = 0;
-    for (size_t i = 0; i < shards->uses.count; i++) {
-        const shard_use use = shards->uses.items[i];
-        if (use.to < shards->now) {
-            shards->held[use.shard].last_use = use.to;
-            continue;
-        }
-        shards->uses.items[kept++] = use;
-        shards->held[use.shard].next_use = MIN(shards->held[use.shard].next_use, use.from);
-        shards->next_review =
-            MIN(shards->next_review, use.from > shards->now ? use.from : use.to + 1);
-    }
-    shards->uses.count = kept;
-    pthread_cond_broadcast(&shards->work_waits);
+    return shards->times.shards[index].next_use;
+}
+
+static bool is_needed_now(const cache *shards, int64_t index)
+{
+    return next_use(shards, index) <= shards->times.now;
+}
+
+static bool is_absent(const holding *one)
+{
+    return !one->records.bytes && !one->loading;
+}
+
+/* After any change to a shard's holding or outlook. */
+static void rank_shard(void *user, int64_t index)
+{
+    cache *shards = user;
+    const holding *one = &shards->held[index];
+    int64_t turn = shards->times.shards[index].turn;
+    if (is_absent(one) && !one->failed && turn != NEVER)
+        ranking_set(&shards->wanted, index, turn);
+    else
+        ranking_remove(&shards->wanted, index);
+    if (one->records.bytes && !one->cursors && !is_needed_now(shards, index))
+        ranking_set(&shards->spare, index, -next_use(shards, index));
+    else
+        ranking_remove(&shards->spare, index);
+}
+
+uint64_t cache_charge(const cache *shards, uint64_t bytes)
+{
+    return bytes ? bytes + shards->place.surcharge : 0;
 }
 
 static void reserve(cache *shards, holding *one, uint64_t bytes)
 {
-    shards->used += bytes - one->reserved;
+    shards->used += cache_charge(shards, bytes) - cache_charge(shards, one->reserved);
     one->reserved = bytes;
 }
 
-static bool may_go(const cache *shards, const holding *one, int64_t after)
+static void give_up(cache *shards, int64_t index)
 {
-    return one->records.data && !one->cursors && one->next_use > MAX(after, shards->now);
+    holding *one = &shards->held[index];
+    depot_drop(&shards->place, index, &one->records, shards->times.shards[index].last_use);
+    reserve(shards, one, 0);
+    rank_shard(shards, index);
 }
 
-/* Makes `bytes` free, if shards that are next used later than `after` can give that much. */
-static bool make_room(cache *shards, uint64_t bytes, int64_t after)
+/* Frees `lacking` bytes, if shards that are next used later than `after` can give that much. */
+static bool clear_out(cache *shards, int64_t lacking, int64_t after)
 {
-    holding *end = shards->held + shards->data->info.shard_count;
-    uint64_t staying = shards->used;
-    for (holding *each = shards->held; each < end && staying + bytes > shards->limit; each++)
-        staying -= may_go(shards, each, after) ? each->reserved : 0;
-    if (staying + bytes > shards->limit)
-        return false;
-    while (shards->used + bytes > shards->limit) {
-        holding *latest = NULL;
-        for (holding *each = shards->held; each < end; each++)
-            if (may_go(shards, each, after) && (!latest || each->next_use > latest->next_use))
-                latest = each;
-        if (!latest)
-            return false;
-        commons_drop(shards->shared, latest - shards->held, &latest->records, latest->last_use);
-        reserve(shards, latest, 0);
+    shard_numbers going = {0};
+    for (const ranked *latest;
+         lacking > 0 && (latest = ranking_first(&shards->spare)) && -latest->key > after;) {
+        *list_add(&going) = latest->shard;
+        lacking -= (int64_t)cache_charge(shards, shards->held[latest->shard].reserved);
+        ranking_remove(&shards->spare, latest->shard);
     }
-    return true;
+    for (size_t i = 0; i < going.count; i++)
+        if (lacking <= 0)
+            give_up(shards, going.items[i]);
+        else
+            rank_shard(shards, going.items[i]);
+    free(going.items);
+    return lacking <= 0;
+}
+
+/* What is lacking for the shard to have `bytes` reserved; 0 or less where they fit. */
+static int64_t shortfall(const cache *shards, int64_t index, uint64_t bytes)
+{
+    uint64_t slack =
+        is_needed_now(shards, index)
+            ? 0
+            : shelf_slack(&shards->place.files, shards->data->info.shard_count, shards->limit);
+    uint64_t others = shards->used - cache_charge(shards, shards->held[index].reserved);
+    return (int64_t)(others + cache_charge(shards, bytes) + slack - shards->limit);
+}
+
+static bool make_room(cache *shards, int64_t index, uint64_t bytes)
+{
+    return clear_out(shards, shortfall(shards, index, bytes), next_use(shards, index));
 }
 
 static th_status refuse_size(const cache *shards, int64_t index, const char *what, th_error *error)
@@ -144,9 +171,9 @@ static th_status ask_for_room(void *user, uint64_t bytes, uint64_t *allowed, th_
     holding *one = &shards->held[job->index];
     pthread_mutex_lock(&shards->lock);
     uint64_t roomy = bytes + bytes / 16;
-    if (!job->refused && shards->used - one->reserved + roomy <= shards->limit)
+    if (!job->refused && shortfall(shards, job->index, roomy) <= 0)
         reserve(shards, one, roomy);
-    else if (!job->refused && make_room(shards, bytes - one->reserved, one->next_use))
+    else if (!job->refused && make_room(shards, job->index, bytes))
         reserve(shards, one, bytes);
     else
         reserve(shards, one, 0);
@@ -163,9 +190,7 @@ static th_status ask_for_room(void *user, uint64_t bytes, uint64_t *allowed, th_
 static th_status load(cache *shards, int64_t index, th_error *error)
 {
     holding *one = &shards->held[index];
-    intake job = {.data = shards->data,
-                  .files = &shards->files,
-                  .shared = shards->shared,
+    intake job = {.place = &shards->place,
                   .index = index,
                   .ask_for_room = ask_for_room,
                   .user = &(loading){shards, index, false},
@@ -173,6 +198,8 @@ static th_status load(cache *shards, int64_t index, th_error *error)
                   .cancelled = &shards->closing};
     one->loading = true;
     shards->loading++;
+    rank_shard(shards, index);
+    pthread_cond_signal(&shards->work_waits);
     pthread_mutex_unlock(&shards->lock);
     th_status status = intake_run(&job, error);
     pthread_mutex_lock(&shards->lock);
@@ -184,7 +211,7 @@ static th_status load(cache *shards, int64_t index, th_error *error)
     one->records = job.records;
     one->bytes = status == TH_OK ? job.bytes : 0;
     reserve(shards, one, job.records.bytes);
-    pthread_cond_broadcast(&shards->work_waits);
+    rank_shard(shards, index);
     pthread_cond_broadcast(&shards->shard_arrived);
     return status;
 }
@@ -200,45 +227,31 @@ static void tell_cursors(cache *shards, int64_t index, th_status status, const t
     pthread_cond_broadcast(&shards->shard_arrived);
 }
 
-static bool is_wanted(const cache *shards, int64_t index)
-{
-    const holding *one = &shards->held[index];
-    return !one->records.data && !one->loading;
-}
-
 /* What the earliest cursor waits for; else the next of the shards in use, and of as many again. */
 static int64_t choose_shard(const cache *shards)
 {
     const cursor_state *earliest = NULL;
     for (const cursor_state *each = shards->cursors; each < shards->cursors + shards->cursor_count;
          each++)
-        if (each->shard != NONE && each->status == TH_OK && is_wanted(shards, each->shard) &&
+        if (each->shard != NONE && each->status == TH_OK && is_absent(&shards->held[each->shard]) &&
             (!earliest || each->position < earliest->position))
             earliest = each;
     if (earliest)
         return earliest->shard;
-    int64_t current = 0;
-    int64_t beyond = 0;
-    for (size_t i = 0; i < shards->uses.count && beyond < MAX(current, shards->ahead); i++) {
-        const shard_use *use = &shards->uses.items[i];
-        if (is_wanted(shards, use->shard) && !shards->held[use->shard].failed)
-            return use->shard;
-        *(use->from <= shards->now ? &current : &beyond) +=
-            shards->data->shards[use->shard].samples;
-    }
-    return NONE;
+    const ranked *next = ranking_first(&shards->wanted);
+    return next && next->key < shards->times.reach ? next->shard : NONE;
 }
 
 /* Whether room that is lacking now for a shard in use will never come: nothing is on its way, and
  * no later cursor holds on to a shard that could go. */
 static bool is_stuck(const cache *shards, int64_t index)
 {
-    for (int64_t i = 0; i < shards->data->info.shard_count; i++)
-        if (shards->held[i].records.data && shards->held[i].cursors &&
-            shards->held[i].next_use > shards->now)
+    for (const cursor_state *each = shards->cursors; each < shards->cursors + shards->cursor_count;
+         each++)
+        if (each->shard != NONE && shards->held[each->shard].records.bytes &&
+            !is_needed_now(shards, each->shard))
             return false;
-    return shards->held[index].cursors && shards->held[index].next_use <= shards->now &&
-           !shards->loading;
+    return shards->held[index].cursors && is_needed_now(shards, index) && !shards->loading;
 }
 
 /* False where there is nothing to do for now. */
@@ -250,13 +263,14 @@ static bool fetch_next(cache *shards)
     holding *one = &shards->held[index];
     th_error error;
     uint64_t bytes = one->bytes ? one->bytes : MIN(shards->estimates[index], shards->limit);
-    shards->short_of_room = !make_room(shards, bytes, one->next_use);
+    shards->short_of_room = !make_room(shards, index, bytes);
     bool stuck = shards->short_of_room && is_stuck(shards, index);
     if (shards->short_of_room && !stuck)
         return false;
     th_status status;
     if (stuck && one->bytes) {
         one->failed = true;
+        rank_shard(shards, index);
         status = refuse_size(shards, index, "with this shard, the shuffle window takes", &error);
     } else { /* where it is stuck on an estimate, that may be too high */
         reserve(shards, one, stuck ? 0 : bytes);
@@ -283,15 +297,14 @@ th_status cache_open(source *data, commons *shared, const options *keys, uint64_
 {
     cache *shards = *opened = memory_new(sizeof *shards);
     *shards = (cache){.data = data,
-                      .shared = shared,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .work_waits = PTHREAD_COND_INITIALIZER,
                       .shard_arrived = PTHREAD_COND_INITIALIZER,
                       .held = memory_new((size_t)data->info.shard_count * sizeof(holding)),
-                      .limit = limit,
-                      .now = NONE};
+                      .limit = limit};
+    agenda_open(&shards->times, data, rank_shard, shards);
     commons_set_limit(shared, limit);
-    return shelf_open(&shards->files, keys, data, error);
+    return depot_open(&shards->place, data, shared, keys, error);
 }
 
 void cache_close(cache *shards)
@@ -305,10 +318,13 @@ void cache_close(cache *shards)
     for (size_t i = 0; i < shards->fetchers.count; i++)
         pthread_join(shards->fetchers.items[i], NULL);
     for (int64_t i = 0; i < shards->data->info.shard_count; i++)
-        commons_drop(shards->shared, i, &shards->held[i].records, 0);
-    shelf_close(&shards->files);
+        depot_drop(&shards->place, i, &shards->held[i].records, 0);
+    stock_free(&shards->peeked);
+    depot_close(&shards->place);
+    agenda_close(&shards->times);
+    ranking_free(&shards->wanted);
+    ranking_free(&shards->spare);
     free(shards->fetchers.items);
-    free(shards->uses.items);
     free(shards->news.items);
     free(shards->held);
     free(shards);
@@ -325,17 +341,21 @@ shard_numbers cache_take_news(cache *shards)
 
 th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error)
 {
-    holding *one = &shards->held[index];
     pthread_mutex_lock(&shards->lock);
-    one->next_use = rank;
-    th_status status = one->records.data ? TH_OK : load(shards, index, error);
+    shards->times.shards[index].next_use = rank;
+    rank_shard(shards, index);
+    th_status status = shards->held[index].records.bytes ? TH_OK : load(shards, index, error);
     pthread_mutex_unlock(&shards->lock);
     return status;
 }
 
-const stock *cache_peek(const cache *shards, int64_t index)
+const stock *cache_peek(cache *shards, int64_t index)
 {
-    return shards->held[index].records.data ? &shards->held[index].records : NULL;
+    const stock *records = &shards->held[index].records;
+    stock_free(&shards->peeked);
+    if (records->bytes && !records->data)
+        depot_view(&shards->place, index, records->bytes, &shards->peeked, &(th_error){""});
+    return records->data ? records : shards->peeked.data ? &shards->peeked : NULL;
 }
 
 uint64_t cache_known_bytes(const cache *shards, int64_t index)
@@ -347,8 +367,8 @@ void cache_set_limit(cache *shards, uint64_t limit)
 {
     pthread_mutex_lock(&shards->lock);
     shards->limit = limit;
-    make_room(shards, 0, NONE);
-    commons_set_limit(shards->shared, limit);
+    clear_out(shards, (int64_t)(shards->used - limit), NONE);
+    commons_set_limit(shards->place.shared, limit);
     pthread_mutex_unlock(&shards->lock);
 }
 
@@ -361,7 +381,7 @@ th_status cache_begin(cache *shards, int cursors, int64_t position, const uint64
         shards->cursors[shards->cursor_count] = (cursor_state){.position = NEVER, .shard = NONE};
     shards->unclaimed = position;
     shards->estimates = estimates;
-    shards->ahead = ahead;
+    shards->times.ahead = ahead;
     shards->interrupted = false;
     pthread_mutex_unlock(&shards->lock);
     while ((int64_t)shards->fetchers.count < MIN(READING_THREADS, shards->data->info.shard_count)) {
@@ -375,26 +395,36 @@ th_status cache_begin(cache *shards, int cursors, int64_t position, const uint64
 void cache_expect(cache *shards, shard_uses *uses)
 {
     pthread_mutex_lock(&shards->lock);
-    for (size_t i = 0; i < uses->count; i++)
-        *list_add(&shards->uses) = uses->items[i];
-    review(shards);
+    agenda_expect(&shards->times, uses, first_undone(shards));
+    pthread_cond_signal(&shards->work_waits);
     pthread_mutex_unlock(&shards->lock);
     free(uses->items);
     *uses = (shard_uses){0};
 }
 
+static void count_cursors(cache *shards, int64_t index, int change)
+{
+    if (index == NONE)
+        return;
+    shards->held[index].cursors += change;
+    if (is_needed_now(shards, index))
+        return;
+    rank_shard(shards, index);
+    if (shards->short_of_room && !shards->held[index].cursors)
+        pthread_cond_signal(&shards->work_waits);
+}
+
 static void move_cursor(cache *shards, cursor_state *own, int64_t position, int64_t index)
 {
-    if (own->shard != NONE && --shards->held[own->shard].cursors == 0 && shards->short_of_room &&
-        shards->held[own->shard].next_use > shards->now)
-        pthread_cond_signal(&shards->work_waits);
-    if (index != NONE)
-        shards->held[index].cursors++;
+    count_cursors(shards, own->shard, -1);
+    count_cursors(shards, index, 1);
     own->position = position;
     own->shard = index;
     own->status = TH_OK;
-    if (first_undone(shards) >= shards->next_review)
-        review(shards);
+    if (first_undone(shards) >= shards->times.next_change) {
+        agenda_advance(&shards->times, first_undone(shards));
+        pthread_cond_signal(&shards->work_waits);
+    }
 }
 
 void cache_claim(cache *shards, int cursor, int64_t first, int64_t end)
@@ -405,20 +435,10 @@ void cache_claim(cache *shards, int cursor, int64_t first, int64_t end)
     pthread_mutex_unlock(&shards->lock);
 }
 
-th_status cache_get(cache *shards, int cursor, int64_t position, sample_place place, record *found,
-                    th_error *error)
+/* Until the cursor's shard is at hand, or its status says why not. */
+static void await_shard(cache *shards, cursor_state *own)
 {
-    const holding *one = &shards->held[place.shard];
-    cursor_state *own = &shards->cursors[cursor];
-    /* The cursor keeps its shard at hand. A GPU's loader would queue for the lock at each sample.
-     */
-    if (own->shard == place.shard && own->status == TH_OK) {
-        *found = stock_record(&one->records, place.index);
-        return TH_OK;
-    }
-    pthread_mutex_lock(&shards->lock);
-    move_cursor(shards, own, position, place.shard);
-    while (!one->records.data && own->status == TH_OK) {
+    while (!shards->held[own->shard].records.bytes && own->status == TH_OK) {
         pthread_cond_signal(&shards->work_waits);
         const struct timespec until = clock_timespec(clock_now() + SIGNAL_POLL_SECONDS);
         pthread_cond_clockwait(&shards->shard_arrived, &shards->lock, CLOCK_MONOTONIC, &until);
@@ -427,17 +447,51 @@ th_status cache_get(cache *shards, int cursor, int64_t position, sample_place pl
         else if (alarm_cause())
             own->status = th_fail(&own->error, STATUS_STOPPED, "%s", alarm_cause());
     }
-    th_status status = own->status;
-    if (status == TH_OK)
-        *found = stock_record(&one->records, place.index);
-    else
+}
+
+/* The same, and maps it if it is parked. It is called with the lock, and lets go of it meanwhile.
+ */
+static th_status reach_shard(cache *shards, cursor_state *own, th_error *error)
+{
+    const stock *records = &shards->held[own->shard].records;
+    for (await_shard(shards, own); own->status == TH_OK && !records->data;
+         await_shard(shards, own)) {
+        uint64_t bytes = records->bytes;
+        pthread_mutex_unlock(&shards->lock);
+        th_status status = depot_view(&shards->place, own->shard, bytes, &own->view, error);
+        pthread_mutex_lock(&shards->lock);
+        if (status != TH_NOT_FOUND)
+            return status;
+        if (records->bytes && !records->data)
+            give_up(shards, own->shard);
+    }
+    if (own->status != TH_OK)
         *error = own->error;
-    pthread_mutex_unlock(&shards->lock);
-    return status;
+    return own->status;
+}
+
+th_status cache_get(cache *shards, int cursor, int64_t position, sample_place place, record *found,
+                    th_error *error)
+{
+    cursor_state *own = &shards->cursors[cursor];
+    /* The cursor keeps its shard at hand. A GPU's loader would queue for the lock at each sample.
+     */
+    if (own->shard != place.shard) {
+        stock_free(&own->view);
+        pthread_mutex_lock(&shards->lock);
+        move_cursor(shards, own, position, place.shard);
+        th_status status = reach_shard(shards, own, error);
+        pthread_mutex_unlock(&shards->lock);
+        TH_TRY(status);
+    }
+    *found =
+        stock_record(own->view.data ? &own->view : &shards->held[place.shard].records, place.index);
+    return TH_OK;
 }
 
 void cache_release(cache *shards, int cursor)
 {
+    stock_free(&shards->cursors[cursor].view);
     pthread_mutex_lock(&shards->lock);
     move_cursor(shards, &shards->cursors[cursor], NEVER, NONE);
     pthread_mutex_unlock(&shards->lock);
@@ -457,7 +511,6 @@ void cache_end(cache *shards)
     free(shards->cursors);
     shards->cursors = NULL;
     shards->cursor_count = 0;
-    shards->uses.count = 0;
-    shards->now = NONE;
+    agenda_end(&shards->times);
     pthread_mutex_unlock(&shards->lock);
 }

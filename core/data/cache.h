@@ -27,11 +27,14 @@ shard_numbers cache_take_news(cache *shards);
  * keeps it if there is room or a shard of a higher `rank` to make way. */
 th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error);
 
-/* The shard's records where they are at hand, else NULL. */
-const stock *cache_peek(const cache *shards, int64_t index);
+/* The shard's records where they are at hand, else NULL. They hold until the next call. */
+const stock *cache_peek(cache *shards, int64_t index);
 
-/* What the shard takes in the cache; 0 until it has been read. */
+/* The bytes of the shard's records; 0 until it has been read. */
 uint64_t cache_known_bytes(const cache *shards, int64_t index);
+
+/* What records of so many bytes take of the limit. */
+uint64_t cache_charge(const cache *shards, uint64_t bytes);
 
 void cache_set_limit(cache *shards, uint64_t limit);
 
@@ -49,7 +52,8 @@ void cache_expect(cache *shards, shard_uses *uses);
 void cache_claim(cache *shards, int cursor, int64_t first, int64_t end);
 
 /* Waits for the shard. The record holds until the cursor's next call. STATUS_STOPPED where a signal
- * or another rank's alarm comes first, or the stream is interrupted. */
+ * or another rank's alarm comes first, or the stream is interrupted. After a failure the cursor is
+ * released. */
 th_status cache_get(cache *shards, int cursor, int64_t position, sample_place place, record *found,
                     th_error *error);
 

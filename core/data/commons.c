@@ -3,6 +3,7 @@
 #include "data/commons.h"
 
 #include "base/status.h"
+#include "data/ranking.h"
 #include "ranks/neighbours.h"
 #include "ranks/team.h"
 
@@ -15,6 +16,7 @@
 
 #define REGION_BYTES (INT64_C(1) << 39)
 #define TURN_POLL_SECONDS 0.002
+#define ACCOUNTS_PER_DISCARD 256 /* that may be searched, on average */
 
 enum {
     BUSY = -1,
@@ -39,6 +41,11 @@ struct commons {
     int file;
     ledger *book;
     uint64_t own_limit;
+    uint64_t surcharge;
+
+    pthread_mutex_t lock; /* of this rank alone */
+    ranking unused;       /* by `last_use`: what the last search found, and this rank has dropped */
+    int64_t until_search; /* discards */
 };
 
 static off_t region_of(int64_t index)
@@ -75,7 +82,7 @@ th_status commons_open(const split_config *config, const options *keys, commons 
         return status;
     }
     *opened = memory_new(sizeof **opened);
-    **opened = (commons){.file = file, .book = book};
+    **opened = (commons){.file = file, .book = book, .lock = PTHREAD_MUTEX_INITIALIZER};
     return TH_OK;
 }
 
@@ -85,6 +92,7 @@ void commons_close(commons *shared)
         return;
     munmap(shared->book, sizeof *shared->book);
     close(shared->file);
+    ranking_free(&shared->unused);
     free(shared);
 }
 
@@ -93,12 +101,23 @@ static bool change_state(account *one, int64_t from, int64_t to)
     return atomic_compare_exchange_strong(&one->state, &from, to);
 }
 
+static uint64_t charge(const commons *shared, uint64_t bytes)
+{
+    return bytes ? bytes + shared->surcharge : 0;
+}
+
+static void set_bytes(commons *shared, int64_t index, uint64_t bytes)
+{
+    uint64_t before = atomic_exchange(&shared->book->accounts[index].bytes, bytes);
+    shared->book->bytes += charge(shared, bytes) - charge(shared, before);
+}
+
 /* Of a BUSY shard: gives back all but its first `bytes`. */
 static void cut(commons *shared, int64_t index, uint64_t bytes)
 {
     fallocate(shared->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               region_of(index) + (off_t)bytes, REGION_BYTES - (off_t)bytes);
-    shared->book->bytes += bytes - atomic_exchange(&shared->book->accounts[index].bytes, bytes);
+    set_bytes(shared, index, bytes);
 }
 
 static void discard(commons *shared, int64_t index)
@@ -107,19 +126,38 @@ static void discard(commons *shared, int64_t index)
     shared->book->accounts[index].state = ABSENT;
 }
 
+static void search_unused(commons *shared)
+{
+    const ledger *book = shared->book;
+    int64_t end = book->end;
+    for (int64_t index = 0; index < end; index++)
+        if (book->accounts[index].state == UNUSED)
+            ranking_set(&shared->unused, index, book->accounts[index].last_use);
+        else
+            ranking_remove(&shared->unused, index);
+    shared->until_search = end / ACCOUNTS_PER_DISCARD;
+}
+
+/* The earliest shard that may be unused, or -1. */
+static int64_t take_unused(commons *shared)
+{
+    pthread_mutex_lock(&shared->lock);
+    if (shared->until_search-- == 0 || !ranking_first(&shared->unused))
+        search_unused(shared);
+    const ranked *earliest = ranking_first(&shared->unused);
+    int64_t index = earliest ? earliest->shard : -1;
+    if (earliest)
+        ranking_remove(&shared->unused, index);
+    pthread_mutex_unlock(&shared->lock);
+    return index;
+}
+
 static void keep_limit(commons *shared)
 {
     ledger *book = shared->book;
-    while (book->bytes > book->limit) {
-        account *earliest = NULL;
-        for (account *each = book->accounts, *end = each + book->end; each < end; each++)
-            if (each->state == UNUSED && (!earliest || each->last_use < earliest->last_use))
-                earliest = each;
-        if (!earliest)
-            return;
-        if (change_state(earliest, UNUSED, BUSY))
-            discard(shared, earliest - book->accounts);
-    }
+    for (int64_t index; book->bytes > book->limit && (index = take_unused(shared)) >= 0;)
+        if (change_state(&book->accounts[index], UNUSED, BUSY))
+            discard(shared, index);
 }
 
 void commons_set_limit(commons *shared, uint64_t limit)
@@ -129,6 +167,12 @@ void commons_set_limit(commons *shared, uint64_t limit)
     shared->book->limit += limit - shared->own_limit;
     shared->own_limit = limit;
     keep_limit(shared);
+}
+
+void commons_set_surcharge(commons *shared, uint64_t bytes)
+{
+    if (shared)
+        shared->surcharge = bytes;
 }
 
 /* Makes an ABSENT shard BUSY, or counts this rank among those that have it. */
@@ -152,10 +196,25 @@ static void let_go(commons *shared, int64_t index, int64_t last_use)
 {
     account *one = &shared->book->accounts[index];
     one->last_use = last_use;
-    if (one->state == BUSY)
+    if (one->state == BUSY) {
         discard(shared, index);
-    else
-        one->state--;
+        return;
+    }
+    one->state--;
+    pthread_mutex_lock(&shared->lock);
+    ranking_set(&shared->unused, index, last_use);
+    pthread_mutex_unlock(&shared->lock);
+}
+
+th_status commons_view(const commons *shared, int64_t index, stock *view, th_error *error)
+{
+    uint64_t bytes = shared->book->accounts[index].bytes;
+    uint64_t mapped = MAX(bytes, 1); /* a stock grows by remapping */
+    char *data = map(shared->file, region_of(index), mapped);
+    if (!data)
+        return refuse_mapping(error);
+    *view = (stock){.data = data, .bytes = bytes, .mapped = mapped};
+    return TH_OK;
 }
 
 th_status commons_take(commons *shared, int64_t index, const _Atomic bool *cancelled,
@@ -167,16 +226,10 @@ th_status commons_take(commons *shared, int64_t index, const _Atomic bool *cance
     for (int64_t end = book->end; end <= index;)
         atomic_compare_exchange_strong(&book->end, &end, index + 1);
     TH_TRY(await_turn(&book->accounts[index], cancelled, error));
-    uint64_t bytes = book->accounts[index].bytes;
-    uint64_t mapped = MAX(bytes, 1); /* a stock grows by remapping */
-    char *data = map(shared->file, region_of(index), mapped);
-    if (!data) {
-        th_status status = refuse_mapping(error);
+    th_status status = commons_view(shared, index, records, error);
+    if (status != TH_OK)
         let_go(shared, index, 0);
-        return status;
-    }
-    *records = (stock){data, bytes, mapped};
-    return TH_OK;
+    return status;
 }
 
 th_status commons_make_room(commons *shared, int64_t index, uint64_t bytes, th_error *error)
@@ -186,9 +239,8 @@ th_status commons_make_room(commons *shared, int64_t index, uint64_t bytes, th_e
     if (bytes > REGION_BYTES)
         return th_fail(error, TH_INVALID, "a shard takes more than %s; use smaller shards",
                        text_bytes(REGION_BYTES).text);
-    account *one = &shared->book->accounts[index];
-    if (bytes > one->bytes) /* a second reading starts again from nothing */
-        shared->book->bytes += bytes - atomic_exchange(&one->bytes, bytes);
+    if (bytes > shared->book->accounts[index].bytes) /* a second reading starts from nothing */
+        set_bytes(shared, index, bytes);
     keep_limit(shared);
     return TH_OK;
 }
@@ -203,7 +255,7 @@ void commons_publish(commons *shared, int64_t index, const stock *records)
 
 void commons_drop(commons *shared, int64_t index, stock *records, int64_t last_use)
 {
-    bool taken = shared && records->data;
+    bool taken = shared && (records->data || records->bytes);
     stock_free(records);
     if (!taken)
         return;

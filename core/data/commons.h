@@ -18,6 +18,9 @@ void commons_close(commons *shared);
 /* Sets what this rank adds to the limit. */
 void commons_set_limit(commons *shared, uint64_t limit);
 
+/* Before any shard is taken: what each counts for beyond its bytes. All ranks give the same. */
+void commons_set_surcharge(commons *shared, uint64_t bytes);
+
 /* Waits while another rank fetches the shard. `records` is then either its sealed stock, or has no
  * bytes: it is this rank's turn to fill it. Either way it must be dropped. */
 th_status commons_take(commons *shared, int64_t index, const _Atomic bool *cancelled,
@@ -26,6 +29,9 @@ th_status commons_take(commons *shared, int64_t index, const _Atomic bool *cance
 /* In a turn: before the stock grows to `bytes`, and once it is sealed. */
 th_status commons_make_room(commons *shared, int64_t index, uint64_t bytes, th_error *error);
 void commons_publish(commons *shared, int64_t index, const stock *records);
+
+/* Another mapping of a sealed stock that this rank has taken; use stock_free. */
+th_status commons_view(const commons *shared, int64_t index, stock *view, th_error *error);
 
 /* Frees a stock, which may be empty, and ends a turn. Of the shards that no rank has, that with the
  * earliest `last_use` goes first. */

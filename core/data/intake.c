@@ -11,7 +11,7 @@ typedef struct filling {
 
 static void drop(intake *job)
 {
-    commons_drop(job->shared, job->index, &job->records, 0);
+    commons_drop(job->place->shared, job->index, &job->records, 0);
 }
 
 static th_status grow(filling *state, uint64_t bytes, th_error *error)
@@ -47,7 +47,7 @@ static th_status take(void *user, const source_record *given, th_error *error)
     TH_TRY(grow(state, job->bytes + stock_record_bytes(given), error));
     if (state->overflowed)
         return TH_OK;
-    TH_TRY(commons_make_room(job->shared, job->index, job->bytes, error));
+    TH_TRY(commons_make_room(job->place->shared, job->index, job->bytes, error));
     return stock_add(&job->records, given, error);
 }
 
@@ -58,7 +58,8 @@ static th_status adopt(filling *state, shard *one, th_error *error)
     if (one->samples < 0)
         one->samples = stock_count(records);
     if (one->samples != stock_count(records))
-        return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS, state->job->data->config->section);
+        return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS,
+                       state->job->place->data->config->section);
     state->checksum = stock_checksum(records);
     return grow(state, records->bytes, error);
 }
@@ -66,28 +67,29 @@ static th_status adopt(filling *state, shard *one, th_error *error)
 static th_status fill(filling *state, shard *one, th_error *error)
 {
     intake *job = state->job;
-    TH_TRY(commons_take(job->shared, job->index, job->cancelled, &job->records, error));
-    if (job->records.bytes || shelf_find(job->files, one, &job->records))
+    TH_TRY(commons_take(job->place->shared, job->index, job->cancelled, &job->records, error));
+    if (job->records.bytes || shelf_find(&job->place->files, one, &job->records))
         return adopt(state, one, error);
-    TH_TRY(source_read(job->data, job->index, take, state, error));
+    TH_TRY(source_read(job->place->data, job->index, take, state, error));
     if (state->overflowed || one->samples == 0)
         return TH_OK;
     TH_TRY(stock_seal(&job->records, one->samples, state->checksum, error));
-    commons_publish(job->shared, job->index, &job->records);
-    shelf_keep(job->files, one, &job->records);
+    commons_publish(job->place->shared, job->index, &job->records);
+    shelf_keep(&job->place->files, one, &job->records);
     return TH_OK;
 }
 
 th_status intake_run(intake *job, th_error *error)
 {
-    shard *one = &job->data->shards[job->index];
+    shard *one = &job->place->data->shards[job->index];
     filling state = {.job = job};
-    int turn = shelf_begin_turn(job->files, one, job->cancelled);
+    int turn = shelf_begin_turn(&job->place->files, one, job->cancelled);
     th_status status = fill(&state, one, error);
     shelf_end_turn(turn);
     if (status == TH_OK)
         status = source_note_checksum(one, state.checksum, error);
     if (status != TH_OK || one->samples == 0)
         drop(job);
+    depot_keep(job->place, job->index, &job->records);
     return status;
 }

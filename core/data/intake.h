@@ -3,13 +3,10 @@
 #ifndef CORE_DATA_INTAKE_H
 #define CORE_DATA_INTAKE_H
 
-#include "data/commons.h"
-#include "data/shelf.h"
+#include "data/depot.h"
 
 typedef struct intake {
-    source *data;
-    shelf *files;
-    commons *shared;
+    depot *place;
     int64_t index;
     /* Asked before the stock grows past `*allowed` bytes, which it may raise. Where it does not,
      * the shard is only measured. A failure ends the reading. */
@@ -19,7 +16,7 @@ typedef struct intake {
     const _Atomic bool *cancelled;
 
     /* The results. */
-    stock records; /* empty where there was no room; for commons_drop */
+    stock records; /* empty where there was no room; for depot_drop */
     uint64_t bytes;
 } intake;
 

@@ -149,6 +149,8 @@ static json_t *describe_shards(const split *data)
 
 bool plan_recall_first_look(split *data, const json_t *stored)
 {
+    if (!stored)
+        return false;
     json_t *current = json_pack("{so}", "shards", describe_shards(data));
     char *difference = plan_difference(stored, current, MEND_DAMAGED);
     json_decref(current);
@@ -205,7 +207,8 @@ static void estimate_shards(split *data)
     for (int64_t i = 0; i < data->rules.shard_count; i++) {
         uint64_t known = cache_known_bytes(data->cache, i);
         double guess = round(data->scale * units_of(&data->source.shards[i], by_size));
-        data->estimates[i] = known ? known : (uint64_t)fmin(guess, 0x1p50);
+        data->estimates[i] =
+            cache_charge(data->cache, known ? known : (uint64_t)fmin(guess, 0x1p50));
     }
 }
 

@@ -21,6 +21,9 @@
 #define TURNS ".trainhost-turns"
 #define MOST_TURN_SECONDS 300
 #define TURN_POLL_SECONDS 0.01
+#define MANY_FILES 256     /* from which room is claimed in advance */
+#define ADVANCE_SHARE 16   /* one part in so many of the folder, for a split on all ranks */
+#define HELD_SECONDS 86400 /* a held file is dated so far ahead */
 
 static uint64_t mix_text(uint64_t key, const char *text)
 {
@@ -67,8 +70,13 @@ th_status shelf_open(shelf *files, const options *cache, const source *data, th_
 
 void shelf_close(shelf *files)
 {
+    if (files->advance_path) {
+        unlink(files->advance_path);
+        close(files->advance_file);
+        free(files->advance_path);
+    }
     free(files->folder);
-    files->folder = NULL;
+    *files = (shelf){0};
 }
 
 static uint64_t shard_key(const shelf *files, const shard *one)
@@ -114,7 +122,7 @@ static bool map_file(int file, stock *records)
         return false;
     void *data = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_SHARED, file, 0);
     if (data != MAP_FAILED)
-        *records = (stock){data, (uint64_t)about.st_size, (uint64_t)about.st_size};
+        *records = (stock){data, (uint64_t)about.st_size, (uint64_t)about.st_size, .is_file = true};
     return data != MAP_FAILED;
 }
 
@@ -137,6 +145,32 @@ bool shelf_find(shelf *files, const shard *wanted, stock *records)
         close(file);
     free(path);
     return found;
+}
+
+bool shelf_view(const shelf *files, const shard *wanted, uint64_t bytes, stock *view)
+{
+    char *path = file_of(files, wanted);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    bool found = file >= 0 && map_file(file, view) && view->bytes == bytes;
+    if (!found)
+        stock_free(view);
+    if (file >= 0)
+        close(file);
+    free(path);
+    return found;
+}
+
+void shelf_hold(const shelf *files, const shard *wanted, bool held)
+{
+    char *path = file_of(files, wanted);
+    const struct timespec later = clock_timespec(clock_since_1970() + HELD_SECONDS);
+    utimensat(AT_FDCWD, path, held ? (struct timespec[]){later, later} : NULL, 0);
+    free(path);
+}
+
+uint64_t shelf_slack(const shelf *files, int64_t shard_count, uint64_t limit)
+{
+    return files->folder && shard_count >= MANY_FILES ? 2 * (limit / ADVANCE_SHARE) : 0;
 }
 
 typedef struct shelved {
@@ -162,10 +196,14 @@ static bool remove_unless_used(int folder, const char *name)
     return removed;
 }
 
-/* Under the folder's lock. What a killed job left unfinished goes in any case. */
-static bool make_room(const shelf *files, DIR *folder, uint64_t bytes)
+typedef struct inventory {
+    LIST(shelved) files; /* the oldest first */
+    uint64_t bytes;
+} inventory;
+
+static inventory count_files(DIR *folder)
 {
-    LIST(shelved) all = {0};
+    inventory all = {0};
     struct stat about;
     for (const struct dirent *each; (each = readdir(folder));) {
         bool finished = text_ends_with(each->d_name, FINISHED);
@@ -173,42 +211,94 @@ static bool make_room(const shelf *files, DIR *folder, uint64_t bytes)
             fstatat(dirfd(folder), each->d_name, &about, 0) != 0)
             continue;
         double used_at = (double)about.st_mtim.tv_sec + 1e-9 * (double)about.st_mtim.tv_nsec;
-        *list_add(&all) =
+        *list_add(&all.files) =
             (shelved){text_copy(each->d_name), (uint64_t)about.st_size, finished ? used_at : 0};
-        bytes += (uint64_t)about.st_size;
+        all.bytes += (uint64_t)about.st_size;
     }
-    if (all.count)
-        qsort(all.items, all.count, sizeof *all.items, compare_oldest_first);
-    for (size_t i = 0; i < all.count; i++) {
-        const shelved *each = &all.items[i];
-        if ((bytes > files->limit || each->used_at == 0) &&
+    if (all.files.count)
+        qsort(all.files.items, all.files.count, sizeof(shelved), compare_oldest_first);
+    return all;
+}
+
+/* Returns the bytes that are left. What a killed job left unfinished goes in any case. */
+static uint64_t clear_out(DIR *folder, inventory *all, uint64_t most_bytes)
+{
+    for (size_t i = 0; i < all->files.count; i++) {
+        const shelved *each = &all->files.items[i];
+        if ((all->bytes > most_bytes || each->used_at == 0) &&
             remove_unless_used(dirfd(folder), each->name))
-            bytes -= each->bytes;
+            all->bytes -= each->bytes;
         free(each->name);
     }
-    free(all.items);
+    free(all->files.items);
+    return all->bytes;
+}
+
+static char *unfinished_path(const shelf *files)
+{
+    return text_format("%s/%s" UNFINISHED, files->folder, nonce_new().text);
+}
+
+/* A locked file of the full length, so that other jobs count it; or -1. */
+static int create_locked(const char *path, uint64_t bytes)
+{
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file < 0 || (flock(file, LOCK_SH) == 0 && ftruncate(file, (off_t)bytes) == 0))
+        return file;
+    int failure = errno;
+    close(file);
+    errno = failure;
+    return -1;
+}
+
+/* Where that fails there is none, which only costs time. */
+static void set_advance(shelf *files, uint64_t bytes)
+{
+    if (bytes && !files->advance_path) {
+        files->advance_path = unfinished_path(files);
+        files->advance_file = create_locked(files->advance_path, 0);
+    }
+    bool claimed = files->advance_path && ftruncate(files->advance_file, (off_t)bytes) == 0;
+    files->advance = claimed ? bytes : 0;
+}
+
+/* Under the folder's lock. */
+static bool make_room(shelf *files, DIR *folder, uint64_t bytes)
+{
+    if (bytes <= files->advance) {
+        set_advance(files, files->advance - bytes);
+        return true;
+    }
+    if (files->refusals_left > 0) {
+        files->refusals_left--;
+        return false;
+    }
+    set_advance(files, 0);
+    inventory all = count_files(folder);
+    bool is_large = all.files.count >= MANY_FILES;
+    uint64_t advance =
+        is_large ? MIN(all.bytes, files->limit) / ADVANCE_SHARE / team_place()->local_count : 0;
+    bytes += clear_out(folder, &all, files->limit - MIN(bytes + advance, files->limit));
+    if (bytes <= files->limit)
+        set_advance(files, MIN(advance, files->limit - bytes));
+    else if (is_large)
+        files->refusals_left = all.files.count / ADVANCE_SHARE;
     return bytes <= files->limit;
 }
 
-/* A locked file of the full length, so that other jobs count it; or -1, with errno 0 for no room.
- */
-static int claim_room(const shelf *files, const char *path, uint64_t bytes)
+/* As create_locked, with errno 0 for no room. */
+static int claim_room(shelf *files, const char *path, uint64_t bytes)
 {
     DIR *folder = opendir(files->folder);
     if (!folder)
         return -1;
     int file = -1;
     int failure = flock(dirfd(folder), LOCK_EX) == 0 ? 0 : errno;
-    if (!failure && make_room(files, folder, bytes)) {
-        file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (file < 0 || flock(file, LOCK_SH) != 0 || ftruncate(file, (off_t)bytes) != 0)
-            failure = errno;
-    }
+    if (!failure && make_room(files, folder, bytes) && (file = create_locked(path, bytes)) < 0)
+        failure = errno;
     closedir(folder);
-    if (failure && file >= 0)
-        close(file);
     errno = failure;
-    return failure ? -1 : file;
+    return file;
 }
 
 static bool write_all(int file, const stock *records)
@@ -236,7 +326,7 @@ void shelf_keep(shelf *files, const shard *read, stock *records)
 {
     if (!files->folder)
         return;
-    char *unfinished = text_format("%s/%s" UNFINISHED, files->folder, nonce_new().text);
+    char *unfinished = unfinished_path(files);
     char *path = file_of(files, read);
     int file = claim_room(files, unfinished, records->bytes);
     stock mapped;

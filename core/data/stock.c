@@ -140,9 +140,27 @@ record stock_record(const stock *records, int64_t index)
     return found;
 }
 
+void stock_unmap(stock *records)
+{
+    munmap(records->data, records->mapped);
+    records->data = NULL;
+    records->mapped = 0;
+}
+
+void stock_move_to_heap(stock *records)
+{
+    char *copy = malloc(records->bytes);
+    if (!copy)
+        return;
+    memcpy(copy, records->data, records->bytes);
+    stock_unmap(records);
+    records->data = copy;
+}
+
 void stock_free(stock *records)
 {
-    if (records->data)
-        munmap(records->data, records->mapped);
+    if (records->mapped)
+        stock_unmap(records);
+    free(records->data);
     *records = (stock){0};
 }

@@ -1,4 +1,4 @@
-/* One shard's inputs, targets and keys in one mapping, which holds no pointer and so can be a file.
+/* One shard's inputs, targets and keys in one piece, which holds no pointer and so can be a file.
  * Zeroed, it is empty. */
 #ifndef CORE_DATA_STOCK_H
 #define CORE_DATA_STOCK_H
@@ -11,7 +11,8 @@
 typedef struct stock {
     char *data;
     uint64_t bytes;
-    uint64_t mapped;
+    uint64_t mapped; /* 0 where it lies in the heap, or has no `data` */
+    bool is_file;
 } stock;
 
 typedef struct record {
@@ -36,6 +37,11 @@ bool stock_is_whole(const stock *records);
 int64_t stock_count(const stock *records);
 uint32_t stock_checksum(const stock *records);
 record stock_record(const stock *records, int64_t index);
+
+/* Both end a sealed stock's mapping. The first leaves it no `data`; the second does nothing where
+ * the heap has no room. */
+void stock_unmap(stock *records);
+void stock_move_to_heap(stock *records);
 
 void stock_free(stock *records);
 
