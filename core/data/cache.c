@@ -16,9 +16,11 @@ typedef struct holding {
     stock records;     /* without bytes unless it is at hand */
     uint64_t reserved; /* of the limit, before cache_charge */
     uint64_t bytes;    /* 0 until it has been read */
+    int64_t haste;     /* where negative, it is fetched by this in place of its turn */
     int cursors;       /* that are at it */
     bool loading;
-    bool failed; /* ahead of need: it is tried again only for a cursor that waits */
+    bool is_lacking; /* in use, but not at hand */
+    bool failed;     /* ahead of need: it is tried again only for a cursor that waits */
 } holding;
 
 typedef struct cursor_state {
@@ -47,6 +49,7 @@ struct cache {
     uint64_t used;
     int loading;
     shard_numbers news;
+    progress_note wait;
 
     /* Of the stream. */
     const uint64_t *estimates;
@@ -84,12 +87,20 @@ static bool is_absent(const holding *one)
 static void rank_shard(void *user, int64_t index)
 {
     cache *shards = user;
-    const holding *one = &shards->held[index];
+    holding *one = &shards->held[index];
+    bool is_lacking = shards->times.shards[index].in_use && !one->records.bytes;
+    if (is_lacking != one->is_lacking) {
+        shards->wait.left += is_lacking ? 1 : -1;
+        shards->wait.done += one->records.bytes != 0;
+        one->is_lacking = is_lacking;
+    }
     int64_t turn = shards->times.shards[index].turn;
-    if (is_absent(one) && !one->failed && turn != NEVER)
-        ranking_set(&shards->wanted, index, turn);
-    else
+    if (is_absent(one) && !one->failed && turn != NEVER) {
+        ranking_set(&shards->wanted, index, one->haste ? one->haste : turn);
+    } else {
         ranking_remove(&shards->wanted, index);
+        one->haste = 0;
+    }
     if (one->records.bytes && !one->cursors && !is_needed_now(shards, index))
         ranking_set(&shards->spare, index, -next_use(shards, index));
     else
@@ -301,7 +312,8 @@ th_status cache_open(source *data, commons *shared, const options *keys, uint64_
                       .work_waits = PTHREAD_COND_INITIALIZER,
                       .shard_arrived = PTHREAD_COND_INITIALIZER,
                       .held = memory_new((size_t)data->info.shard_count * sizeof(holding)),
-                      .limit = limit};
+                      .limit = limit,
+                      .wait.unit = "shards"};
     agenda_open(&shards->times, data, rank_shard, shards);
     commons_set_limit(shared, limit);
     return depot_open(&shards->place, data, shared, keys, error);
@@ -337,6 +349,11 @@ shard_numbers cache_take_news(cache *shards)
     shards->news = (shard_numbers){0};
     pthread_mutex_unlock(&shards->lock);
     return news;
+}
+
+progress_note *cache_progress(cache *shards)
+{
+    return &shards->wait;
 }
 
 th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error)
@@ -384,9 +401,11 @@ th_status cache_begin(cache *shards, int cursors, int64_t position, const uint64
     shards->times.ahead = ahead;
     shards->interrupted = false;
     pthread_mutex_unlock(&shards->lock);
-    while ((int64_t)shards->fetchers.count < MIN(READING_THREADS, shards->data->info.shard_count)) {
+    while (shards->fetchers.count < (size_t)shards->data->readers) {
         pthread_t fetcher;
-        TH_TRY(thread_start(&fetcher, "fetch", fetch, shards, error));
+        th_status status = thread_start(&fetcher, "fetch", fetch, shards, error);
+        if (status != TH_OK) /* fewer are only slower */
+            return shards->fetchers.count ? TH_OK : status;
         *list_add(&shards->fetchers) = fetcher;
     }
     return TH_OK;
@@ -400,6 +419,19 @@ void cache_expect(cache *shards, shard_uses *uses)
     pthread_mutex_unlock(&shards->lock);
     free(uses->items);
     *uses = (shard_uses){0};
+}
+
+void cache_hasten(cache *shards, int64_t position, const sample_place *places, int64_t count)
+{
+    pthread_mutex_lock(&shards->lock);
+    for (int64_t i = 0; i < count && shards->wait.left > 0; i++) {
+        holding *one = &shards->held[places[i].shard];
+        if (one->is_lacking && !one->haste) {
+            one->haste = INT64_MIN + position + i;
+            rank_shard(shards, places[i].shard);
+        }
+    }
+    pthread_mutex_unlock(&shards->lock);
 }
 
 static void count_cursors(cache *shards, int64_t index, int change)

@@ -21,6 +21,10 @@ void cache_close(cache *shards);
  * The caller frees them. */
 shard_numbers cache_take_news(cache *shards);
 
+/* For one thread's wait for shards: it counts those that arrive, and those in use that are lacking.
+ */
+progress_note *cache_progress(cache *shards);
+
 /* Between streams: */
 
 /* Any thread, once at a time for a shard. Reads it, which counts it and checks its checksum, and
@@ -47,6 +51,10 @@ th_status cache_begin(cache *shards, int cursors, int64_t position, const uint64
 
 /* Takes over further uses, later than those that it has. */
 void cache_expect(cache *shards, shard_uses *uses);
+
+/* Says which samples come next, from `position` on. Their shards are fetched before the rest of a
+ * window, so that a batch does not wait for all of it. */
+void cache_hasten(cache *shards, int64_t position, const sample_place *places, int64_t count);
 
 /* The cursor's worker takes on the positions from `first` to before `end`. Claims come in order. */
 void cache_claim(cache *shards, int cursor, int64_t first, int64_t end);

@@ -86,6 +86,7 @@ static void plan_batch(loader *feed)
     place->status = TH_OK;
     for (int64_t i = 0; i < place->size; i++)
         place->places[i] = order_locate(feed->order, index * data->pace.batch_size + own.first + i);
+    cache_hasten(data->cache, place->position, place->places, place->size);
 }
 
 static th_status prepare_sample(worker *self, slot *place, int64_t i, th_error *error)
@@ -266,6 +267,8 @@ static th_status finish_batch(const loader *feed, slot *place, th_error *error)
 
 th_status loader_next(loader *feed, const batch **next, th_error *error)
 {
+    progress_note *wait = cache_progress(feed->data->cache);
+    progress_begin(wait, "waiting for the data of [%s]", feed->data->config->section);
     pthread_mutex_lock(&feed->lock);
     feed->oldest = feed->handed++;
     pthread_cond_broadcast(&feed->work_waits);
@@ -275,6 +278,7 @@ th_status loader_next(loader *feed, const batch **next, th_error *error)
     while (place->finished < place->size)
         pthread_cond_wait(&feed->batch_done, &feed->lock);
     pthread_mutex_unlock(&feed->lock);
+    progress_end(wait);
     *next = &place->batch;
     th_status status = finish_batch(feed, place, error);
     if (status == STATUS_STOPPED && stop_signal())

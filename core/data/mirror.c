@@ -28,7 +28,7 @@ static mirror *mirror_of(const th_io *table)
 
 static bool records(const mirror *view, const char *url)
 {
-    return view->recording && url_scheme_bytes(url) && !text_after(url, "file:");
+    return view->recording && url_is_remote(url);
 }
 
 static void record(mirror *view, char letter, const char *url, parcel content)
@@ -71,7 +71,7 @@ static th_status stat_object(const th_io *table, const char *url, th_object *obj
     th_object found = {.size = sizeof found};
     parcel content;
     if (play(view, STAT, url, &content))
-        memcpy(&found, content.data, sizeof found);
+        io_note(&view->stores, url, memcpy(&found, content.data, sizeof found));
     else
         TH_TRY(view->stores.table.stat(&view->stores.table, url, &found, error));
     record(view, STAT, url, (parcel){&found, sizeof found});
@@ -100,6 +100,21 @@ static th_status visit_entries(parcel entries, th_visit visit, void *user, th_er
     return TH_OK;
 }
 
+typedef struct played_folder {
+    io *stores;
+    const char *url;
+} played_folder;
+
+static th_status note_entry(void *user, const char *name, const th_object *object, th_error *error)
+{
+    (void)error;
+    const played_folder *folder = user;
+    char *url = url_join(folder->url, name);
+    io_note(folder->stores, url, object);
+    free(url);
+    return TH_OK;
+}
+
 static th_status list_folder(const th_io *table, const char *url, uint32_t recursive,
                              th_visit visit, void *user, th_error *error)
 {
@@ -107,8 +122,10 @@ static th_status list_folder(const th_io *table, const char *url, uint32_t recur
     const th_io *stores = &view->stores.table;
     char letter = recursive ? LIST_DEEP : LIST_FLAT;
     parcel content;
-    if (play(view, letter, url, &content))
+    if (play(view, letter, url, &content)) {
+        TH_TRY(visit_entries(content, note_entry, &(played_folder){&view->stores, url}, error));
         return visit_entries(content, visit, user, error);
+    }
     if (!records(view, url))
         return stores->list(stores, url, recursive, visit, user, error);
     buffer entries = {0};
@@ -195,8 +212,19 @@ void mirror_open(mirror *view, storage *stores)
 {
     *view = (mirror){
         .table = {sizeof(th_io), 0, stat_object, list_folder, open_reader, read_on, close_reader},
-        .stores = io_over(stores),
         .lock = PTHREAD_MUTEX_INITIALIZER};
+    io_open(&view->stores, stores);
+}
+
+void mirror_close(mirror *view)
+{
+    io_close(&view->stores);
+}
+
+void mirror_foresee(mirror *view, const char *url, int64_t count)
+{
+    if (!play(view, STAT, url, &(parcel){0}))
+        io_foresee(&view->stores, url, count);
 }
 
 th_status mirror_begin(mirror *view, uint64_t limit, th_error *error)

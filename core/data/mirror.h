@@ -23,6 +23,10 @@ typedef struct mirror {
 
 /* It passes all calls on to the stores. */
 void mirror_open(mirror *view, storage *stores);
+void mirror_close(mirror *view);
+
+/* io_foresee, unless the leader has asked for the objects already. */
+void mirror_foresee(mirror *view, const char *url, int64_t count);
 
 /* Every rank calls both, around the same reading. Between them the leader records up to `limit`
  * bytes, while the others wait in the first. `status` is the reading's. */

@@ -72,7 +72,11 @@ static void place_part(batch *part)
 th_status news_exchange_batch(split *data, th_status status, batch *part, th_error *error)
 {
     buffer news = write_news(data, part->count);
+    progress_note wait = {0};
+    progress_begin(&wait, "waiting for the other ranks, at the data of [%s]",
+                   data->config->section);
     status = team_meet(status, news.data, news.bytes, error);
+    progress_end(&wait);
     if (status == TH_OK)
         place_part(part);
     bool any = false;

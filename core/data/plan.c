@@ -37,6 +37,7 @@ typedef struct errand {
     split *data;
     LIST(int64_t) shards;
     uint64_t bytes;
+    progress_note wait;
 } errand;
 
 static void errand_add(errand *job, int64_t index)
@@ -59,14 +60,23 @@ static void errand_share(errand *job)
 static th_status read_one(void *user, int64_t rank, int worker, th_error *error)
 {
     (void)worker;
-    const errand *job = user;
-    return cache_read(job->data->cache, job->shards.items[rank], rank, error);
+    errand *job = user;
+    TH_TRY(cache_read(job->data->cache, job->shards.items[rank], rank, error));
+    progress_step(&job->wait);
+    return TH_OK;
 }
 
-static th_status errand_run(errand *job, th_error *error)
+static th_status errand_run(errand *job, const char *doing, th_error *error)
 {
-    th_status status =
-        thread_run_tasks(READING_THREADS, (int64_t)job->shards.count, read_one, job, error);
+    int64_t count = (int64_t)job->shards.count;
+    if (count == 0) { /* also for a split that is closed */
+        free(job->shards.items);
+        return TH_OK;
+    }
+    job->wait = (progress_note){.unit = "shards", .left = count};
+    progress_begin(&job->wait, "%s of [%s]", doing, job->data->source.config->section);
+    th_status status = thread_run_tasks(job->data->source.readers, count, read_one, job, error);
+    progress_end(&job->wait);
     free(job->shards.items);
     return status;
 }
@@ -92,7 +102,7 @@ th_status plan_count(split *data, const json_t *stored, th_error *error)
                      "shard_samples spares this",
                      data->config->section, counting.shards.count, text_bytes(counting.bytes).text);
     errand_share(&counting);
-    TH_TRY(news_exchange(data, errand_run(&counting, error), error));
+    TH_TRY(news_exchange(data, errand_run(&counting, "counting the samples", error), error));
     for (int64_t i = 0; i < count; i++)
         if (shards[i].samples < 0)
             return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS, data->config->section);
@@ -187,7 +197,11 @@ th_status plan_look_at_shard(split *data, int64_t passed_over, int64_t *index, t
     free(first_epoch);
     if (*index < 0)
         return TH_OK;
-    TH_TRY(cache_read(data->cache, *index, -1, error)); /* no other outranks it */
+    progress_note wait = {0};
+    progress_begin(&wait, "reading a first shard of [%s]", data->config->section);
+    th_status status = cache_read(data->cache, *index, -1, error); /* no other outranks it */
+    progress_end(&wait);
+    TH_TRY(status);
 
     bool by_size = has_sizes(data);
     double bytes = 0;
@@ -311,6 +325,6 @@ th_status plan_adopt(split *data, const json_t *stored, enum mending allowed, th
     }
     if (status != TH_OK || checking.bytes > data->cache_limit)
         checking.shards.count = 0;
-    th_status checked = errand_run(&checking, error);
+    th_status checked = errand_run(&checking, "comparing the rewritten shards", error);
     return status != TH_OK ? status : checked;
 }

@@ -4,6 +4,8 @@
 #include "base/thread.h"
 #include "data/pipeline.h"
 #include "plugin/services.h"
+#include "storage/reader.h"
+#include "storage/url.h"
 
 #include <inttypes.h>
 
@@ -12,10 +14,19 @@
 #define LOOKING_THREADS 16
 #define READS 2 /* the damage may have happened on the way */
 
+#define TRANSFER_BYTES (2 * MIB) /* a reading's buffers beside the object, and its connection's */
+#define READING_BYTES (READING_THREADS * (READER_WINDOW_BYTES + TRANSFER_BYTES))
+
+typedef struct looking {
+    source *data;
+    progress_note wait;
+} looking;
+
 static th_status look_at_shard(void *user, int64_t index, int worker, th_error *error)
 {
     (void)worker;
-    source *data = user;
+    looking *job = user;
+    source *data = job->data;
     shard *one = &data->shards[index];
     if (!one->fingerprint) {
         th_object object = {.size = sizeof object};
@@ -29,7 +40,59 @@ static th_status look_at_shard(void *user, int64_t index, int worker, th_error *
         free(one->version);
         one->version = text_copy(nonce_new().text);
     }
+    progress_step(&job->wait);
     return TH_OK;
+}
+
+static bool in_same_folder(const char *url, const char *other)
+{
+    char *folder = url_parent(url), *others = url_parent(other);
+    bool same = text_equal(folder, others);
+    free(folder);
+    free(others);
+    return same;
+}
+
+static th_status look_at_shards(source *data, th_error *error)
+{
+    const shard *shards = data->shards;
+    int64_t count = data->info.shard_count;
+    looking job = {data, {.unit = "shards", .left = count}};
+    progress_begin(&job.wait, "looking at the shards of [%s]", data->config->section);
+    for (int64_t first = 0, last = 0; last < count; last++)
+        if (last + 1 == count || !in_same_folder(shards[last].url, shards[last + 1].url)) {
+            if (!shards[last].fingerprint)
+                mirror_foresee(&data->stores, shards[last].url, last + 1 - first);
+            first = last + 1;
+        }
+    th_status status = thread_run_tasks(MAX(LOOKING_THREADS, data->stores.stores.at_once), count,
+                                        look_at_shard, &job, error);
+    progress_end(&job.wait);
+    return status;
+}
+
+/* What one thread may hold while it reads a shard. */
+static uint64_t reader_bytes(const source *data)
+{
+    uint64_t largest = 0;
+    for (const shard *one = data->shards; one < data->shards + data->info.shard_count; one++)
+        largest = MAX(largest, one->bytes ? one->bytes : READER_WINDOW_BYTES);
+    return MIN(largest, READER_WINDOW_BYTES) + TRANSFER_BYTES;
+}
+
+/* As many as the store likes, within the memory that the fewest take for large shards. */
+static int count_readers(const source *data)
+{
+    int fitting = (int)(READING_BYTES / reader_bytes(data));
+    int wanted = MAX(MIN(fitting, data->stores.stores.at_once), READING_THREADS);
+    return (int)MIN(wanted, data->info.shard_count);
+}
+
+uint64_t source_reading_bytes(const source *data)
+{
+    uint64_t at_once = (uint64_t)data->stores.stores.at_once;
+    uint64_t ahead = at_once ? READERS_AHEAD_BYTES + at_once * TRANSFER_BYTES : 0;
+    return (uint64_t)data->readers * reader_bytes(data) + ahead;
 }
 
 static th_status describe_shards(source *data, th_error *error)
@@ -53,7 +116,9 @@ static th_status describe_shards(source *data, th_error *error)
                     .version = text_copy(given.version ? given.version : "as fingerprinted"),
                     .checksum = NO_CHECKSUM};
     }
-    return thread_run_tasks(LOOKING_THREADS, data->info.shard_count, look_at_shard, data, error);
+    TH_TRY(look_at_shards(data, error));
+    data->readers = count_readers(data);
+    return TH_OK;
 }
 
 th_status source_open(source *data, const run_config *run, const split_config *config,
@@ -82,9 +147,12 @@ th_status source_open_through(source *data, const run_config *run, const split_c
         .classes = classes && classes->class_names ? classes->classes : 0,
         .shuffled = (uint32_t)options_integer(dataset->options, "shuffle"),
         .has_begun = run->has_begun};
+    progress_note wait = {0};
+    progress_begin(&wait, "opening the data of [%s]", config->section);
     th_status status = TH_DAMAGED;
     for (int read = 0; read < READS && status == TH_DAMAGED; read++)
         status = dataset->plugin->dataset.create(&context, &data->dataset, &data->info, error);
+    progress_end(&wait);
     TH_TRY(status);
     data->created = true;
     if (data->info.shard_count < 0 || data->info.shard_count > MAX_SHARDS)
@@ -102,6 +170,7 @@ void source_close(source *data)
     free(data->shards);
     if (data->created)
         data->config->dataset.plugin->dataset.destroy(data->dataset);
+    mirror_close(&data->stores);
     *data = (source){0};
 }
 

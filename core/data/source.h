@@ -5,7 +5,7 @@
 #include "config/run_config.h"
 #include "data/mirror.h"
 
-/* Threads that read shards; they mostly wait for the store. */
+/* Threads that read shards, at least; they mostly wait for the store. */
 #define READING_THREADS 8
 
 #define MAX_SHARDS 1000000 /* state.json lists them, in about 200 bytes each */
@@ -33,6 +33,7 @@ typedef struct source {
     bool created;
     th_dataset_info info;
     shard *shards; /* info.shard_count of them */
+    int readers;   /* the threads worth reading them on */
 } source;
 
 /* Finds the shards, and asks the store about each. `classes` is NULL, or for [eval] the `info` of
@@ -44,6 +45,10 @@ void source_close(source *data);
 /* The same for a source that is zeroed but for its open `stores`. */
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
                               const th_dataset_info *classes, th_error *error);
+
+/* The most that `readers` threads hold of stored bytes, with the buffers that these come through.
+ * What a format needs to unpack them, and one record, come on top for each. */
+uint64_t source_reading_bytes(const source *data);
 
 /* A record whose arrays were checked. It lives for the call that gets it. */
 typedef struct source_record {

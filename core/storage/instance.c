@@ -7,6 +7,7 @@
 #include "storage/url.h"
 
 #define MOST_TRANSFERS 64
+#define USUAL_OBJECTS 8
 
 storage *storage_new(registry *plugins, const site *policy, settings *run)
 {
@@ -119,6 +120,8 @@ static th_status create(storage *stores, instance *store, th_error *error)
     store->created = true;
     traits->parallel_reads = MIN(MAX(traits->parallel_reads, 1), MOST_TRANSFERS);
     traits->parallel_parts = MIN(MAX(traits->parallel_parts, 1), MOST_TRANSFERS);
+    traits->parallel_objects =
+        traits->parallel_objects ? MIN(traits->parallel_objects, MOST_TRANSFERS) : USUAL_OBJECTS;
     return TH_OK;
 }
 

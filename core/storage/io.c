@@ -1,113 +1,121 @@
 #include "storage/io.h"
 
 #include "base/checksum.h"
+#include "base/message.h"
+#include "storage/reader.h"
+#include "storage/url.h"
 
-/* What a reader holds at most. An object of up to this size is verified before its first byte is
- * handed on, and a larger one before its last window is. */
-#define WINDOW_BYTES (16 * MIB)
+/* A page of a listing tells of 1,000 objects, in the time that some 64 can be asked for. */
+#define FEWEST_FORESEEN 128
+#define LISTED_PER_FORESEEN 16
 
-struct th_reader {
-    storage *stores;
-    char *url;
-    blob window;    /* its `object` is the whole one */
-    uint64_t start; /* of the window, in the object */
-    uint64_t end;
-    uint64_t offset; /* of the next byte to hand on */
-    uint32_t crc32c; /* up to `end` */
-};
-
-static storage *stores_of(const th_io *table)
+static io *io_of(const th_io *table)
 {
-    return ((const io *)table)->stores;
+    return (io *)table;
+}
+
+void io_note(io *door, const char *url, const th_object *object)
+{
+    if (!sightings_add(&door->seen, url, object))
+        return;
+    int at_once = storage_parallel_objects(door->stores, url);
+    if (!door->at_once || at_once < door->at_once)
+        door->at_once = at_once;
+}
+
+th_status io_look(io *door, const char *url, th_object *object, th_error *error)
+{
+    TH_TRY(storage_stat(door->stores, url, object, error));
+    io_note(door, url, object);
+    return TH_OK;
 }
 
 static th_status stat_object(const th_io *table, const char *url, th_object *object,
                              th_error *error)
 {
     th_object found;
-    TH_TRY(storage_stat(stores_of(table), url, &found, error));
+    if (!sightings_find(&io_of(table)->seen, url, &found))
+        TH_TRY(io_look(io_of(table), url, &found, error));
     found.size = MIN(found.size, object->size); /* the caller's may be an older, shorter one */
     memcpy(object, &found, found.size);
     return TH_OK;
+}
+
+/* What was listed before a failure is noted too. */
+static th_status survey_folder(io *door, const char *folder, survey_rules rules, listing *entries,
+                               th_error *error)
+{
+    progress_note wait = {.unit = "objects"};
+    progress_begin(&wait, "listing %s", folder);
+    rules.wait = &wait;
+    th_status status = storage_survey(door->stores, folder, &rules, entries, error);
+    for (size_t i = 0; i < entries->count && url_is_remote(folder); i++) {
+        char *url = url_join(folder, entries->items[i].name);
+        io_note(door, url, &entries->items[i].object);
+        free(url);
+    }
+    progress_end(&wait);
+    return status;
+}
+
+void io_foresee(io *door, const char *url, int64_t count)
+{
+    if (count < FEWEST_FORESEEN || !url_is_remote(url) ||
+        sightings_find(&door->seen, url, &(th_object){0}))
+        return;
+    char *folder = url_parent(url);
+    listing entries = {0};
+    survey_folder(door, folder, (survey_rules){.glance = (size_t)count * LISTED_PER_FORESEEN},
+                  &entries, &(th_error){""});
+    listing_free(&entries);
+    free(folder);
+}
+
+static void warn_of_broken_links(io *door, const char *folder, const listing *entries)
+{
+    const char *first = NULL;
+    int64_t count = 0;
+    for (const listed *each = entries->items; each < entries->items + entries->count; each++)
+        if ((each->object.flags & TH_OBJECT_BROKEN_LINK) && *each->name != '.' &&
+            !strstr(each->name, "/.") && count++ == 0)
+            first = each->name;
+    uint32_t hash = checksum_crc32c(1, folder, strlen(folder));
+    if (count == 0 || door->warned_of == hash)
+        return;
+    door->warned_of = hash;
+    if (count == 1)
+        message_warning("%s: leaving out \"%s\", a link that leads nowhere; mend or remove it",
+                        folder, first);
+    else
+        message_warning("%s: leaving out %s links that lead nowhere, first \"%s\"; mend or remove "
+                        "them",
+                        folder, text_number(count).text, first);
 }
 
 static th_status list_folder(const th_io *table, const char *url, uint32_t recursive,
                              th_visit visit, void *user, th_error *error)
 {
     listing entries = {0};
-    th_status status = storage_list(stores_of(table), url, recursive, &entries, error);
+    const survey_rules rules = {.recursive = recursive, .with_broken_links = true};
+    th_status status = survey_folder(io_of(table), url, rules, &entries, error);
+    if (status == TH_OK && entries.count)
+        warn_of_broken_links(io_of(table), url, &entries);
     for (size_t i = 0; i < entries.count && status == TH_OK; i++)
-        status = visit(user, entries.items[i].name, &entries.items[i].object, error);
+        if (!(entries.items[i].object.flags & TH_OBJECT_BROKEN_LINK))
+            status = visit(user, entries.items[i].name, &entries.items[i].object, error);
     listing_free(&entries);
     return status;
 }
 
-static void close_reader(th_reader *reader)
+void io_open(io *door, storage *stores)
 {
-    if (!reader)
-        return;
-    free(reader->window.data);
-    free(reader->url);
-    free(reader);
+    *door = (io){.table = {sizeof(th_io), 0, stat_object, list_folder, reader_open, reader_read,
+                           reader_close},
+                 .stores = stores,
+                 .seen = SIGHTINGS_EMPTY};
 }
 
-static th_status open_reader(const th_io *table, const char *url, th_reader **opened,
-                             th_error *error)
+void io_close(io *door)
 {
-    th_reader *reader = memory_new(sizeof *reader);
-    *reader = (th_reader){.stores = stores_of(table), .url = text_copy(url)};
-    const th_object *object = &reader->window.object;
-    th_status status = storage_stat(reader->stores, url, &reader->window.object, error);
-    if (status == TH_OK && (object->flags & TH_OBJECT_HAS_CRC32C) &&
-        object->bytes <= WINDOW_BYTES) {
-        status = storage_fetch(reader->stores, url, WINDOW_BYTES, NULL, &reader->window, error);
-        reader->end = object->bytes;
-    } else if (status == TH_OK) {
-        status = memory_large(MIN(object->bytes, WINDOW_BYTES), url, (void **)&reader->window.data,
-                              error);
-    }
-    if (status != TH_OK)
-        close_reader(reader);
-    *opened = status == TH_OK ? reader : NULL;
-    return status;
-}
-
-/* The windows grow, so that a look at a header does not fetch much. */
-static th_status move_window(th_reader *reader, th_error *error)
-{
-    const th_object *object = &reader->window.object;
-    uint64_t bytes = MIN(object->bytes - reader->end, MIN(MAX(4 * reader->end, MIB), WINDOW_BYTES));
-    th_status status = storage_read(reader->stores, reader->url, object, reader->end, bytes,
-                                    reader->window.data, error);
-    /* It is then read afresh. To the run, a conflict would mean that another start has it. */
-    TH_TRY(status == TH_CONFLICT ? TH_DAMAGED : status);
-    reader->start = reader->end;
-    reader->end += bytes;
-    if (!(object->flags & TH_OBJECT_HAS_CRC32C))
-        return TH_OK;
-    reader->crc32c = checksum_crc32c(reader->crc32c, reader->window.data, bytes);
-    if (reader->end == object->bytes && reader->crc32c != object->crc32c)
-        return th_fail(error, TH_DAMAGED, "%s: is damaged: its checksum does not match",
-                       reader->url);
-    return TH_OK;
-}
-
-static th_status read_on(th_reader *reader, void *into, uint64_t bytes, uint64_t *got,
-                         th_error *error)
-{
-    for (*got = 0; *got < bytes && reader->offset < reader->window.object.bytes;) {
-        if (reader->offset == reader->end)
-            TH_TRY(move_window(reader, error));
-        uint64_t piece = MIN(bytes - *got, reader->end - reader->offset);
-        memcpy((char *)into + *got, reader->window.data + (reader->offset - reader->start), piece);
-        reader->offset += piece;
-        *got += piece;
-    }
-    return TH_OK;
-}
-
-io io_over(storage *stores)
-{
-    return (io){{sizeof(th_io), 0, stat_object, list_folder, open_reader, read_on, close_reader},
-                stores};
+    sightings_free(&door->seen);
 }

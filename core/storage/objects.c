@@ -39,24 +39,38 @@ void listing_free(listing *entries)
     *entries = (listing){0};
 }
 
-static th_status add_listed(void *user, const char *name, const th_object *object, th_error *error)
+typedef struct gathering {
+    const survey_rules *rules;
+    listing *entries;
+} gathering;
+
+static th_status add_listed(void *user, const char *name, const th_object *theirs, th_error *error)
 {
-    listing *entries = user;
-    if (entries->count == MOST_LISTED)
+    const survey_rules *rules = ((gathering *)user)->rules;
+    listing *entries = ((gathering *)user)->entries;
+    th_object object;
+    module_copy_struct(&object, sizeof object, theirs);
+    if ((object.flags & TH_OBJECT_BROKEN_LINK) && !rules->with_broken_links)
+        return TH_OK;
+    bool is_folder = object.flags & TH_OBJECT_FOLDER;
+    size_t most = rules->glance ? rules->glance : MOST_LISTED;
+    if (entries->count == most)
         return th_fail(error, TH_FAILED, "holds more than %s objects",
-                       text_number(MOST_LISTED).text);
-    listed *fresh = list_add(entries);
-    module_copy_struct(&fresh->object, sizeof fresh->object, object);
-    bool needs_slash = (fresh->object.flags & TH_OBJECT_FOLDER) && !text_ends_with(name, "/");
-    fresh->name = text_format("%s%s", name, needs_slash ? "/" : "");
+                       text_number((int64_t)most).text);
+    if (rules->glance && !is_folder && !*object.version)
+        return th_fail(error, TH_UNSUPPORTED, "is listed without versions");
+    bool needs_slash = is_folder && !text_ends_with(name, "/");
+    *list_add(entries) = (listed){text_format("%s%s", name, needs_slash ? "/" : ""), object};
+    if (rules->wait)
+        rules->wait->done = (int64_t)entries->count;
     return TH_OK;
 }
 
-static th_status try_list(const call *operation, bool recursive, listing *entries, th_error *error)
+static th_status try_list(const call *operation, gathering *job, th_error *error)
 {
-    listing_free(entries);
-    return operation->table->list(operation->store->state, &operation->request, recursive,
-                                  add_listed, entries, error);
+    listing_free(job->entries);
+    return operation->table->list(operation->store->state, &operation->request,
+                                  job->rules->recursive, add_listed, job, error);
 }
 
 static int compare_listed(const void *a, const void *b)
@@ -80,20 +94,37 @@ static void sort_listing(listing *entries)
 th_status storage_list(storage *stores, const char *folder, bool recursive, listing *entries,
                        th_error *error)
 {
+    return storage_survey(stores, folder, &(survey_rules){.recursive = recursive}, entries, error);
+}
+
+th_status storage_survey(storage *stores, const char *folder, const survey_rules *rules,
+                         listing *entries, th_error *error)
+{
     TH_TRY(url_check(folder, error));
+    gathering job = {rules, entries};
     char *url = url_join(folder, "");
     call operation;
     th_status status = call_begin(&operation, stores, url, false, error);
     if (status == TH_OK)
         status = call_need(&operation, operation.table->list != NULL, "list a folder", error);
-    if (status == TH_OK)
-        CALL_WITH_RETRIES(&operation, status, try_list(&operation, recursive, entries, error),
-                          error);
+    if (status == TH_OK && rules->glance)
+        status = try_list(&operation, &job, error);
+    else if (status == TH_OK)
+        CALL_WITH_RETRIES(&operation, status, try_list(&operation, &job, error), error);
     if (entries->count)
         sort_listing(entries);
     status = call_end(&operation, status, error);
     free(url);
     return status;
+}
+
+int storage_parallel_objects(storage *stores, const char *url)
+{
+    instance *store;
+    th_error ignored;
+    return instance_open(stores, url, &store, &ignored) == TH_OK
+               ? (int)store->traits.parallel_objects
+               : 1;
 }
 
 th_status storage_remove(storage *stores, const char *url, th_error *error)

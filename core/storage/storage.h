@@ -4,6 +4,7 @@
 #ifndef CORE_STORAGE_STORAGE_H
 #define CORE_STORAGE_STORAGE_H
 
+#include "base/progress.h"
 #include "config/site.h"
 
 typedef struct storage storage;
@@ -42,6 +43,21 @@ th_status storage_list(storage *stores, const char *folder, bool recursive, list
                        th_error *error);
 void listing_free(listing *entries);
 
+typedef struct survey_rules {
+    bool recursive;
+    bool with_broken_links;
+    /* Unless 0: one try, which fails past so many entries or at an object without a version. */
+    size_t glance;
+    progress_note *wait; /* counts the entries; may be NULL */
+} survey_rules;
+
+/* storage_list, with more choices. */
+th_status storage_survey(storage *stores, const char *folder, const survey_rules *rules,
+                         listing *entries, th_error *error);
+
+/* The trait of the URL's store, or 1 where that cannot be used. */
+int storage_parallel_objects(storage *stores, const char *url);
+
 th_status storage_remove(storage *stores, const char *url, th_error *error);
 
 /* These two are th_store's slots. Where the store lacks it, `append` is TH_UNSUPPORTED and `sweep`
@@ -66,6 +82,16 @@ typedef struct blob {
  * store's checksum where there is one, and fetches again where they differ. */
 th_status storage_fetch(storage *stores, const char *url, uint64_t limit, const uint32_t *crc32c,
                         blob *into, th_error *error);
+
+/* One try of that, for the version that `into->object` describes. A failure leaves no data. */
+th_status storage_fetch_version(storage *stores, const char *url, const uint32_t *crc32c,
+                                blob *into, th_error *error);
+
+/* Whether such a try may end better after a new look at the object. */
+static inline bool storage_may_refetch(th_status status)
+{
+    return status == TH_DAMAGED || status == TH_CONFLICT || status == TH_NOT_FOUND;
+}
 
 /* Writes a whole object. `version` is for TH_WRITE_IF_VERSION. A conflict with the very same
  * content is a success: it was our own write, whose reply was lost. */

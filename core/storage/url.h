@@ -26,4 +26,10 @@ char *url_parent(const char *url);
 /* Whether the name is relative and stays below the folder that it is joined to. */
 bool url_name_is_safe(const char *name);
 
+/* Whether it is not a local file's. */
+static inline bool url_is_remote(const char *url)
+{
+    return url_scheme_bytes(url) && !text_after(url, "file:");
+}
+
 #endif

@@ -4,11 +4,11 @@
 #include "catalog.h"
 #include "common/location.h"
 #include "common/sample.h"
-#include "common/stream.h"
 
 enum {
     SHARD_FILES = 64,
     SHARD_BYTES = 8 << 20,
+    FILES_AHEAD = 16,
 };
 
 /* The files `first`, `first + stride` ... */
@@ -119,31 +119,59 @@ static void describe_shard(void *dataset, int64_t index, th_shard *shard)
     shard->version = group->version;
 }
 
-static th_status read_file(const image_set *set, const image_file *file, const char *url,
-                           byte_buffer *content, th_error *error)
-{
-    if (file->bytes > set->most_bytes) {
-        th_status status = sample_fail_size(file->bytes, set->most_bytes, error);
-        return th_fail(error, status, "%s: %s", url, error->message);
-    }
-    TH_TRY(stream_read_object(set->io, url, set->most_bytes, content, error));
-    if (content->bytes != file->bytes)
-        return th_fail(error, TH_DAMAGED, "%s: changed during the run", url);
-    return TH_OK;
-}
+/* The files of a group that are open, so that the host can fetch several at once. */
+typedef struct open_files {
+    th_reader *readers[FILES_AHEAD]; /* file N is at N % FILES_AHEAD */
+    int64_t end;                     /* the first file that was not opened */
+} open_files;
 
-static th_status emit_file(const image_set *set, const image_file *file, byte_buffer *content,
-                           th_emit emit, void *user, th_error *error)
+static th_status fail_at_file(const image_set *set, const image_file *file, th_status status,
+                              th_error *error)
 {
     char *url;
     TH_TRY(location_join(set->source, file->path, &url, error));
-    th_status status = read_file(set, file, url, content, error);
+    th_error_set(error, "%s: %s", url, error->message);
     free(url);
-    TH_TRY(status);
-    const th_field image = {sizeof image, .name = "image",
-                            .array = {{TH_UINT8, 1, {(int64_t)content->bytes}},
-                                      TH_FORM_ENCODED,
-                                      .data = content->data}};
+    return status;
+}
+
+static th_status open_file(const image_set *set, const image_file *file, th_reader **reader,
+                           th_error *error)
+{
+    if (file->bytes > set->most_bytes)
+        return fail_at_file(set, file, sample_fail_size(file->bytes, set->most_bytes, error),
+                            error);
+    char *url;
+    TH_TRY(location_join(set->source, file->path, &url, error));
+    th_status status = set->io->open(set->io, url, reader, error);
+    free(url);
+    return status;
+}
+
+static th_status read_file(const image_set *set, const file_group *group, int64_t index,
+                           open_files *ahead, byte_buffer *content, th_error *error)
+{
+    for (; ahead->end < group->count && ahead->end < index + FILES_AHEAD; ahead->end++)
+        TH_TRY(open_file(set, group_file(set, group, ahead->end),
+                         &ahead->readers[ahead->end % FILES_AHEAD], error));
+    const image_file *file = group_file(set, group, index);
+    th_reader **reader = &ahead->readers[index % FILES_AHEAD];
+    uint64_t got;
+    TH_TRY(bytes_resize(content, file->bytes + 1, error));
+    TH_TRY(set->io->read(*reader, content->data, content->bytes, &got, error));
+    set->io->close(*reader);
+    *reader = NULL;
+    if (got != file->bytes)
+        return fail_at_file(set, file, th_fail(error, TH_DAMAGED, "changed during the run"), error);
+    return TH_OK;
+}
+
+static th_status emit_file(const image_file *file, const void *content, th_emit emit, void *user,
+                           th_error *error)
+{
+    const th_field image = {
+        sizeof image, .name = "image",
+        .array = {{TH_UINT8, 1, {(int64_t)file->bytes}}, TH_FORM_ENCODED, .data = content}};
     const th_field label = {sizeof label, .name = "label",
                             .array = {.shape.type = TH_INT64, .data = &file->label}};
     return sample_emit_pair(file->path, &image, &label, emit, user, error);
@@ -153,10 +181,17 @@ static th_status read_shard(void *dataset, int64_t index, th_emit emit, void *us
 {
     const image_set *set = dataset;
     const file_group *group = (const file_group *)set->groups.data + index;
+    open_files ahead = {0};
     byte_buffer content = {0};
     th_status status = TH_OK;
-    for (int64_t at = 0; at < group->count && status == TH_OK; at++)
-        status = emit_file(set, group_file(set, group, at), &content, emit, user, error);
+    for (int64_t at = 0; at < group->count && status == TH_OK; at++) {
+        status = read_file(set, group, at, &ahead, &content, error);
+        if (status == TH_OK)
+            status = emit_file(group_file(set, group, at), content.data, emit, user, error);
+    }
+    for (size_t at = 0; at < FILES_AHEAD; at++)
+        if (ahead.readers[at])
+            set->io->close(ahead.readers[at]);
     free(content.data);
     return status;
 }

@@ -154,6 +154,12 @@ typedef struct listing {
     void *user;
 } listing;
 
+static bool is_link(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
 static th_status list_entry(const level *folder, th_error *error)
 {
     const listing *job = folder->job;
@@ -161,14 +167,18 @@ static th_status list_entry(const level *folder, th_error *error)
     struct stat facts;
     if (temporary_parse(path, NULL))
         return TH_OK;
-    if (stat(path, &facts) != 0)
-        return errno_is_absent() || errno == ELOOP ? TH_OK : fail_at(error, "look at", path);
+    if (stat(path, &facts) != 0) {
+        if (!errno_is_absent() && errno != ELOOP)
+            return fail_at(error, "look at", path);
+        const th_object link = {.size = sizeof link, .flags = TH_OBJECT_BROKEN_LINK};
+        return is_link(path) ? job->visit(job->user, folder->relative, &link, error) : TH_OK;
+    }
     if (S_ISDIR(facts.st_mode) && job->recursive)
         return walk_entry(folder, error);
     if (!S_ISDIR(facts.st_mode) && !S_ISREG(facts.st_mode))
         return TH_OK;
     th_object object = file_describe(&facts);
-    if (S_ISDIR(facts.st_mode) && lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode))
+    if (S_ISDIR(facts.st_mode) && is_link(path))
         object.flags |= TH_OBJECT_LINK;
     return job->visit(job->user, folder->relative, &object, error);
 }

@@ -60,6 +60,7 @@ static th_status create(const th_store_context *context, void **created, th_erro
         return status;
     }
     context->traits->parallel_reads = 8;
+    context->traits->parallel_objects = 64;
     context->traits->rewrite_seconds = 1;
     *created = store;
     return TH_OK;

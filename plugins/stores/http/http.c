@@ -36,6 +36,7 @@ static th_status create(const th_store_context *context, void **created, th_erro
         return status;
     }
     context->traits->parallel_reads = 4;
+    context->traits->parallel_objects = 32;
     *created = store;
     return TH_OK;
 }

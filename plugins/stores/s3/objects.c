@@ -31,6 +31,13 @@ static th_status head(const web_call *call, exchange *operation)
     return has_status(operation, 404) ? TH_RETRY : status;
 }
 
+/* The checksum of an upload's checksums ends in "-N", and is passed over. */
+static void set_crc(th_object *object, const web_reply *reply)
+{
+    if (!web_equal(web_header_value(reply, "x-amz-checksum-type"), "COMPOSITE"))
+        web_set_crc(object, web_header_value(reply, "x-amz-checksum-crc32c"));
+}
+
 th_status object_stat(void *store, const th_request *request, th_object *object, th_error *error)
 {
     WEB_CALL(call, store, request, error);
@@ -40,9 +47,18 @@ th_status object_stat(void *store, const th_request *request, th_object *object,
     if (!web_object_bytes(operation.reply, &object->bytes))
         return web_fail_foreign(call, operation.reply, "the object's length");
     web_set_version(object, web_header_value(operation.reply, "etag"));
-    /* The checksum of an upload's checksums ends in "-N", and is passed over. */
-    if (!web_equal(web_header_value(operation.reply, "x-amz-checksum-type"), "COMPOSITE"))
-        web_set_crc(object, web_header_value(operation.reply, "x-amz-checksum-crc32c"));
+    set_crc(object, operation.reply);
+    return TH_OK;
+}
+
+static th_status verify(const web_call *call, const web_reply *reply, const void *data,
+                        uint64_t bytes)
+{
+    th_object object = {.size = sizeof object};
+    set_crc(&object, reply);
+    if ((object.flags & TH_OBJECT_HAS_CRC32C) &&
+        object.crc32c != call->client->host->crc32c(0, data, bytes))
+        return th_fail(call->error, TH_DAMAGED, "is damaged: its checksum does not match");
     return TH_OK;
 }
 
@@ -53,7 +69,12 @@ th_status object_read(void *store, const th_request *request, const char *versio
     exchange operation;
     TH_TRY(exchange_begin(call, "GET", &operation));
     TH_TRY(web_require_object_key(call, operation.key));
-    web_add_range(call->arena, &operation.request, offset, bytes);
+    /* A listing has no checksums, and a reply has one only where no range is asked for. */
+    bool verifies = request->verify_whole && store_of(call)->checksums;
+    if (verifies)
+        web_add_header(&operation.request, "x-amz-checksum-mode", "ENABLED");
+    else
+        web_add_range(call->arena, &operation.request, offset, bytes);
     web_add_header(&operation.request, "if-match", version);
     th_status status = exchange_run(call, &operation);
     if (status == TH_OK && *version &&
@@ -62,7 +83,8 @@ th_status object_read(void *store, const th_request *request, const char *versio
     if (status == TH_CONFLICT)
         return web_fail_changed(call);
     TH_TRY(status);
-    return web_read_range(call, operation.reply, offset, bytes, buffer);
+    TH_TRY(web_read_range(call, operation.reply, offset, bytes, buffer));
+    return verifies ? verify(call, operation.reply, buffer, bytes) : TH_OK;
 }
 
 th_status object_begin_change(const web_call *call, const char *method, exchange *operation)

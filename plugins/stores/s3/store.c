@@ -97,6 +97,7 @@ th_status store_create(const th_store_context *context, void **created, th_error
     }
     context->traits->parallel_reads = 8;
     context->traits->parallel_parts = 8;
+    context->traits->parallel_objects = 64;
     context->traits->max_parts = 10000;
     *created = store;
     return TH_OK;

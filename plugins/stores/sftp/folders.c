@@ -147,11 +147,13 @@ static th_status list_entry(const level *folder, const char *path, remote_facts 
         return TH_OK;
     bool linked = facts.kind == REMOTE_LINK;
     th_status status = linked ? remote_stat(folder->session, path, &facts, error) : TH_OK;
-    if (status != TH_OK)
-        return status == TH_NOT_FOUND ? TH_OK : status;
+    if (status != TH_NOT_FOUND)
+        TH_TRY(status);
 
     th_object object = {.size = sizeof object};
-    if (facts.kind == REMOTE_FILE)
+    if (status == TH_NOT_FOUND)
+        object.flags = TH_OBJECT_BROKEN_LINK;
+    else if (facts.kind == REMOTE_FILE)
         object.bytes = facts.bytes;
     else if (facts.kind != REMOTE_FOLDER)
         return TH_OK;

@@ -18,7 +18,9 @@ struct th_io {
     /* Visits the folder's entries, sorted by name. */
     th_status (*list)(const th_io *io, const char *url, uint32_t recursive, th_visit visit,
                       void *user, th_error *error);
-    /* A reader goes through one version of an object, front to back, on one thread at a time. */
+    /* A reader goes through one version of an object, front to back, on one thread at a time. The
+     * host may fetch a small one that was listed in the background, so open the next few early;
+     * that it is gone may then show only in `read`. */
     th_status (*open)(const th_io *io, const char *url, th_reader **reader, th_error *error);
     /* `*got` is less than `bytes` only at the end. */
     th_status (*read)(th_reader *reader, void *buffer, uint64_t bytes, uint64_t *got,

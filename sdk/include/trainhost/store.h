@@ -23,12 +23,21 @@ struct th_request {
 
     /* Ask before following a redirect to another object; pass a refusal on. */
     th_status (*permit)(const th_request *request, const char *url, th_error *error);
+#if TH_TARGET_SDK >= 2
+    /* A `read` is of the whole version, whose checksum the host lacks. A store that can get one
+     * with the content verifies it, and returns TH_DAMAGED where it differs. */
+    uint32_t verify_whole;
+    uint32_t reserved2;
+#endif
 };
 
 enum th_object_flag {
     TH_OBJECT_FOLDER = 1,     /* only in a listing that is not recursive */
     TH_OBJECT_HAS_CRC32C = 2, /* `crc32c` is that of the whole object */
     TH_OBJECT_LINK = 4,       /* a listed folder that lies elsewhere: `remove` takes the link */
+#if TH_TARGET_SDK >= 2
+    TH_OBJECT_BROKEN_LINK = 8, /* listed, but no object: the host only warns of it */
+#endif
 };
 
 typedef struct th_object {
@@ -70,6 +79,10 @@ typedef struct th_store_traits {
     uint32_t parallel_parts; /* parts of one upload that may be sent at once; 1, and in order */
     uint32_t max_parts;      /* the host enlarges the parts to stay within this; no limit */
     double rewrite_seconds;  /* the least time between two writes of one object; none */
+#if TH_TARGET_SDK >= 2
+    uint32_t parallel_objects; /* small objects worth reading at once; 8, and at most 64 */
+    uint32_t reserved;
+#endif
 } th_store_traits;
 
 typedef struct th_store_context {
