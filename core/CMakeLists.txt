@@ -1,6 +1,7 @@
-pkg_check_modules(HOST_LIBRARIES IMPORTED_TARGET inih jansson libisal)
+pkg_check_modules(HOST_LIBRARIES IMPORTED_TARGET inih jansson libisal libutf8proc)
 if(NOT HOST_LIBRARIES_FOUND)
-  message(FATAL_ERROR "Install libinih-dev, libjansson-dev and libisal-dev, or run tools/install-deps.sh")
+  message(FATAL_ERROR
+    "Install libinih-dev, libjansson-dev, libisal-dev and libutf8proc-dev, or run tools/install-deps.sh")
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)

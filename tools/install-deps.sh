@@ -11,8 +11,8 @@ source "$(dirname "$0")/environment.sh"
 
 for_build=(ca-certificates cmake dataset-fashion-mnist gcc libarchive-dev libc6-dev
     libcurl4-openssl-dev libdnnl-dev libexpat1-dev libinih-dev libisal-dev libjansson-dev libjpeg-dev
-    libopenmpi-dev libspng-dev libssl-dev libwebp-dev libxxhash-dev make openmpi-bin openssh-client
-    pkg-config)
+    libopenmpi-dev libspng-dev libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev make openmpi-bin
+    openssh-client pkg-config)
 for_package=(dpkg-dev file)
 for_test=("${for_package[@]}" bzip2 g++ groff-base iproute2 libcmocka-dev libopenblas-dev
     libtcmalloc-minimal4 openssh-server python3-dev python3-venv time xz-utils zstd)
