@@ -5,9 +5,13 @@
 #include "storage/reader.h"
 #include "storage/url.h"
 
+#include <stdatomic.h>
+
 /* A page of a listing tells of 1,000 objects, in the time that some 64 can be asked for. */
 #define FEWEST_FORESEEN 128
 #define LISTED_PER_FORESEEN 16
+
+#define MOST_LINKS_NAMED 5
 
 static io *io_of(const th_io *table)
 {
@@ -73,23 +77,20 @@ void io_foresee(io *door, const char *url, int64_t count)
 
 static void warn_of_broken_links(io *door, const char *folder, const listing *entries)
 {
-    const char *first = NULL;
+    buffer names = {0};
     int64_t count = 0;
-    for (const listed *each = entries->items; each < entries->items + entries->count; each++)
+    for (size_t i = 0; i < entries->count; i++) {
+        const listed *each = &entries->items[i];
         if ((each->object.flags & TH_OBJECT_BROKEN_LINK) && *each->name != '.' &&
-            !strstr(each->name, "/.") && count++ == 0)
-            first = each->name;
+            !strstr(each->name, "/.") && count++ < MOST_LINKS_NAMED)
+            buffer_print(&names, "%s\"%s\"", names.bytes ? ", " : "", each->name);
+    }
     uint32_t hash = checksum_crc32c(1, folder, strlen(folder));
-    if (count == 0 || door->warned_of == hash)
-        return;
-    door->warned_of = hash;
-    if (count == 1)
-        message_warning("%s: leaving out \"%s\", a link that leads nowhere; mend or remove it",
-                        folder, first);
-    else
-        message_warning("%s: leaving out %s links that lead nowhere, first \"%s\"; mend or remove "
-                        "them",
-                        folder, text_number(count).text, first);
+    if (count && atomic_exchange(&door->warned_of, hash) != hash)
+        message_warning("%s: leaving out %s %s nowhere: %s%s", folder, text_number(count).text,
+                        count == 1 ? "link that leads" : "links that lead", names.data,
+                        count > MOST_LINKS_NAMED ? " and more" : "");
+    free(names.data);
 }
 
 static th_status list_folder(const th_io *table, const char *url, uint32_t recursive,
@@ -98,7 +99,7 @@ static th_status list_folder(const th_io *table, const char *url, uint32_t recur
     listing entries = {0};
     const survey_rules rules = {.recursive = recursive, .with_broken_links = true};
     th_status status = survey_folder(io_of(table), url, rules, &entries, error);
-    if (status == TH_OK && entries.count)
+    if (status == TH_OK)
         warn_of_broken_links(io_of(table), url, &entries);
     for (size_t i = 0; i < entries.count && status == TH_OK; i++)
         if (!(entries.items[i].object.flags & TH_OBJECT_BROKEN_LINK))

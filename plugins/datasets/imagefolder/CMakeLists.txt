@@ -1,1 +1,2 @@
-trainhost_add_plugin(dataset_imagefolder SOURCES catalog.c imagefolder.c LIBRARIES datasets_common)
+trainhost_add_plugin(dataset_imagefolder SOURCES catalog.c imagefolder.c split_folders.c strays.c
+  LIBRARIES datasets_common)

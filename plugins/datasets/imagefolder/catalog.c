@@ -1,6 +1,15 @@
 #include "catalog.h"
 
 #include <internal/image_names.h>
+#include <internal/unicode.h>
+
+#include "split_folders.h"
+#include "strays.h"
+
+typedef struct findings {
+    catalog *images;
+    strays left_out;
+} findings;
 
 static th_status note_class(void *user, const char *name, const th_object *object, th_error *error)
 {
@@ -11,9 +20,10 @@ static th_status note_class(void *user, const char *name, const th_object *objec
 
 static th_status note_file(void *user, const char *name, const th_object *object, th_error *error)
 {
-    catalog *images = user;
+    findings *found = user;
+    catalog *images = found->images;
     if (!strchr(name, '/') || !is_image_name(name))
-        return TH_OK;
+        return strays_add(&found->left_out, name, error);
     TH_TRY(strings_add(&images->paths, error, "%s", name));
     const image_file file = {
         images->paths.items[images->paths.count - 1], object->bytes, -1,
@@ -58,56 +68,134 @@ static th_status find_classes(catalog *images, const th_dataset_context *context
     return TH_OK;
 }
 
-/* [train]'s names need not be sorted, so the search goes round, from the last match on. */
-static th_status label_files(catalog *images, const char *source, th_error *error)
+static th_status compose_names(const string_list *names, string_list *composed, th_error *error)
 {
-    const string_list *classes = &images->classes;
-    for (int64_t index = 0, label = 0; index < images->paths.count; index++) {
-        image_file *file = catalog_file(images, index);
-        int64_t tried = 0;
-        for (; tried < classes->count && compare_classes(&file->path, &classes->items[label]);
-             tried++)
-            label = (label + 1) % classes->count;
-        if (tried == classes->count)
-            return th_fail(error, TH_INVALID,
-                           "%s: has the class \"%.*s\", which [train] lacks; remove or rename it",
-                           source, (int)strcspn(file->path, "/"), file->path);
-        file->label = label;
+    for (int64_t at = 0; at < names->count; at++) {
+        char *name = unicode_composed(names->items[at]);
+        th_status status = name ? strings_add(composed, error, "%s", name) : fail_memory(error);
+        free(name);
+        TH_TRY(status);
     }
     return TH_OK;
 }
 
-/* An empty folder does not exist in a bucket, so counting it would make labels depend on the store.
- */
-static th_status check_classes_are_used(const catalog *images, const char *source, th_error *error)
+/* [train]'s names need not be sorted, so the search goes round, from the last match on. */
+static int64_t find_name(const string_list *names, const char *name, int64_t last)
 {
-    int64_t unused = 0;
-    for (int64_t index = 0; index < images->paths.count; index++)
-        unused += catalog_file(images, index)->label == unused;
-    if (unused == images->classes.count)
-        return TH_OK;
-    return th_fail(error, TH_INVALID, "%s: the class folder \"%s\" holds no images; remove it",
-                   source, images->classes.items[unused]);
+    for (int64_t tried = 0; tried < names->count; tried++)
+        if (compare_classes(&name, &names->items[(last + tried) % names->count]) == 0)
+            return (last + tried) % names->count;
+    return -1;
 }
 
-th_status catalog_read(catalog *images, const th_dataset_context *context, th_error *error)
+/* Moves `*label` to the class of the file at `path`. Of two forms of a name, its own wins. */
+static th_status find_label(const catalog *images, const string_list *composed, const char *path,
+                            int64_t *label, th_error *error)
 {
-    const char *source = context->source;
-    TH_TRY(context->io->list(context->io, source, 1, note_file, images, error));
+    int64_t last = *label;
+    if ((*label = find_name(&images->classes, path, last)) >= 0)
+        return TH_OK;
+    char *folder = strndup(path, strcspn(path, "/"));
+    char *name = folder ? unicode_composed(folder) : NULL;
+    th_status status = name ? TH_OK : fail_memory(error);
+    if (name)
+        *label = find_name(composed, name, last);
+    free(name);
+    free(folder);
+    return status;
+}
+
+static th_status label_files(catalog *images, const string_list *composed, const char *source,
+                             th_error *error)
+{
+    images->class_counts = calloc(images->classes.count + 1, sizeof *images->class_counts);
+    if (!images->class_counts)
+        return fail_memory(error);
+    for (int64_t index = 0, label = 0; index < images->paths.count; index++) {
+        image_file *file = catalog_file(images, index);
+        if (index == 0 || compare_classes(&file->path, &file[-1].path) != 0)
+            TH_TRY(find_label(images, composed, file->path, &label, error));
+        if (label < 0) {
+            TH_TRY(split_folders_refuse(images, source, error));
+            return th_fail(error, TH_INVALID,
+                           "%s: has the class \"%.*s\", which [train] lacks; remove or rename it",
+                           source, (int)strcspn(file->path, "/"), file->path);
+        }
+        file->label = label;
+        images->class_counts[label]++;
+    }
+    return TH_OK;
+}
+
+/* It sorts the names. */
+static th_status refuse_twins(string_list *composed, const char *source, th_error *error)
+{
+    if (composed->count > 0)
+        qsort(composed->items, composed->count, sizeof *composed->items, compare_classes);
+    for (int64_t at = 1; at < composed->count; at++)
+        if (strcmp(composed->items[at - 1], composed->items[at]) == 0)
+            return th_fail(error, TH_INVALID,
+                           "%s: has two folders \"%s\", whose names differ only in their Unicode "
+                           "form, and which would be two classes; move their images into one",
+                           source, composed->items[at]);
+    return TH_OK;
+}
+
+static th_status check_classes(const catalog *images, string_list *composed,
+                               const th_dataset_context *context, th_error *error)
+{
+    th_status status = split_folders_refuse(images, context->source, error);
+    if (status == TH_OK)
+        status = refuse_twins(composed, context->source, error);
+    if (status == TH_INVALID && context->has_begun)
+        context->host->say(TH_LEVEL_WARNING, error->message);
+    else
+        TH_TRY(status);
+    /* An empty folder does not exist in a bucket, so counting it would make labels depend on the
+     * store. */
+    for (int64_t label = 0; label < images->classes.count; label++)
+        if (images->class_counts[label] == 0)
+            return th_fail(
+                error, TH_INVALID,
+                "%s: the class folder \"%s\" holds no images; give it some, or remove it",
+                context->source, images->classes.items[label]);
+    return TH_OK;
+}
+
+static th_status find_files(catalog *images, const th_dataset_context *context, th_error *error)
+{
+    findings found = {.images = images};
+    th_status status = context->io->list(context->io, context->source, 1, note_file, &found, error);
+    strays_tell(&found.left_out, context);
+    strays_free(&found.left_out);
+    TH_TRY(status);
     if (images->paths.count == 0)
         return th_fail(error, TH_NOT_FOUND,
                        "%s: no images found; `source` is a folder that has a folder of images for "
                        "each class",
-                       source);
+                       context->source);
     qsort(images->files.data, images->paths.count, sizeof(image_file), compare_files);
+    return TH_OK;
+}
+
+th_status catalog_read(catalog *images, const th_dataset_context *context, th_error *error)
+{
+    TH_TRY(find_files(images, context, error));
     TH_TRY(find_classes(images, context, error));
-    TH_TRY(label_files(images, source, error));
-    return context->class_names ? TH_OK : check_classes_are_used(images, source, error);
+    string_list composed = {0};
+    th_status status = compose_names(&images->classes, &composed, error);
+    if (status == TH_OK)
+        status = label_files(images, &composed, context->source, error);
+    if (status == TH_OK && !context->class_names)
+        status = check_classes(images, &composed, context, error);
+    strings_free(&composed);
+    return status;
 }
 
 void catalog_free(catalog *images)
 {
     strings_free(&images->classes);
+    free(images->class_counts);
     strings_free(&images->paths);
     free(images->files.data);
 }

@@ -14,6 +14,7 @@ typedef struct image_file {
 /* Zeroed, it is empty. */
 typedef struct catalog {
     string_list classes;
+    int64_t *class_counts;
     string_list paths;
     byte_buffer files; /* of image_file, as many as there are paths */
 } catalog;
@@ -23,7 +24,8 @@ static inline image_file *catalog_file(const catalog *images, int64_t index)
     return (image_file *)images->files.data + index;
 }
 
-/* Finds at least one image. The caller frees the catalog, also after a failure. */
+/* Finds at least one image, and warns of the files that it leaves out. The caller frees the
+ * catalog, also after a failure. */
 th_status catalog_read(catalog *images, const th_dataset_context *context, th_error *error);
 void catalog_free(catalog *images);
 

@@ -104,6 +104,7 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
     info->shard_count = (int64_t)(set->groups.bytes / sizeof(file_group));
     info->classes = set->images.classes.count;
     info->class_names = (const char *const *)set->images.classes.items;
+    info->class_counts = set->images.class_counts;
     *dataset = set;
     return TH_OK;
 }

@@ -47,7 +47,7 @@ typedef struct th_record {
 /* Takes one record, and copies it. A failure ends the shard: pass it on. */
 typedef th_status (*th_emit)(void *user, const th_record *record, th_error *error);
 
-/* The texts of th_dataset_info and th_shard live as long as the data set. */
+/* The texts and lists of th_dataset_info and th_shard live as long as the data set. */
 typedef struct th_dataset_info {
     uint32_t size;
     uint32_t channels; /* the default of `channels` for its images; 0 for 3 */
@@ -56,6 +56,9 @@ typedef struct th_dataset_info {
     const char *const *class_names; /* `classes` of them, in UTF-8, or NULL */
     uint32_t is_text; /* the inputs are ids of the classes too, which are thus a vocabulary */
     uint32_t reserved;
+#if TH_TARGET_SDK >= 2
+    const int64_t *class_counts; /* the samples of each of the `classes`, or NULL */
+#endif
 } th_dataset_info;
 
 typedef struct th_shard {
