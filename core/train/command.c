@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "base/stop.h"
+#include "data/classes.h"
 #include "ranks/launcher.h"
 #include "ranks/supervisor.h"
 #include "train/custody.h"
@@ -96,6 +97,7 @@ static th_status set_up(trainer *run, th_error *error)
     work->config.schedule.options->pace = &work->train.pace;
     work->config.optimizer.options->pace = &work->train.pace;
 
+    classes_announce(&work->train);
     TH_TRY(loader_start(
         &work->train,
         (loader_range){run->first_step, run->total_steps, job_loader_threads(work), false},

@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "checkpoint/safetensors.h"
 #include "commands.h"
+#include "data/classes.h"
 #include "data/mixing.h"
 #include "flags.h"
 #include "preview.h"
@@ -54,6 +55,7 @@ static th_status show_first_batch(const job *work, const split *data, const batc
 typedef struct census {
     int64_t samples;
     int64_t classes; /* the highest label, and 1 */
+    class_tally tally;
 } census;
 
 static void count_batch(const split *data, const batch *samples, census *found)
@@ -61,6 +63,8 @@ static void count_batch(const split *data, const batch *samples, census *found)
     found->samples += samples->count;
     for (int64_t i = samples->count * th_shape_count(&data->target); i-- > 0;)
         found->classes = MAX(found->classes, MIN(samples->targets[i], INT64_MAX - 1) + 1);
+    for (int64_t i = 0; classes_can_count(data) && i < samples->count; i++)
+        classes_count(&found->tally, samples->targets[i]);
     for (int64_t i = 0; samples->keys && i < samples->count; i++)
         message_result("%s", samples->keys[i]);
 }
@@ -88,6 +92,19 @@ static th_status read_epoch(const job *work, split *data, int64_t epoch, const a
     return status;
 }
 
+static void print_census(const split *data, const census *found, double seconds)
+{
+    message_result("samples    %lld", (long long)found->samples);
+    message_result("batches    %lld", (long long)data->pace.epoch_batches);
+    message_result("shape      %s", text_shape(&data->sample).text);
+    message_result("classes    %lld", (long long)found->classes);
+    char *counts = classes_describe(&data->source.info, &found->tally);
+    if (counts)
+        message_result("counts     %s", counts);
+    free(counts);
+    message_result("samples/s  %.0f", (double)found->samples / seconds);
+}
+
 static th_status read_data(job *work, const arguments *given, th_error *error)
 {
     int64_t evaluating;
@@ -107,16 +124,13 @@ static th_status read_data(job *work, const arguments *given, th_error *error)
         data,
         data->source.info.is_text ? 0 : options_integer(work->config.model.options, "classes"),
         error));
-    TH_TRY(read_epoch(work, data, evaluating ? 0 : epoch, given, &found,
-                      error)); /* evaluations are alike */
-    if (given->flags[FLAG_KEYS])
-        return TH_OK;
-    message_result("samples    %lld", (long long)found.samples);
-    message_result("batches    %lld", (long long)data->pace.epoch_batches);
-    message_result("shape      %s", text_shape(&data->sample).text);
-    message_result("classes    %lld", (long long)found.classes);
-    message_result("samples/s  %.0f", (double)found.samples / (clock_now() - start));
-    return TH_OK;
+    classes_check_numbering(&data->source);
+    th_status status = read_epoch(work, data, evaluating ? 0 : epoch, given, &found,
+                                  error); /* evaluations are alike */
+    if (status == TH_OK && !given->flags[FLAG_KEYS])
+        print_census(data, &found, clock_now() - start);
+    free(found.tally.counts.items);
+    return status;
 }
 
 static th_status run(workspace *space, const arguments *given, th_error *error)

@@ -1,6 +1,7 @@
 /* trainhost eval: the metrics of stored weights on [eval], as one JSON object. */
 #include "base/message.h"
 #include "commands.h"
+#include "data/classes.h"
 #include "stored_model.h"
 #include "train/evaluate.h"
 
@@ -13,6 +14,7 @@ static th_status score(job *work, const char *choice, checkpoint *saved, th_erro
     message_info("evaluating %s", saved->model.url);
     job_take_classes(work, saved->model.file.metadata);
     TH_TRY(job_read_data(work, false, true, NULL, error));
+    classes_check_numbering(&work->eval.source);
     TH_TRY(job_build(work, error));
     TH_TRY(engine_reserve(&work->engine, error));
     TH_TRY(weights_load(&saved->model, &work->engine, false, error));
