@@ -32,7 +32,7 @@ SMALLEST = {
         "--workload cifar10 --decoder pillow --rounds 1 --workers 0",
         r"\| cifar10 +\| \d+ +\| \d+",
     ),
-    "scaling": ("--rounds 1", r"\| 100 +\| [\d.]+ µs"),
+    "scaling": ("--rounds 1 --shards 20", r"(?s)\| 100 +\| [\d.]+ µs.*a pattern +\| [\d.]+ s"),
     "checkpoints": ("--rounds 1 --steps 2", r"a store that lags +\| [\d.]+ ms"),
     "transfers": ("--rounds 1 --megabytes 9", r"\| download +\| [\d.]+ s"),
     "learning": ("--only wikitext", r"perplexity \d"),

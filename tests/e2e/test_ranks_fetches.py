@@ -49,6 +49,13 @@ def test_a_single_shard_is_fetched_once(host, web):
     assert fetches(web) == {"000.tar": 1}
 
 
+def test_only_rank_0_looks_at_the_shards_and_only_once(host, web):
+    ranks.train(host, 2, serve_shards(host, web, [8] * 4))
+    assert Counter(each.path for each in web.requests if ".tar" in each.path) == {
+        f"/files/{number:03}.tar": 2 for number in range(4)
+    }
+
+
 READS_AT_THE_END = """
 static void read_and_free(void *dataset)
 {

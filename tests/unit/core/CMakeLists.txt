@@ -1,3 +1,3 @@
-foreach(part IN ITEMS base builder order remarks site url)
+foreach(part IN ITEMS agenda base builder order remarks site url)
   trainhost_add_test(core_${part} SOURCES ${part}.c)
 endforeach()
