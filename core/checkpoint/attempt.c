@@ -73,7 +73,7 @@ static th_status write_claim(const attempt *start, phrase nonce, const json_t *i
     gethostname(machine, sizeof machine - 1);
     json_t *claim = json_pack("{si ss so sI so}", "format", FORMAT_VERSION, "nonce", nonce.text,
                               "host", json_printable(machine), "time", (json_int_t)time(NULL),
-                              "identity", json_deep_copy(identity));
+                              "identity", json_incref((json_t *)identity));
     return layout_write_text(start->stores, start->folder, attempt_file(start->number).text,
                              json_take_text(claim, JSON_INDENT(1)), condition, NULL, error);
 }

@@ -96,7 +96,7 @@ th_status checkpoint_write_tensors(storage *stores, const char *url, const char 
 th_status checkpoint_write_state(storage *stores, const char *url, const json_t *state,
                                  th_error *error)
 {
-    char *open = json_take_text(json_deep_copy(state), JSON_INDENT(1));
+    char *open = json_take_text(json_incref((json_t *)state), JSON_INDENT(1));
     const char *members = open + 1; /* past the '{' */
     char *sealed =
         text_format(SEAL_FORMAT "%s", checksum_crc32c(0, members, strlen(members)), members);

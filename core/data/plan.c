@@ -135,25 +135,35 @@ static bool shape_from_json(const json_t *stored, th_shape *shape)
     return dims && shape->rank < TH_MAX_RANK && shape_check(shape, &ignored) == TH_OK;
 }
 
+/* Plans share an entry for as long as it holds, since each checkpoint has one for every shard. */
+static json_t *describe_shard(shard *one)
+{
+    int64_t checksum = one->checksum;
+    bool has_version = checksum != NO_CHECKSUM && !one->unverified, damaged = one->damaged;
+    json_t *about = one->description;
+    if (about && member_integer(about, "checksum") == checksum &&
+        (json_object_get(about, "version") != NULL) == has_version &&
+        (json_object_get(about, "damaged") != NULL) == damaged)
+        return about;
+    json_decref(about);
+    char *name = url_name(one->url);
+    about = json_pack("{so sI so}", "name", json_printable(name), "samples",
+                      (json_int_t)one->samples, "fingerprint", json_printable(one->fingerprint));
+    if (checksum != NO_CHECKSUM)
+        json_object_set_new(about, "checksum", json_integer(checksum));
+    if (has_version)
+        json_object_set_new(about, "version", json_printable(one->version));
+    if (damaged)
+        json_object_set_new(about, "damaged", json_true());
+    free(name);
+    return one->description = about;
+}
+
 static json_t *describe_shards(const split *data)
 {
     json_t *shards = json_array();
-    for (const shard *one = data->source.shards;
-         one < data->source.shards + data->rules.shard_count; one++) {
-        char *name = url_name(one->url);
-        json_t *about =
-            json_pack("{so sI so}", "name", json_printable(name), "samples",
-                      (json_int_t)one->samples, "fingerprint", json_printable(one->fingerprint));
-        int64_t checksum = one->checksum;
-        if (checksum != NO_CHECKSUM)
-            json_object_set_new(about, "checksum", json_integer(checksum));
-        if (checksum != NO_CHECKSUM && !one->unverified)
-            json_object_set_new(about, "version", json_printable(one->version));
-        if (one->damaged)
-            json_object_set_new(about, "damaged", json_true());
-        json_array_append_new(shards, about);
-        free(name);
-    }
+    for (int64_t i = 0; i < data->rules.shard_count; i++)
+        json_array_append(shards, describe_shard(&data->source.shards[i]));
     return shards;
 }
 

@@ -21,7 +21,8 @@ th_status plan_look_at_shard(split *data, int64_t passed_over, int64_t *index, t
 /* Settles the lanes and the window, and refuses what the cache cannot hold. */
 th_status plan_window(split *data, const json_t *stored, th_error *error);
 
-/* With the checksums of the shards that have been read, and the samples that were passed over. */
+/* With the checksums of the shards that have been read, and the samples that were passed over.
+ * Main thread; the shards' entries are shared with other plans, and must not be changed. */
 json_t *plan_describe(const split *data);
 
 /* Which shards may have another fingerprint than the stored one. */

@@ -166,6 +166,7 @@ void source_close(source *data)
     for (int64_t i = 0; data->shards && i < data->info.shard_count; i++) {
         free(data->shards[i].fingerprint);
         free(data->shards[i].version);
+        json_decref(data->shards[i].description);
     }
     free(data->shards);
     if (data->created)

@@ -23,6 +23,7 @@ typedef struct shard {
     _Atomic int64_t checksum; /* of its inputs and targets, once any start has read it */
     _Atomic bool unverified;  /* that checksum is of another version */
     _Atomic bool damaged;     /* so a later start may find it mended */
+    json_t *description;      /* for plan_describe, or NULL */
 } shard;
 
 /* Zeroed, it is closed. It must not move while it is open. */
