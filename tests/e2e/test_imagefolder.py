@@ -124,14 +124,13 @@ def test_eval_on_the_parent_of_its_split_is_told_so(data):
     assert "`source = data/val` in [eval]" in data.failure("--split", "eval", **keys, status=2)
 
 
-def test_a_run_that_has_begun_on_splits_is_only_warned(data):
-    """The folders are renamed under it, which leaves it as 1.0 would have begun it."""
-    write(data, *with_pets("a", "b"))
-    data.run(checkpoint__every="never")
-    for old, new in ("a", "train"), ("b", "val"):
-        (data.folder / old).rename(data.folder / new)
-    said = data.run(checkpoint__every="never", checkpoint__accept_repairs="true").stderr
+def test_a_run_that_1_0_began_on_splits_is_only_warned(data):
+    """Its claim is written by hand, since no run can begin on them now."""
+    write(data, *with_pets("train", "val"))
+    data.host.write("runs/run/attempts/1", json.dumps({"format": 1, "identity": {}}))
+    said = data.run(status=None).stderr
     assert 'warning: data: "train" and "val" look like splits' in said
+    assert "error: data:" not in said
 
 
 def test_no_file_is_left_out_unannounced(data):

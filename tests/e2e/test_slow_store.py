@@ -199,7 +199,7 @@ def test_each_long_wait_before_training_is_told(shards, server, proxy):
 
 
 def test_a_batch_waits_only_for_its_own_shards_and_a_stall_is_told(shards, proxy):
-    """The window is all the data. What was asked for before the first batch was planned comes too."""
+    """The window is all the data. What was asked for before the batch was planned comes too."""
     keys = {"shuffle": "true", "shard_samples": 2, "run__batch_size": 8}
     order = [int(key) // 2 for key in shards.keys(**keys)]
     shards.run(**keys, run__stop_after="1ba", status=75)

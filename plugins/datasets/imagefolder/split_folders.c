@@ -118,6 +118,6 @@ th_status split_folders_refuse(const catalog *images, const char *source, th_err
     const folder *eval = &likeliest[likeliest[VALIDATION].name ? VALIDATION : TESTING];
     bool is_pair = train->has_folders && eval->name &&
                    (2 * named > all || (train->is_plain && eval->is_plain));
-    bool are_splits = all == 1 ? named && any_has_folders : plain == all || is_pair;
-    return are_splits ? refuse(source, train, eval, error) : TH_OK;
+    bool are_splits = all == 1 ? any_has_folders : plain == all || is_pair;
+    return are_splits && (train->name || eval->name) ? refuse(source, train, eval, error) : TH_OK;
 }
