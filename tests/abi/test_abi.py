@@ -129,7 +129,7 @@ def test_each_installed_header_compiles_alone_and_has_no_padding(tmp_path, compi
 
 def test_every_enum_value_is_written_out():
     for header in TODAY.glob("trainhost/*.h"):
-        text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.S)
+        text = re.sub(r"/\*.*?\*/|\n#[^\n]*", "", header.read_text(), flags=re.S)
         for body in re.findall(r"enum \w+ \{(.*?)\}", text, re.S):
             values = [int(each.split("=")[1]) for each in body.split(",") if each.strip()]
             assert len(set(values)) == len(values)
