@@ -21,17 +21,24 @@ void cache_close(cache *shards);
  * The caller frees them. */
 shard_numbers cache_take_news(cache *shards);
 
+/* For one thread's wait for shards: it counts those that arrive, and those in use that are lacking.
+ */
+progress_note *cache_progress(cache *shards);
+
 /* Between streams: */
 
 /* Any thread, once at a time for a shard. Reads it, which counts it and checks its checksum, and
  * keeps it if there is room or a shard of a higher `rank` to make way. */
 th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error);
 
-/* The shard's records where they are at hand, else NULL. */
-const stock *cache_peek(const cache *shards, int64_t index);
+/* The shard's records where they are at hand, else NULL. They hold until the next call. */
+const stock *cache_peek(cache *shards, int64_t index);
 
-/* What the shard takes in the cache; 0 until it has been read. */
+/* The bytes of the shard's records; 0 until it has been read. */
 uint64_t cache_known_bytes(const cache *shards, int64_t index);
+
+/* What records of so many bytes take of the limit. */
+uint64_t cache_charge(const cache *shards, uint64_t bytes);
 
 void cache_set_limit(cache *shards, uint64_t limit);
 
@@ -45,11 +52,16 @@ th_status cache_begin(cache *shards, int cursors, int64_t position, const uint64
 /* Takes over further uses, later than those that it has. */
 void cache_expect(cache *shards, shard_uses *uses);
 
+/* Says which samples come next, from `position` on. Their shards are fetched before the rest of a
+ * window, so that a batch does not wait for all of it. */
+void cache_hasten(cache *shards, int64_t position, const sample_place *places, int64_t count);
+
 /* The cursor's worker takes on the positions from `first` to before `end`. Claims come in order. */
 void cache_claim(cache *shards, int cursor, int64_t first, int64_t end);
 
 /* Waits for the shard. The record holds until the cursor's next call. STATUS_STOPPED where a signal
- * or another rank's alarm comes first, or the stream is interrupted. */
+ * or another rank's alarm comes first, or the stream is interrupted. After a failure the cursor is
+ * released. */
 th_status cache_get(cache *shards, int cursor, int64_t position, sample_place place, record *found,
                     th_error *error);
 

@@ -37,6 +37,7 @@ typedef struct errand {
     split *data;
     LIST(int64_t) shards;
     uint64_t bytes;
+    progress_note wait;
 } errand;
 
 static void errand_add(errand *job, int64_t index)
@@ -59,14 +60,23 @@ static void errand_share(errand *job)
 static th_status read_one(void *user, int64_t rank, int worker, th_error *error)
 {
     (void)worker;
-    const errand *job = user;
-    return cache_read(job->data->cache, job->shards.items[rank], rank, error);
+    errand *job = user;
+    TH_TRY(cache_read(job->data->cache, job->shards.items[rank], rank, error));
+    progress_step(&job->wait);
+    return TH_OK;
 }
 
-static th_status errand_run(errand *job, th_error *error)
+static th_status errand_run(errand *job, const char *doing, th_error *error)
 {
-    th_status status =
-        thread_run_tasks(READING_THREADS, (int64_t)job->shards.count, read_one, job, error);
+    int64_t count = (int64_t)job->shards.count;
+    if (count == 0) { /* also for a split that is closed */
+        free(job->shards.items);
+        return TH_OK;
+    }
+    job->wait = (progress_note){.unit = "shards", .left = count};
+    progress_begin(&job->wait, "%s of [%s]", doing, job->data->source.config->section);
+    th_status status = thread_run_tasks(job->data->source.readers, count, read_one, job, error);
+    progress_end(&job->wait);
     free(job->shards.items);
     return status;
 }
@@ -92,7 +102,7 @@ th_status plan_count(split *data, const json_t *stored, th_error *error)
                      "shard_samples spares this",
                      data->config->section, counting.shards.count, text_bytes(counting.bytes).text);
     errand_share(&counting);
-    TH_TRY(news_exchange(data, errand_run(&counting, error), error));
+    TH_TRY(news_exchange(data, errand_run(&counting, "counting the samples", error), error));
     for (int64_t i = 0; i < count; i++)
         if (shards[i].samples < 0)
             return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS, data->config->section);
@@ -125,30 +135,42 @@ static bool shape_from_json(const json_t *stored, th_shape *shape)
     return dims && shape->rank < TH_MAX_RANK && shape_check(shape, &ignored) == TH_OK;
 }
 
+/* Plans share an entry for as long as it holds, since each checkpoint has one for every shard. */
+static json_t *describe_shard(shard *one)
+{
+    int64_t checksum = one->checksum;
+    bool has_version = checksum != NO_CHECKSUM && !one->unverified, damaged = one->damaged;
+    json_t *about = one->description;
+    if (about && member_integer(about, "checksum") == checksum &&
+        (json_object_get(about, "version") != NULL) == has_version &&
+        (json_object_get(about, "damaged") != NULL) == damaged)
+        return about;
+    json_decref(about);
+    char *name = url_name(one->url);
+    about = json_pack("{so sI so}", "name", json_printable(name), "samples",
+                      (json_int_t)one->samples, "fingerprint", json_printable(one->fingerprint));
+    if (checksum != NO_CHECKSUM)
+        json_object_set_new(about, "checksum", json_integer(checksum));
+    if (has_version)
+        json_object_set_new(about, "version", json_printable(one->version));
+    if (damaged)
+        json_object_set_new(about, "damaged", json_true());
+    free(name);
+    return one->description = about;
+}
+
 static json_t *describe_shards(const split *data)
 {
     json_t *shards = json_array();
-    for (const shard *one = data->source.shards;
-         one < data->source.shards + data->rules.shard_count; one++) {
-        char *name = url_name(one->url);
-        json_t *about =
-            json_pack("{so sI so}", "name", json_printable(name), "samples",
-                      (json_int_t)one->samples, "fingerprint", json_printable(one->fingerprint));
-        int64_t checksum = one->checksum;
-        if (checksum != NO_CHECKSUM)
-            json_object_set_new(about, "checksum", json_integer(checksum));
-        if (checksum != NO_CHECKSUM && !one->unverified)
-            json_object_set_new(about, "version", json_printable(one->version));
-        if (one->damaged)
-            json_object_set_new(about, "damaged", json_true());
-        json_array_append_new(shards, about);
-        free(name);
-    }
+    for (int64_t i = 0; i < data->rules.shard_count; i++)
+        json_array_append(shards, describe_shard(&data->source.shards[i]));
     return shards;
 }
 
 bool plan_recall_first_look(split *data, const json_t *stored)
 {
+    if (!stored)
+        return false;
     json_t *current = json_pack("{so}", "shards", describe_shards(data));
     char *difference = plan_difference(stored, current, MEND_DAMAGED);
     json_decref(current);
@@ -185,7 +207,11 @@ th_status plan_look_at_shard(split *data, int64_t passed_over, int64_t *index, t
     free(first_epoch);
     if (*index < 0)
         return TH_OK;
-    TH_TRY(cache_read(data->cache, *index, -1, error)); /* no other outranks it */
+    progress_note wait = {0};
+    progress_begin(&wait, "reading a first shard of [%s]", data->config->section);
+    th_status status = cache_read(data->cache, *index, -1, error); /* no other outranks it */
+    progress_end(&wait);
+    TH_TRY(status);
 
     bool by_size = has_sizes(data);
     double bytes = 0;
@@ -205,7 +231,8 @@ static void estimate_shards(split *data)
     for (int64_t i = 0; i < data->rules.shard_count; i++) {
         uint64_t known = cache_known_bytes(data->cache, i);
         double guess = round(data->scale * units_of(&data->source.shards[i], by_size));
-        data->estimates[i] = known ? known : (uint64_t)fmin(guess, 0x1p50);
+        data->estimates[i] =
+            cache_charge(data->cache, known ? known : (uint64_t)fmin(guess, 0x1p50));
     }
 }
 
@@ -308,6 +335,6 @@ th_status plan_adopt(split *data, const json_t *stored, enum mending allowed, th
     }
     if (status != TH_OK || checking.bytes > data->cache_limit)
         checking.shards.count = 0;
-    th_status checked = errand_run(&checking, error);
+    th_status checked = errand_run(&checking, "comparing the rewritten shards", error);
     return status != TH_OK ? status : checked;
 }

@@ -5,7 +5,7 @@
 #include "config/run_config.h"
 #include "data/mirror.h"
 
-/* Threads that read shards; they mostly wait for the store. */
+/* Threads that read shards, at least; they mostly wait for the store. */
 #define READING_THREADS 8
 
 #define MAX_SHARDS 1000000 /* state.json lists them, in about 200 bytes each */
@@ -23,6 +23,7 @@ typedef struct shard {
     _Atomic int64_t checksum; /* of its inputs and targets, once any start has read it */
     _Atomic bool unverified;  /* that checksum is of another version */
     _Atomic bool damaged;     /* so a later start may find it mended */
+    json_t *description;      /* for plan_describe, or NULL */
 } shard;
 
 /* Zeroed, it is closed. It must not move while it is open. */
@@ -33,6 +34,7 @@ typedef struct source {
     bool created;
     th_dataset_info info;
     shard *shards; /* info.shard_count of them */
+    int readers;   /* the threads worth reading them on */
 } source;
 
 /* Finds the shards, and asks the store about each. `classes` is NULL, or for [eval] the `info` of
@@ -53,6 +55,10 @@ static inline bool source_finds_class_names(const split_config *config)
 /* The same for a source that is zeroed but for its open `stores`. */
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
                               const th_dataset_info *classes, th_error *error);
+
+/* The most that `readers` threads hold of stored bytes, with the buffers that these come through.
+ * What a format needs to unpack them, and one record, come on top for each. */
+uint64_t source_reading_bytes(const source *data);
 
 /* A record whose arrays were checked. It lives for the call that gets it. */
 typedef struct source_record {
