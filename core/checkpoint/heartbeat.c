@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 #define BEAT_SECONDS 4
-#define SILENCE_SECONDS 13 /* after which a start counts as dead */
+#define SILENCE_SECONDS 13  /* after which a start counts as dead */
+#define REWRITE_SECONDS 1.0 /* GCS throttles an object that is written more often */
 #define LOOK_SECONDS 0.5
 #define MOST_WAIT_SECONDS 180 /* a start that is being stopped needs less */
 
@@ -106,10 +107,13 @@ void heartbeat_stop(th_status ending)
     th_error ignored;
     if (ending == TH_RETRY || attempt_check(&heart.start, &ignored) != TH_OK)
         return;
-    beat(ending == TH_OK || ending == STATUS_BELOW_TARGET         ? "finished"
-         : ending == STATUS_STOPPED || ending == STATUS_RANK_LOST ? "stopped"
-                                                                  : "failed",
-         &ignored);
+    const char *state = ending == TH_OK || ending == STATUS_BELOW_TARGET         ? "finished"
+                        : ending == STATUS_STOPPED || ending == STATUS_RANK_LOST ? "stopped"
+                                                                                 : "failed";
+    if (beat(state, &ignored) != TH_RETRY)
+        return;
+    clock_sleep(REWRITE_SECONDS);
+    beat(state, &ignored);
 }
 
 /* ---- Another start's */

@@ -136,6 +136,11 @@ const json_t *identity_plan(const json_t *identity, const char *section)
     return json_object_get(json_object_get(identity, "data"), section);
 }
 
+bool identity_is_resized(const json_t *stored, const json_t *current, const char *section)
+{
+    return plan_is_resized(identity_plan(stored, section), identity_plan(current, section));
+}
+
 /* A stored value may show more of its secrets than is shown now. */
 static bool is_same_value(const char *was, const char *is)
 {
@@ -161,7 +166,7 @@ typedef struct comparison {
     const json_t *current;
     leniency allowed;
     bool changed;   /* the optimizer, the schedule or a graph differs */
-    bool repaired;  /* shards do, but not in their counts */
+    bool repaired;  /* shards do */
     bool estranged; /* anything else does */
     size_t count;
     buffer lines;
@@ -173,7 +178,9 @@ static void compare_setting(comparison *both, const char *key)
     bool one_evaluates =
         !identity_plan(both->stored, "eval") || !identity_plan(both->current, "eval");
     if (identity_agrees(both->stored, both->current, key) ||
-        (adjustable && both->allowed.changes) || (one_evaluates && text_after(key, "eval.")))
+        (adjustable && both->allowed.changes) || (one_evaluates && text_after(key, "eval.")) ||
+        (text_equal(key, "train.shuffle_window") &&
+         identity_is_resized(both->stored, both->current, "train")))
         return;
     const char *was = setting_of(both->stored, key);
     const char *is = setting_of(both->current, key);
@@ -207,15 +214,16 @@ static void compare_shards(comparison *both, const char *section)
 {
     const json_t *was = identity_plan(both->stored, section);
     const json_t *is = identity_plan(both->current, section);
-    char *difference = was && is ? plan_difference(was, is, both->allowed.shards) : NULL;
+    char *difference = was && is && both->allowed.shards != MEND_ANY
+                           ? plan_difference(was, is, both->allowed.shards)
+                           : NULL;
     if (!difference)
         return;
     char *in_count = plan_difference(was, is, MEND_ANY);
     buffer_print(&both->lines, "%s  the data of [%s] has changed: %s", printable_break(), section,
                  in_count ? in_count : difference);
     both->count++;
-    both->repaired |= !in_count;
-    both->estranged |= in_count != NULL;
+    both->repaired = true;
     free(in_count);
     free(difference);
 }

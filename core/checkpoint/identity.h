@@ -28,6 +28,9 @@ th_status identity_compare(const json_t *stored, const json_t *current, leniency
 /* The plan of "train" or "eval" (data/plan.h), or NULL. */
 const json_t *identity_plan(const json_t *identity, const char *section);
 
+/* Whether that split has gained or lost samples. */
+bool identity_is_resized(const json_t *stored, const json_t *current, const char *section);
+
 /* Whether both have the same value for a key such as "optimizer.plugin". */
 bool identity_agrees(const json_t *stored, const json_t *current, const char *key);
 

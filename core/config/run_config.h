@@ -50,7 +50,7 @@ typedef struct run_config {
     int64_t keep;
     const char *resume_url; /* NULL for `auto` and `never` */
     bool never_resume;
-    bool has_begun; /* under a version that refused less: see config/doubt.h */
+    int has_begun; /* as in th_dataset_context; see config/doubt.h */
 } run_config;
 
 /* What is wrong becomes a problem of the settings; the config is usable only where there is none.

@@ -91,7 +91,8 @@ th_status plan_count(split *data, const json_t *stored, th_error *error)
         shard *one = &shards[first_epoch[i]];
         const json_t *known = stored_shard(stored, first_epoch[i]);
         if (one->samples < 0 && member_integer(known, "checksum") >= 0 &&
-            member_is(known, "fingerprint", one->fingerprint))
+            member_is(known, "fingerprint", one->fingerprint) &&
+            (!data->accepts_repairs || member_is(known, "version", one->version)))
             one->samples = MIN(member_integer(known, "samples"), INT32_MAX);
         if (one->samples < 0)
             errand_add(&counting, first_epoch[i]);
@@ -243,13 +244,25 @@ static int64_t settled(const split *data, const json_t *stored, const char *key)
     return given ? given : member_integer(stored, key);
 }
 
+/* Whether samples were added or removed since. */
+static bool is_resized(const split *data, const json_t *stored)
+{
+    int64_t i = 0;
+    while (i < data->rules.shard_count &&
+           member_integer(stored_shard(stored, i), "samples") == data->source.shards[i].samples)
+        i++;
+    return stored && (i < data->rules.shard_count || stored_shard(stored, i));
+}
+
 th_status plan_window(split *data, const json_t *stored, th_error *error)
 {
     order_rules *rules = &data->rules;
     estimate_shards(data);
     int64_t lanes = settled(data, stored, "lanes");
     rules->lanes = rules->shuffle ? MIN(lanes > 0 ? lanes : data->usual_lanes, MAX_LANES) : 1;
-    rules->window = rules->shuffle ? settled(data, stored, "shuffle_window") : 1;
+    rules->window = rules->shuffle
+                        ? settled(data, is_resized(data, stored) ? NULL : stored, "shuffle_window")
+                        : 1;
     rules->window = MIN(rules->window, data->samples);
     return window_fit(data, error);
 }
@@ -288,6 +301,13 @@ char *plan_difference(const json_t *stored, const json_t *current, enum mending 
     return NULL;
 }
 
+bool plan_is_resized(const json_t *stored, const json_t *current)
+{
+    char *difference = stored && current ? plan_difference(stored, current, MEND_ANY) : NULL;
+    free(difference);
+    return difference != NULL;
+}
+
 static bool may_have_changed(const shard *one, const json_t *known)
 {
     int64_t checksum = member_integer(known, "checksum");
@@ -315,6 +335,8 @@ th_status plan_adopt(split *data, const json_t *stored, enum mending allowed, th
 {
     const json_t *bad = json_object_get(stored, "bad_samples");
     data->bad.count = 0;
+    if (is_resized(data, stored)) /* nothing is where it was */
+        return TH_OK;
     for (size_t i = 0; i < json_array_size(bad); i++)
         *list_add(&data->bad) = json_integer_value(json_array_get(bad, i));
 

@@ -36,7 +36,10 @@ enum mending {
  * caller frees the text. */
 char *plan_difference(const json_t *stored, const json_t *current, enum mending allowed);
 
-/* For shards that do not differ so: takes over the stored checksums and bad samples. A shard that
+/* Whether they differ even under MEND_ANY: samples were added or removed. Either may be NULL. */
+bool plan_is_resized(const json_t *stored, const json_t *current);
+
+/* Unless they are resized: takes over the stored checksums and bad samples. A shard that
  * the store reports as written anew is read and compared, at once if the cache's worth covers them
  * all, and else when its turn comes. Under MEND_ANY it is taken as it is, with a warning. */
 th_status plan_adopt(split *data, const json_t *stored, enum mending allowed, th_error *error);

@@ -251,9 +251,9 @@ static th_status check_count(source *data, shard *one, int64_t count, th_error *
                    "%s: holds %" PRId64 " samples, but should have %" PRId64 "; %s", one->url,
                    count, one->samples,
                    stated ? "where shards differ in size, run `trainhost index` or leave out "
-                            "shard_samples, and start again under another [run] name"
+                            "shard_samples, and " REPAIR_ADVICE
                           : "it has changed since it was counted; put it back, or write its index "
-                            "again if it has one, and choose another [run] name");
+                            "again if it has one, and " REPAIR_ADVICE);
 }
 
 th_status source_read(source *data, int64_t index, source_take take, void *user, th_error *error)

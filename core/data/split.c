@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "base/random.h"
+#include "config/doubt.h"
 #include "data/plan.h"
 #include "graph/operations.h"
 #include "ranks/team.h"
@@ -143,7 +144,9 @@ static th_status share_plan(split *data, const json_t *stored, th_error *error)
 th_status split_open(split *data, const run_config *run, const split_config *config,
                      storage *stores, const split_start *start, th_error *error)
 {
-    *data = (split){.config = config, .cache_limit = start->cache_limit};
+    *data = (split){.config = config,
+                    .cache_limit = start->cache_limit,
+                    .accepts_repairs = options_integer(run->checkpoint, "accept_repairs")};
     TH_TRY(commons_open(config, run->cache, &data->shared, error));
     mirror *view = &data->source.stores;
     mirror_open(view, stores);
@@ -198,8 +201,25 @@ static bool counts_from_zero(const split *data)
     return options_find(keys, "first_label") && !options_integer(keys, "first_label");
 }
 
+static bool has_several_ones(const th_array *target)
+{
+    const int64_t *weights = target->data;
+    int64_t ones = 0, zeros = 0, count = th_shape_count(&target->shape);
+    for (int64_t i = 0; i < count; i++) {
+        ones += weights[i] == 1;
+        zeros += weights[i] == 0;
+    }
+    return ones > 1 && ones + zeros == count;
+}
+
 static th_status check_target(const split *data, int64_t index, const record *one, th_error *error)
 {
+    if (data->is_one_hot && has_several_ones(&one->target)) {
+        th_error_set(error, "its target marks several classes, but the loss is a softmax, in which "
+                            "they compete, so this is no multi-label training; give each sample "
+                            "one class, or train a model for each label");
+        return source_blame(&data->source, index, one->key, TH_INVALID, error);
+    }
     const int64_t *labels = one->target.data;
     for (int64_t i = th_shape_count(&one->target.shape); data->classes && i-- > 0;) {
         if (labels[i] >= 0 && labels[i] < data->classes)
@@ -244,9 +264,8 @@ static void warn_of_unused_zero(const split *data, int64_t classes)
     free(is_used);
 }
 
-th_status split_set_classes(split *data, int64_t classes, th_error *error)
+static th_status check_targets_at_hand(const split *data, th_error *error)
 {
-    data->classes = classes;
     for (int64_t index = 0; index < data->rules.shard_count; index++) {
         const stock *records = cache_peek(data->cache, index);
         for (int64_t i = 0; records && i < stock_count(records); i++) {
@@ -254,6 +273,21 @@ th_status split_set_classes(split *data, int64_t classes, th_error *error)
             TH_TRY(check_target(data, index, &one, error));
         }
     }
+    return TH_OK;
+}
+
+th_status split_expect_weights(split *data, const run_config *run, th_error *error)
+{
+    data->is_one_hot = !data->source.info.is_text; /* a text's ids may be anything */
+    th_status status = check_targets_at_hand(data, error);
+    data->is_one_hot &= !run->has_begun;
+    return status == TH_OK ? TH_OK : doubt(run, error);
+}
+
+th_status split_set_classes(split *data, int64_t classes, th_error *error)
+{
+    data->classes = classes;
+    TH_TRY(check_targets_at_hand(data, error));
     if (data->config && text_equal(data->config->section, "train"))
         warn_of_unused_zero(data, classes ? classes : data->source.info.classes);
     return TH_OK;

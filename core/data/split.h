@@ -15,7 +15,7 @@ typedef struct split {
     cache *cache;
     uint64_t cache_limit;
     pipeline transforms;
-    bool repairs_told;
+    bool accepts_repairs, repairs_told;
 
     int64_t *starts; /* of `rules` */
     order_rules rules;
@@ -31,6 +31,7 @@ typedef struct split {
     uint64_t *estimates; /* of each shard's bytes in the cache */
     uint64_t window_bytes;
     int64_t classes;   /* that the targets must be among; 0 for any */
+    bool is_one_hot;   /* a target may not have several ones */
     LIST(int64_t) bad; /* the samples passed over so far, by their number in stored order */
     size_t bad_told;   /* of those, to the other ranks */
 } split;
@@ -54,6 +55,9 @@ uint64_t split_total_bytes(const split *data);
 
 /* From now on every target must be one of the classes; those at hand are checked at once. */
 th_status split_set_classes(split *data, int64_t classes, th_error *error);
+
+/* The same for targets that the loss takes as the classes' weights (config/doubt.h). */
+th_status split_expect_weights(split *data, const run_config *run, th_error *error);
 
 /* This rank's part of batch `index` of an epoch, and the most that any rank has of any. */
 slice split_slice(const split *data, int64_t index);

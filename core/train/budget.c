@@ -3,26 +3,58 @@
 #include "base/machine.h"
 #include "checkpoint/saver.h"
 
-/* The program, its libraries, the logs and the stores' connections. */
-#define FIXED_BYTES (160 * MIB)
+#define FIXED_BYTES (128 * MIB)    /* the program, its libraries, the logs and the connections */
+#define UNPACKING_BYTES (16 * MIB) /* of a thread that reads a compressed shard */
+#define DECODING_BYTES (96 * MIB)  /* of a thread that prepares a photo of 24 million pixels */
+#define PLAN_BYTES (3 * KIB)       /* for each shard, with the checkpoints that list it */
 
-static uint64_t split_memory(const job *work, const split *data)
+static uint64_t cached_bytes(const split *data)
+{
+    return MIN(data->cache_limit, split_total_bytes(data));
+}
+
+static uint64_t least_of(const job *work, const split *data)
 {
     if (!job_split(data))
         return 0;
-    bool in_memory = !options_text(work->config.cache, "dir");
-    return loader_memory(data) + (in_memory ? MIN(data->cache_limit, split_total_bytes(data)) : 0);
+    return loader_memory(data) + (options_text(work->config.cache, "dir") ? 0 : cached_bytes(data));
+}
+
+/* A shard on its way into the cache is held twice, and the cache's files count once they are
+ * mapped. */
+static uint64_t most_of(const job *work, const split *data)
+{
+    if (!job_split(data))
+        return 0;
+    uint64_t largest = 0;
+    for (int64_t i = 0; i < data->rules.shard_count; i++)
+        largest = MAX(largest, data->estimates[i]);
+    const uint64_t reading =
+        (uint64_t)data->source.readers * (2 * largest + MIN(largest, UNPACKING_BYTES));
+    const uint64_t decoding =
+        data->config->decoder ? (uint64_t)(job_loader_threads(work) + 1) * DECODING_BYTES : 0;
+    return loader_memory(data) + cached_bytes(data) + source_reading_bytes(&data->source) +
+           reading + decoding + (uint64_t)data->rules.shard_count * PLAN_BYTES;
+}
+
+/* A batch of a new size moves the state to a new backend, through a copy. */
+static bool may_move_state(const split *data)
+{
+    return job_split(data) && options_integer(data->config->dataset.options, "max_bad_samples");
 }
 
 budget budget_of(const job *work)
 {
     const engine *model = &work->engine;
     const uint64_t state = (uint64_t)model->variables.state_floats * sizeof(float);
-    budget own = {.least = model->table->memory_needed(model->backend) +
-                           split_memory(work, &work->train) + split_memory(work, &work->eval) +
-                           state,
+    const uint64_t backend = model->table->memory_needed(model->backend);
+    budget own = {.least =
+                      backend + state + least_of(work, &work->train) + least_of(work, &work->eval),
+                  .most = backend + state + most_of(work, &work->train) +
+                          most_of(work, &work->eval) + FIXED_BYTES,
                   .snapshots = 1};
-    own.most = own.least + FIXED_BYTES;
+    if (may_move_state(&work->train) || may_move_state(&work->eval))
+        own.most += state;
     const uint64_t ranks = team_place()->local_count;
     uint64_t all = own.most * ranks - state * (ranks - 1); /* only the leader saves */
     const int wanted = options_integer(work->config.checkpoint, "async") ? MOST_SNAPSHOTS : 1;

@@ -213,18 +213,14 @@ static th_status train(trainer *run, workspace *space, th_error *error)
 {
     TH_TRY(job_open(&run->job, space, error));
     TH_TRY(replicas_compare_settings(&run->job, error));
-    const run_config *config = &run->job.config;
-    bool looks = team_is_leader() && !config->never_resume;
-    TH_TRY(team_agree(looks ? heartbeat_await_end(run->job.stores, config->folder, error) : TH_OK,
-                      error));
-    TH_TRY(start_survey(&run->job, &run->survey, error));
+    TH_TRY(start_survey(&run->job, true, &run->survey, error));
     if (run->survey.finished)
         return team_is_leader() ? summary_report(run->survey.summary, &run->job.config, true, error)
                                 : TH_OK;
 
     th_status status = set_up(run, error);
     if (status == TH_OK)
-        status = stopping_begin(options_real(config->run, "stop_timeout"), error);
+        status = stopping_begin(options_real(run->job.config.run, "stop_timeout"), error);
     supervisor_greet(team_is_leader());
     status = team_agree(status == TH_OK ? loop_run(run, error) : status, error);
     if (!team_is_leader())

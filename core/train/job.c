@@ -47,7 +47,7 @@ th_status job_keep_defaults(job *work, const json_t *stored, th_error *error)
     all->kept = NULL;
     json_decref(kept);
     work->doubts = identity_doubts(stored);
-    work->config.has_begun = work->doubts < DOUBTS_VERSION;
+    work->config.has_begun = work->doubts < DOUBTS_VERSION ? work->doubts + 1 : 0;
     return settings_report(all, error);
 }
 
@@ -168,7 +168,10 @@ th_status job_build(job *work, th_error *error)
     TH_TRY(engine_open(&work->engine, &work->config, work->classes, train, eval, error));
     if (train && eval)
         TH_TRY(check_watched_metrics(work, error));
-    if (!engine_has_soft_targets(&work->engine)) {
+    if (engine_has_soft_targets(&work->engine)) {
+        TH_TRY(split_expect_weights(&work->train, &work->config, error));
+        TH_TRY(split_expect_weights(&work->eval, &work->config, error));
+    } else {
         TH_TRY(split_set_classes(&work->train, work->classes, error));
         TH_TRY(split_set_classes(&work->eval, work->classes, error));
     }

@@ -162,12 +162,12 @@ static th_status save(trainer *run, enum occasion why, th_error *error)
                         .best = at->best,
                         .best_is_stale = at->best_is_stale,
                         .is_whole = why == INTERRUPTION || !options_integer(keys, "weights_only"),
-                        .publish = why != END_WITHOUT_CHECKPOINT,
-                        .is_result = why >= END && !result_is_earlier(at)};
+                        .publish = why != END_WITHOUT_CHECKPOINT};
     if (why == END && !run->changed)
         order.name = run->saved;
     else if (order.publish)
         order.state = position_to_json(at, &run->job, start - run->launched_at);
+    order.is_result = why >= END && !result_is_earlier(at, order.name);
     TH_TRY(saver_submit(run->saver, &run->job.engine, order, error));
     if (!background)
         TH_TRY(saver_status(run->saver, true, error));
@@ -226,7 +226,7 @@ static void note_bests(trainer *run, const double *values)
 {
     position *at = &run->beginning.position;
     for (enum eval_metric metric = 0; metric < EVAL_SAMPLES; metric++) {
-        char *key = text_format("best/%s", eval_metric_names[metric]);
+        char *key = text_format(BEST_PREFIX "%s", eval_metric_names[metric]);
         if (evaluate_is_better(metric, values[metric], json_member_number(at->metrics, key)))
             json_object_set_new(at->metrics, key, json_real(values[metric]));
         free(key);

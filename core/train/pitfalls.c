@@ -2,6 +2,7 @@
 
 #include "config/doubt.h"
 #include "config/normalization.h"
+#include "data/overlap.h"
 #include "graph/operations.h"
 
 #define CHECK_KEY "check_normalize"
@@ -109,7 +110,27 @@ static th_status check_inherited_size(const job *work, th_error *error)
     return TH_OK;
 }
 
+static th_status check_overlap(const job *work, th_error *error)
+{
+    const char *shared;
+    enum overlap found = overlap_find(&work->train.source, &work->eval.source, &shared);
+    if (found == OVERLAP_ALL)
+        message_info("[eval] has the very samples of [train], so its scores are those of training "
+                     "data, and say nothing of new data");
+    if (found != OVERLAP_SOME)
+        return TH_OK;
+    const option *key = options_find(work->config.train.dataset.options, "source");
+    th_error_set(error,
+                 "%s: [train] takes in %s, which [eval] scores too, so the scores would be too "
+                 "good; narrow [train] source to leave that out, or move it elsewhere",
+                 origin_text(key->origin).text, shared);
+    return doubt(&work->config, error);
+}
+
 th_status pitfalls_of_data(const job *work, th_error *error)
 {
-    return job_split(&work->eval) ? check_inherited_size(work, error) : TH_OK;
+    if (!job_split(&work->eval))
+        return TH_OK;
+    TH_TRY(check_overlap(work, error));
+    return check_inherited_size(work, error);
 }

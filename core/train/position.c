@@ -131,7 +131,7 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
                        "position", "order", &order, "optimizer_steps", &optimizer_steps,
                        "evaluated_step", &evaluated_step, "seconds", &at->earlier_seconds,
                        "schedule", &schedule, "metrics", &metrics) != 0 ||
-        step < 0 || optimizer_steps < 0 || optimizer_steps > step)
+        step < 0 || optimizer_steps < 0)
         return th_fail(error, TH_DAMAGED, "%s: its " STATE_FILE " holds no position. %s",
                        saved->url, fault.text);
     if (order != ORDER_VERSION)
@@ -151,4 +151,29 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
     read_best(at, json_object_get(saved->state, "best"));
     report_environment(json_object_get(saved->state, "environment"), work);
     return TH_OK;
+}
+
+void position_restart_epoch(position *at, const checkpoint *saved, const job *work)
+{
+    const json_t *stored = json_object_get(json_object_get(saved->state, "position"), "epoch");
+    const int64_t epoch = MAX(json_integer_value(stored), 0);
+    at->evaluated_step = at->step = epoch * work->train.pace.epoch_batches;
+    at->epoch = (epoch_sums){.number = epoch};
+    message_warning("accept_repairs: [train] now has %s samples, so the run goes on with its "
+                    "weights from the start of epoch %s, which is step %s",
+                    text_number(work->train.samples).text, text_number(epoch + 1).text,
+                    text_number(at->step).text);
+}
+
+void position_forget_scores(position *at)
+{
+    for (size_t i = 0; i < EVAL_METRICS; i++) {
+        char *key = text_format(BEST_PREFIX "%s", eval_metric_names[i]);
+        json_object_del(at->metrics, key);
+        free(key);
+    }
+    at->best_score = NAN;
+    at->evaluated_step = 0;
+    message_warning(
+        "accept_repairs: [eval] now has other samples, so its best scores start afresh");
 }

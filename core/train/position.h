@@ -5,6 +5,8 @@
 #include "checkpoint/checkpoint.h"
 #include "train/evaluate.h"
 
+#define BEST_PREFIX "best/" /* before a metric's name */
+
 /* Over the steps of an epoch so far. */
 typedef struct epoch_sums {
     int64_t number;
@@ -13,7 +15,7 @@ typedef struct epoch_sums {
 
 typedef struct position {
     int64_t step;            /* finished steps */
-    int64_t optimizer_steps; /* fewer, where another optimizer took over */
+    int64_t optimizer_steps; /* others, after a change of the optimizer or the data */
     int64_t evaluated_step;  /* of the last evaluation; 0 for none */
     double earlier_seconds;  /* spent by earlier starts */
     double schedule[TH_SCHEDULE_STATE];
@@ -37,5 +39,11 @@ json_t *position_to_json(const position *at, const job *work, double seconds);
 /* Also says where this start's arithmetic may differ from that of the one that saved. */
 th_status position_from_json(position *at, const checkpoint *saved, const job *work,
                              th_error *error);
+
+/* After samples were added to [train] or removed: goes back to the start of the saved epoch. */
+void position_restart_epoch(position *at, const checkpoint *saved, const job *work);
+
+/* The same for [eval], whose later scores cannot be compared with the earlier ones. */
+void position_forget_scores(position *at);
 
 #endif

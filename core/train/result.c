@@ -24,7 +24,7 @@ static th_status copy_best(const trainer *run, th_error *error)
 th_status result_hand_over(trainer *run, th_error *error)
 {
     position *at = &run->beginning.position;
-    if (!result_is_earlier(at))
+    if (!result_is_earlier(at, run->saved))
         return TH_OK;
     saver_free_memory(run->saver);
     th_status status = copy_best(run, error);

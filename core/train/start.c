@@ -97,18 +97,21 @@ static th_status read_summary(const job *work, survey *found, th_error *error)
     return status == TH_DAMAGED || status == TH_NOT_FOUND ? TH_OK : status;
 }
 
-static th_status find_identity(const job *work, survey *found, json_t **stored, th_error *error)
+static th_status find_identity(const job *work, bool waits, survey *found, json_t **stored,
+                               th_error *error)
 {
     TH_TRY(storage_check_writable(work->stores, work->config.folder, error));
+    if (waits && !work->config.never_resume)
+        TH_TRY(heartbeat_await_end(work->stores, work->config.folder, error));
     TH_TRY(find_last_attempt(work, found, stored, error));
     return found->compared ? TH_OK : find_checkpoints_identity(work, stored, error);
 }
 
-static th_status survey_with(job *work, survey *found, json_t **stored, th_error *error)
+static th_status survey_with(job *work, bool waits, survey *found, json_t **stored, th_error *error)
 {
     th_status status = backend_refuse_waste(&work->config.automatic, error);
     if (status == TH_OK && team_is_leader())
-        status = find_identity(work, found, stored, error);
+        status = find_identity(work, waits, found, stored, error);
     TH_TRY(team_share_json(status, stored, error));
     if (*stored)
         TH_TRY(job_keep_defaults(work, *stored, error));
@@ -132,11 +135,11 @@ static th_status survey_with(job *work, survey *found, json_t **stored, th_error
     return TH_OK;
 }
 
-th_status start_survey(job *work, survey *found, th_error *error)
+th_status start_survey(job *work, bool waits, survey *found, th_error *error)
 {
     *found = (survey){0};
     json_t *stored = NULL;
-    th_status status = survey_with(work, found, &stored, error);
+    th_status status = survey_with(work, waits, found, &stored, error);
     json_decref(stored);
     TH_TRY(team_meet(status, &found->finished, sizeof found->finished, error));
     found->finished = *(const bool *)team_parcel(0).data;
@@ -173,6 +176,10 @@ static th_status restore(job *work, const survey *found, const checkpoint *saved
                        "repair; put it back, or choose another [run] name",
                        saved->url);
     TH_TRY(position_from_json(at, saved, work, error));
+    if (identity_is_resized(stored, found->identity, "train"))
+        position_restart_epoch(at, saved, work);
+    if (identity_is_resized(stored, found->identity, "eval"))
+        position_forget_scores(at);
     if (at->step > job_total_steps(work))
         return th_fail(error, TH_INVALID,
                        "%s: is at step %" PRId64 ", past the duration's %" PRId64

@@ -16,9 +16,10 @@ typedef struct survey {
 } survey;
 
 /* For a job that is open: reads its data as the run's earlier starts planned, and builds it. It
- * refuses a folder that holds another run, and writes nothing. The other ranks learn only
- * `finished`. The caller frees the survey, also after a failure. */
-th_status start_survey(job *work, survey *found, th_error *error);
+ * refuses a folder that holds another run, and writes nothing. If it `waits`, it first lets a live
+ * start end. The other ranks learn only `finished`. The caller frees the survey, also after a
+ * failure. */
+th_status start_survey(job *work, bool waits, survey *found, th_error *error);
 void survey_free(survey *found);
 
 typedef struct beginning {

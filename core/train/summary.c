@@ -28,9 +28,10 @@ static bool misses_target(const json_t *summary, const run_config *config)
            !(accuracy_of(summary) >= options_real(config->run, "target_accuracy"));
 }
 
-static void describe_model(json_t *summary, const position *at)
+static void describe_model(json_t *summary, const trainer *run)
 {
-    bool is_earlier = result_is_earlier(at);
+    const position *at = &run->beginning.position;
+    bool is_earlier = result_is_earlier(at, run->saved);
     double accuracy =
         is_earlier ? at->best_accuracy : json_member_number(at->metrics, "eval/accuracy");
     json_object_set_new(summary, MODEL_STEP, json_integer(is_earlier ? at->best.step : at->step));
@@ -47,7 +48,7 @@ json_t *summary_describe(const trainer *run)
                   "samples", (json_int_t)pace_samples(&run->job.train.pace, at->step), "seconds",
                   at->earlier_seconds + clock_now() - run->launched_at, "backend",
                   config->backend.plugin->name, "ranks", team_count());
-    describe_model(summary, at);
+    describe_model(summary, run);
     if (misses_target(summary, config))
         json_object_set_new(summary, "status", json_string(BELOW_TARGET));
     json_object_update(summary, at->metrics);

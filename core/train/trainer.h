@@ -46,10 +46,10 @@ th_status loop_run(trainer *run, th_error *error);
 /* Once the saver has stored the last state: makes the best checkpoint's model the run's. */
 th_status result_hand_over(trainer *run, th_error *error);
 
-/* Whether that is another than the last state. */
-static inline bool result_is_earlier(const position *at)
+/* Whether that is another than the last checkpoint. */
+static inline bool result_is_earlier(const position *at, checkpoint_name last)
 {
-    return at->best.attempt && !at->best_is_stale && at->best.step != at->step;
+    return at->best.attempt && !at->best_is_stale && !checkpoint_name_equal(at->best, last);
 }
 
 /* The content of summary.json for a run that has reached its end. */

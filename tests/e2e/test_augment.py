@@ -300,7 +300,9 @@ def test_draws_depend_on_the_seed_and_the_epoch_but_not_on_threads(host, call):
 def test_evaluation_inherits_no_random_transform(host):
     picture = noise_picture(8, 8)
     settings = images.write_shard(host, [encode(picture)] * 64) | {
-        "train.transforms": ", ".join([*RANDOM_CALLS, "center_crop(4)"]),
+        "train.transforms": ", ".join(
+            [*(c for c in RANDOM_CALLS if "crop" not in c), "center_crop(4)"]
+        ),
         "eval.source": "images.tar",
     }
     inputs, _ = batches.first_batch(host, "--split", "eval", settings=settings)

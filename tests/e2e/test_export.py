@@ -125,6 +125,7 @@ def test_a_trained_model_needs_no_data(host, name, height, width):
         "model": name,
         "classes": "7",
         "channels": "3",
+        "exif": "true",
         "transforms": f"resize(size=[{height}, {width}])",
         "input_shape": f"[3, {height}, {width}]",
         "target_shape": "[]",
@@ -207,7 +208,11 @@ def test_a_failure_leaves_the_old_file(host):
         (["nan.safetensors"], 2, "--checkpoint chooses the weights"),
         ([old, "--checkpoint", "nan.safetensors"], 1, "fc2.bias holds a NaN"),
         ([old, "--set", "model.plugin=mlp"], 1, "does not fit the model"),
-        ([old, "--set", "train.transforms=resize([2, 2])"], 2, "smaller than its 3x3 window"),
+        (
+            [old, "--set", "train.transforms=resize([2, 2]), normalize(0.4, 0.3)"],
+            2,
+            "smaller than its 3x3 window",
+        ),
     ]:
         assert message in host.run("export", "-c", "run.ini", *arguments, status=status).stderr
     assert old.read_text() == "old"

@@ -76,7 +76,7 @@ def test_keras_without_an_evaluation_and_across_a_stop(run):
         "Epoch 2/2",
         figures(run.output, 4, 4, evaluated=False),
     ]
-    assert keras_lines(second) == ["Epoch 2/2", figures(run.output, 5, 6)]
+    assert keras_lines(second) == ["Epoch 2/2", figures(run.output, 4, 6)]
 
 
 def test_plain_lines_tell_the_times_and_the_overall_rate(run):

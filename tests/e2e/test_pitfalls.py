@@ -1,5 +1,6 @@
 """Settings that once gave a wrong result with exit 0: each now gives the right one, or is refused."""
 
+import io
 import json
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.numpy import load_file
-from support import idx
+from support import idx, tiny_shards
+from support.formats import tar_file
 from support.host import warnings_in
 from support.small_run import EVAL_SAMPLES, as_begun_by_1_0
 from torchvision import transforms
@@ -127,6 +129,58 @@ def test_a_new_refusal_only_warns_a_run_that_1_0_began(run):
     for more, status in ((STOP, 75), ({}, 0)):
         (warning,) = warnings_in(run.train(wrong | more, status=status).stderr)
         assert "so the scores would be wrong" in warning
+
+
+def write_rows(host, *shards):
+    """Each shard is a list of targets."""
+    tiny_shards.write_shards(host, [])
+    for number, rows in enumerate(shards):
+        members = []
+        for index, row in enumerate(rows):
+            np.save(target := io.BytesIO(), np.array(row))
+            members += [(f"{number}-{index}.ppm", tiny_shards.image(index, 4))]
+            members += [(f"{number}-{index}.target.npy", target.getvalue())]
+        (host.folder / f"shards/{number}.tar").write_bytes(tar_file(members))
+    return {"model.classes": 3, "train.shuffle": "false", "train.shard_samples": 8}
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_rows_of_several_ones_are_not_taken_for_softmax_weights(host, late):
+    one_hot, several = [[0, 1, 0]] * 8, [[1, 0, 0]] * 7 + [[1, 0, 1]]
+    settings = write_rows(host, *[one_hot] * (3 * late), several)
+    for _ in range(2):
+        said = host.run("-c", "run.ini", settings=settings, status=2).stderr
+        assert f'sample "{3 * late}-7": its target marks several classes' in said
+    host.run(
+        "-c", "run.ini", settings=settings | {"run.name": "one"} | write_rows(host, *[one_hot] * 4)
+    )
+
+
+@pytest.mark.parametrize("source", ["shards", "shards/*.tar", "./shards/../shards/00{1,2}.tar"])
+def test_training_on_the_shards_of_eval_is_refused(host, source):
+    tiny_shards.write_shards(host, [8, 8, 8])
+    settings = {"train.source": source, "eval.source": host.folder / "shards/002.tar"}
+    said = host.run("-c", "run.ini", settings=settings, status=2).stderr
+    assert f"[train] takes in {host.folder}/shards/002.tar, which [eval] scores too" in said
+    apart = host.run("-c", "run.ini", settings=settings | {"train.source": "shards/00[01].tar"})
+    assert "very samples" not in apart.stderr
+
+
+def test_training_on_a_folder_that_holds_that_of_eval_is_refused(host):
+    for name in ("cat", "dog", "aside/cat", "aside/dog"):
+        (host.folder / "photos" / name).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(host.folder / "photos" / name / "0.png")
+    text = "[run]\nduration = 1ep\n[model]\nplugin = mlp\n[train]\nplugin = imagefolder\n"
+    host.write("run.ini", text + "source = photos/\n[eval]\nsource = photos/aside\n")
+    assert "[train] takes in photos/aside" in host.run("-c", "run.ini", status=2).stderr
+    said = host.run("-c", "run.ini", settings={"eval.source": "./photos"}).stderr
+    assert "[eval] has the very samples of [train]" in said
+
+
+def test_eval_on_the_very_shards_of_training_is_said_to_be_that(host):
+    tiny_shards.write_shards(host, [8, 8])
+    said = host.run("-c", "run.ini", settings={"eval.source": "shards/*.tar"}).stderr
+    assert "[eval] has the very samples of [train]" in said
 
 
 def test_some_batches_of_an_image_folder_are_of_all_its_classes_and_always_the_same(host):

@@ -1,9 +1,11 @@
 """A run that its data has stopped goes on once the data is repaired."""
 
 import re
+import shutil
 
 import pytest
-from support.tiny_shards import image, make_shards, spoiling, write_shards
+from support.ranks import Census
+from support.tiny_shards import image, keys, make_shards, spoiling, write_shards
 
 SIZES = [16] * 4
 ACCEPT = {"checkpoint.accept_repairs": "true"}
@@ -43,16 +45,56 @@ def test_a_repair_under_ranks(host):
     assert "resuming from ep0-ba7-a1" in train(host, ACCEPT, "-n", 2)
 
 
-def test_another_count_is_no_repair_and_the_weights_are_the_way_on(host):
-    counted = {"train.shard_samples": ""}
-    write_shards(host, SIZES, pixels=spoiling(60))
-    train(host, counted, status=1)
-    (host.folder / "shards/003.tar").write_bytes(make_shards([16, 16, 16, 9])["003.tar"])
-    said = train(host, counted | ACCEPT, status=2)
-    assert "[model] weights" in said
-    assert "accept_repairs" not in said
+@pytest.mark.parametrize("sizes", [[16, 16, 16, 15], [16, 16, 16, 16, 24], [16, 16]], ids=str)
+@pytest.mark.parametrize("count", [1, 2])
+def test_after_samples_were_added_or_removed_the_epoch_starts_again(host, sizes, count):
+    """The weights count each sample's turns. A tar that loses one sample keeps its size."""
+    census = Census(host, [88], 8)
+    settings = census.settings | {"run.duration": "2ep", "run.threads": 1}
 
-    other = counted | {"run.name": "other"}
+    def lay_out(sizes):
+        shutil.rmtree(host.folder / "shards")
+        write_shards(host, sizes, label=lambda number: number)
+
+    def start(more, status):
+        return host.run(
+            "-c", "run.ini", "-n", count, settings=settings | more, status=status
+        ).stderr
+
+    def batches(epoch):
+        order = keys(host, settings | {"train.lanes": count}, epoch)
+        return order + [None] * (-len(order) % 8)
+
+    lay_out(SIZES)
+    seen = batches(0) + batches(1)[:24]
+    start({"run.stop_after": "11ba"}, 75)
+    lay_out(sizes)
+    assert "accept_repairs = true" in start({}, None)
+    said = start(ACCEPT | {"run.stop_after": "1ba"}, 75)
+    assert f"from the start of epoch 2, which is step {-(-sum(sizes) // 8)}" in said
+    start({}, 0)
+    census.check(seen + batches(1))
+
+
+def test_after_eval_has_changed_its_best_is_found_afresh(host):
+    write_shards(host, SIZES)
+    (host.folder / "held").mkdir()
+    (host.folder / "held/a.tar").write_bytes(make_shards([16])["000.tar"])
+    settings = {"eval.source": "held", "eval.every": "1ba", "checkpoint.best": "eval/loss"}
+    train(host, settings | {"run.stop_after": "12ba"}, status=75)
+    (host.folder / "held/b.tar").write_bytes(
+        make_shards([64], label=lambda n: 9 - n % 10)["000.tar"]
+    )
+    assert "best scores start afresh" in train(host, settings | ACCEPT)
+    later = [loss for step, loss in host.output().metric("eval/loss").items() if step >= 12]
+    assert host.output().summary()["best/eval/loss"] == min(later)
+    assert host.output().summary()["model/step"] >= 12
+
+
+def test_the_weights_are_the_way_on_from_another_runs_other_settings(host):
+    write_shards(host, SIZES)
+    train(host, {"run.stop_after": "1ba"}, status=75)
+    other = {"run.name": "other", "run.seed": 1}
     said = train(host, other | {"checkpoint.resume": "runs/run"}, status=2)
     assert "another [run] name" not in said
     train(host, other | {"model.weights": re.search(r"\[model\] weights = (\S+)", said)[1]})

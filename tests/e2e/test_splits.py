@@ -7,6 +7,7 @@ from PIL import Image
 from safetensors import safe_open
 from support.formats import LABELS, PIXELS, Reader, image_file, sample_files, tar_file
 from support.mds import MDSWriter, merge_index
+from support.small_run import as_begun_by_1_0
 from tfrecord.writer import TFRecordWriter
 
 pytestmark = pytest.mark.sanitized
@@ -101,6 +102,7 @@ def test_names_that_leave_it_open_are_refused(data, names):
 def test_a_run_that_has_begun_on_them_is_only_warned(data):
     write_shards(data, "shard-0 test-0")
     data.run(split="all", model__classes=5)
+    as_begun_by_1_0(data.host.output())
     said = data.run(model__classes=5, run__duration="2ep").stderr
     assert "warning: data: holds several splits" in said
     assert data.host.output().summary()["samples"] == 4

@@ -119,7 +119,9 @@ def test_a_store_that_falls_silent_ends_in_exit_75_with_bounded_memory(remote):
         "run.loggers": "",
     }
     remote.train(settings | {"run.stop_after": "2ba"}, status=75)
-    remote.proxy.rule(faults.pass_on, "PUT|POST", times=2)  # the claim and config.ini
+    remote.proxy.rule(
+        faults.pass_on, "PUT|POST", times=3
+    )  # the claim, the heartbeat and config.ini
     remote.proxy.rule(faults.stall, "PUT|POST")
     process = remote.start(settings | remote.impatient(retries=2))
     peak = [0]
@@ -136,7 +138,7 @@ def test_behind_a_slow_store_the_best_and_the_last_are_never_dropped(remote):
     remote.proxy.rule(
         lambda request, forward: go_on.wait(60) and forward(request), "PUT|POST", "ba1-a1/model"
     )
-    settings = {"run.duration": "20ep", "checkpoint.every": "1ba", "checkpoint.keep": "all"}
+    settings = {"run.duration": "20ep", "checkpoint.every": "1ba", "checkpoint.keep": 9}
     process = remote.start(
         settings | {"checkpoint.best": "eval/loss", "optimizer.lr": 0, "model.plugin": "mlp"}
     )

@@ -10,6 +10,7 @@ import pytest
 from safetensors import safe_open
 from support.formats import Reader
 from support.real_data import real_data
+from support.small_run import as_begun_by_1_0
 from support.web_server import WebServer
 
 pytestmark = pytest.mark.sanitized
@@ -100,8 +101,20 @@ def test_a_run_that_has_begun_is_only_warned_of_json(data):
     keys = {"model__plugin": "lstm_lm", "block": 2}
     data.write("train.txt", ("\x1c" + LINES).encode())
     data.run(**keys)
+    as_begun_by_1_0(data.host.output())
     data.write("train.txt", LINES.encode())
     assert "warning: data/train.txt: is JSON Lines" in data.run(**keys, run__duration="2ep").stderr
+    assert data.host.output().summary()["steps"] == 2
+
+
+def test_a_run_that_1_0_began_keeps_the_mark_in_its_first_word(data):
+    """1.0 read of one mark what is read of two today."""
+    keys = {"model__plugin": "lstm_lm", "block": 2}
+    data.write("train.txt", ("\ufeff" * 2 + "the cat\nthe dog\n").encode())
+    data.run(**keys)
+    as_begun_by_1_0(data.host.output())
+    data.write("train.txt", "\ufeffthe cat\nthe dog\n".encode())
+    data.run(**keys, run__duration="2ep")
     assert data.host.output().summary()["steps"] == 2
 
 

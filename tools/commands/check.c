@@ -123,7 +123,7 @@ static th_status check_output(const job *work, th_error *error)
 
 static th_status check(job *work, survey *found, beginning *begun, th_error *error)
 {
-    TH_TRY(start_survey(work, found, error));
+    TH_TRY(start_survey(work, false, found, error));
     print_model(work);
     TH_TRY(check_output(work, error));
     TH_TRY(engine_reserve(&work->engine, error));

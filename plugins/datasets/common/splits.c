@@ -6,13 +6,23 @@
 #include "location.h"
 
 const split_word split_words[] = {
-    {"train", SPLIT_TRAIN},      {"validation", SPLIT_VALIDATION},
-    {"val", SPLIT_VALIDATION},   {"test", SPLIT_TEST},
-    {"valid", SPLIT_VALIDATION}, {"training", SPLIT_TRAIN},
-    {"testing", SPLIT_TEST},     {"dev", SPLIT_VALIDATION},
-    {"eval", SPLIT_VALIDATION},  {"holdout", SPLIT_VALIDATION},
-    {"trainset", SPLIT_TRAIN},   {"valset", SPLIT_VALIDATION},
-    {"testset", SPLIT_TEST},     {NULL, 0},
+    {"train", SPLIT_TRAIN},
+    {"validation", SPLIT_VALIDATION},
+    {"val", SPLIT_VALIDATION},
+    {"test", SPLIT_TEST},
+    {"valid", SPLIT_VALIDATION},
+    {"training", SPLIT_TRAIN},
+    {"testing", SPLIT_TEST},
+    {"dev", SPLIT_VALIDATION},
+    {"eval", SPLIT_VALIDATION},
+    {"holdout", SPLIT_VALIDATION},
+    {"trainset", SPLIT_TRAIN},
+    {"valset", SPLIT_VALIDATION},
+    {"testset", SPLIT_TEST},
+    {"trainval", SPLIT_TRAIN},
+    {"validate", SPLIT_VALIDATION},
+    {"evaluation", SPLIT_VALIDATION},
+    {NULL, 0},
 };
 
 static const char *split_name(unsigned split)

@@ -147,10 +147,9 @@ static th_status check_classes(const catalog *images, string_list *composed,
     th_status status = split_folders_refuse(images, context->source, error);
     if (status == TH_OK)
         status = refuse_twins(composed, context->source, error);
-    if (status == TH_INVALID && context->has_begun)
-        context->host->say(TH_LEVEL_WARNING, error->message);
-    else
-        TH_TRY(status);
+    if (status == TH_INVALID)
+        status = refuse_unless_begun(context->host, context->has_begun, status, error);
+    TH_TRY(status);
     /* An empty folder does not exist in a bucket, so counting it would make labels depend on the
      * store. */
     for (int64_t label = 0; label < images->classes.count; label++)

@@ -3,30 +3,17 @@
 #include <strings.h>
 
 #include "common/location.h"
+#include "common/splits.h"
 
 #define SEPARATORS " _-.()0123456789"
-
-enum purpose {
-    NO_SPLIT,
-    TRAINING,
-    VALIDATION,
-    TESTING,
-    PURPOSES
-};
-
-static const char *const split_words[PURPOSES][6] = {
-    [TRAINING] = {"train", "training", "trainval"},
-    [VALIDATION] = {"val", "valid", "validation", "validate", "dev"},
-    [TESTING] = {"test", "testing", "eval", "evaluation", "holdout"},
-};
 
 static const char *const fillers[] = {"",       "set", "data", "dataset", "split",
                                       "images", "img", "imgs", NULL};
 
 typedef struct folder {
     const char *name; /* ends at a '/' */
-    enum purpose purpose;
-    bool is_plain; /* "Train_set" says nothing else; "bullet train" does */
+    unsigned purpose; /* enum split_bit, or 0 */
+    bool is_plain;    /* "Train_set" says nothing else; "bullet train" does */
     bool has_folders;
 } folder;
 
@@ -38,14 +25,13 @@ static bool is_filler(const char *word, size_t bytes)
     return false;
 }
 
-static enum purpose purpose_of(const char *word, size_t bytes)
+static unsigned purpose_of(const char *word, size_t bytes)
 {
-    for (enum purpose purpose = TRAINING; purpose < PURPOSES; purpose++)
-        for (const char *const *each = split_words[purpose]; *each; each++)
-            if (strncasecmp(word, *each, strlen(*each)) == 0 &&
-                is_filler(word + strlen(*each), bytes - strlen(*each)))
-                return purpose;
-    return NO_SPLIT;
+    for (const split_word *each = split_words; each->text; each++)
+        if (strncasecmp(word, each->text, strlen(each->text)) == 0 &&
+            is_filler(word + strlen(each->text), bytes - strlen(each->text)))
+            return each->split;
+    return 0;
 }
 
 /* Describes the folder of file `*index`, and moves past its files. */
@@ -55,11 +41,11 @@ static folder read_folder(const catalog *images, int64_t *index)
     const char *at = found.name;
     for (size_t bytes; *(at += strspn(at, SEPARATORS)) != '/'; at += bytes) {
         bytes = strcspn(at, SEPARATORS "/");
-        enum purpose purpose = purpose_of(at, bytes);
+        unsigned purpose = purpose_of(at, bytes);
         found.purpose = found.purpose ? found.purpose : purpose;
         found.is_plain &= purpose || is_filler(at, bytes);
     }
-    found.is_plain &= found.purpose != NO_SPLIT;
+    found.is_plain &= found.purpose != 0;
     size_t bytes = at + 1 - found.name;
     for (; *index < images->paths.count &&
            strncmp(catalog_file(images, *index)->path, found.name, bytes) == 0;
@@ -103,19 +89,20 @@ static th_status refuse(const char *source, const folder *train, const folder *e
 
 th_status split_folders_refuse(const catalog *images, const char *source, th_error *error)
 {
-    folder likeliest[PURPOSES] = {{0}};
+    folder likeliest[SPLIT_TEST + 1] = {{0}};
     int64_t all = 0, named = 0, plain = 0;
     bool any_has_folders = false;
     for (int64_t index = 0; index < images->paths.count; all++) {
         const folder each = read_folder(images, &index);
-        named += each.purpose != NO_SPLIT;
+        named += each.purpose != 0;
         plain += each.is_plain;
         any_has_folders |= each.has_folders;
         if (!likeliest[each.purpose].name || each.is_plain > likeliest[each.purpose].is_plain)
             likeliest[each.purpose] = each;
     }
-    const folder *train = &likeliest[TRAINING];
-    const folder *eval = &likeliest[likeliest[VALIDATION].name ? VALIDATION : TESTING];
+    const folder *train = &likeliest[SPLIT_TRAIN];
+    const folder *eval =
+        &likeliest[likeliest[SPLIT_VALIDATION].name ? SPLIT_VALIDATION : SPLIT_TEST];
     bool is_pair = train->has_folders && eval->name &&
                    (2 * named > all || (train->is_plain && eval->is_plain));
     bool are_splits = all == 1 ? any_has_folders : plain == all || is_pair;

@@ -114,7 +114,8 @@ th_status text_file_open(const th_dataset_context *context, char **url, byte_str
                          th_error *error)
 {
     TH_TRY(open_bytes(context, url, stream, error));
-    TH_TRY(stream_decode_text(stream, context->memory_limit, error));
+    if (context->has_begun != 1) /* the vocabulary that 1.0 stored has the mark in its first word */
+        TH_TRY(stream_decode_text(stream, context->memory_limit, error));
     if (!starts_as_json(*stream))
         return TH_OK;
     th_error_set(

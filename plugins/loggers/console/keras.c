@@ -66,8 +66,19 @@ void keras_progress(keras_lines *state, const th_progress *progress, double now,
     state->accuracy_sum += progress->accuracy * (double)progress->samples;
 }
 
+/* Unlike its own sums, they include the steps before a resume. */
+static void take_epoch_means(keras_lines *state, const th_metrics *metrics)
+{
+    for (uint32_t index = 0; index < metrics->count; index++)
+        if (strcmp(metrics->names[index], "train/epoch_loss") == 0)
+            state->loss_sum = metrics->values[index] * state->samples;
+        else if (strcmp(metrics->names[index], "train/epoch_accuracy") == 0)
+            state->accuracy_sum = metrics->values[index] * state->samples;
+}
+
 void keras_metrics(keras_lines *state, const th_metrics *metrics, double now, text_line *out)
 {
+    take_epoch_means(state, metrics);
     if (!metrics_are_of(metrics, "eval/"))
         return;
     enter_epoch(state, metrics->epoch, out);

@@ -90,8 +90,8 @@ typedef struct th_dataset_context {
     uint32_t shuffled; /* the stored order is not kept, so shards may be dealt to mix classes */
     uint32_t reserved;
 #if TH_TARGET_SDK >= 2
-    /* The run began under an earlier release: warn of what only looks like a mistake, and do not
-     * refuse it. */
+    /* Unless it is 0, the run began under an earlier release: 1 for 1.0, and more for later ones.
+     * Then warn of what only looks like a mistake, and do not refuse it. */
     uint32_t has_begun;
     /* [eval] has no `source` of its own, so [train]'s must hold a split for it. */
     uint32_t inherits_source;
