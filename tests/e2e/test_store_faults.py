@@ -4,6 +4,7 @@ import collections
 import itertools
 import json
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -119,9 +120,8 @@ def test_a_store_that_falls_silent_ends_in_exit_75_with_bounded_memory(remote):
         "run.loggers": "",
     }
     remote.train(settings | {"run.stop_after": "2ba"}, status=75)
-    remote.proxy.rule(
-        faults.pass_on, "PUT|POST", times=3
-    )  # the claim, the heartbeat and config.ini
+    time.sleep(1)  # GCS refuses to rewrite the heartbeat sooner, and the retries below are few
+    remote.proxy.rule(faults.pass_on, "PUT|POST", "attempts|heartbeat|config.ini")
     remote.proxy.rule(faults.stall, "PUT|POST")
     process = remote.start(settings | remote.impatient(retries=2))
     peak = [0]
