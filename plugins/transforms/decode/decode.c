@@ -14,7 +14,7 @@ typedef struct decode {
 static const th_option *const options[] = {
     TH_OPTION("channels", TH_OPTION_INTEGER, "1 for grey, 3 for RGB", .fallback = "3",
               .range = "[1, 3]"),
-    TH_OPTION("exif", TH_OPTION_BOOL, "turn photos upright", .fallback = "false"),
+    TH_OPTION("exif", TH_OPTION_BOOL, "turn photos upright", .fallback = "true"),
     NULL,
 };
 
