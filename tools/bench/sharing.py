@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import statistics
 import subprocess
 import sys
@@ -11,20 +12,21 @@ import alone
 import harness
 from workloads import WORKLOADS
 
-STEPS = {"lstm": 600, "mnist": 30, "resnet18-32": 20}  # each a second or two
+STEPS = {"lstm": 200, "mnist": 10, "resnet18-32": 15}  # each a few seconds
 HEADER = ["workload", "alone", "two in turn", "side by side", "rate beside a busy process"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workload", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--steps", type=int, help="of each run (default: a few seconds' worth)")
 
 
-def seconds_of(name: str, runs: int, beside_busy: bool = False) -> float:
+def seconds_of(name: str, steps: int, runs: int, beside_busy: bool = False) -> float:
     """Until the last has ended. Each run takes all cores for its own."""
     with contextlib.ExitStack() as stack:
         commands = [
-            stack.enter_context(alone.prepared(WORKLOADS[name], "fp32", STEPS[name]))[0]
+            stack.enter_context(alone.prepared(WORKLOADS[name], "fp32", steps))[0]
             for _ in range(runs)
         ]
         if beside_busy:
@@ -43,10 +45,8 @@ def seconds_of(name: str, runs: int, beside_busy: bool = False) -> float:
 def run(arguments: argparse.Namespace) -> None:
     rows = []
     for name in arguments.workload:
-        rounds = [
-            (seconds_of(name, 1), seconds_of(name, 2), seconds_of(name, 1, beside_busy=True))
-            for _ in range(arguments.rounds)
-        ]
+        timed = functools.partial(seconds_of, name, arguments.steps or STEPS[name])
+        rounds = [(timed(1), timed(2), timed(1, beside_busy=True)) for _ in range(arguments.rounds)]
         one, two, beside = map(statistics.median, zip(*rounds, strict=True))
         rows.append(
             [name, f"{one:.2f} s", f"{2 * one:.2f} s", f"{two:.2f} s", f"{one / beside:.0%}"]

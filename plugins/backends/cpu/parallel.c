@@ -15,8 +15,9 @@
 #include <unistd.h>
 
 /* Waking a thread takes as long as a small loop, so it polls for a while before it sleeps.
- * Meanwhile it offers its core to whoever else has a use for it. */
-#define POLL_SECONDS 1e-3
+ * Meanwhile it offers its core to others, and sleeps at once if someone has had a use for it. */
+#define POLL_SECONDS 10e-3
+#define DISPLACED_SECONDS 0.5e-3
 
 #define CACHE_LINE 64
 
@@ -56,7 +57,10 @@ static void advance(counter *changed)
 
 static void await_change(counter *watched, uint32_t known)
 {
-    for (double end = clock_now() + POLL_SECONDS; watched->value == known && clock_now() < end;)
+    const double end = clock_now() + POLL_SECONDS;
+    for (double now = clock_now(), before = now;
+         watched->value == known && now < end && now - before < DISPLACED_SECONDS;
+         before = now, now = clock_now())
         sched_yield();
     while (watched->value == known) {
         watched->sleepers++;
@@ -70,7 +74,7 @@ static void take_tasks(workers *team, int thread)
     int64_t done = 0;
     for (int64_t left; (left = team->unclaimed--) > 0; done++)
         team->work(team->context, team->tasks - left, thread);
-    if (done && (team->unfinished -= done) == 0)
+    if (done && atomic_fetch_sub(&team->unfinished, done) == done)
         advance(&team->ended);
 }
 
