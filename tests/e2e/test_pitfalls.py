@@ -1,4 +1,4 @@
-"""Settings that once gave a wrong result with exit 0: each now gives the right one, or is refused."""
+"""Settings that could give a wrong result with exit 0: each gives the right one, or is refused."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""A stop is answered at once and ends in time, and a slow store loses nothing that is to be kept."""
+"""A stop is answered at once and ends in time, and a slow store loses nothing that is kept."""
 
 import os
 import select
