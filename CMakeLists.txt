@@ -29,7 +29,6 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME host)
 
 add_subdirectory(sdk)
 add_subdirectory(core)
-add_subdirectory(tools)
 add_subdirectory(plugins)
 add_subdirectory(packaging)
 

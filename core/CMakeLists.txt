@@ -4,7 +4,8 @@ if(NOT HOST_LIBRARIES_FOUND)
     "Install libinih-dev, libjansson-dev, libisal-dev and libutf8proc-dev, or run tools/install-deps.sh")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(trainhost_core STATIC ${sources})
 target_include_directories(trainhost_core PUBLIC .)
 target_compile_definitions(trainhost_core
@@ -13,3 +14,8 @@ target_compile_definitions(trainhost_core
           TRAINHOST_INSTALL_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(trainhost_core PUBLIC
   trainhost_sdk PkgConfig::HOST_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(trainhost cli/main.c)
+target_link_libraries(trainhost PRIVATE trainhost_core)
+set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS trainhost DESTINATION bin)

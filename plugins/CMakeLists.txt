@@ -1,4 +1,4 @@
-# Each <kind>/<name>/ builds one module, or a static library that its siblings share.
+# Each <kind>/<name>/ builds one module, and each lib/<name>/ a static library that modules share.
 file(GLOB lists CONFIGURE_DEPENDS */*/CMakeLists.txt)
 foreach(list IN LISTS lists)
   get_filename_component(folder ${list} DIRECTORY)

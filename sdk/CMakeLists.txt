@@ -4,6 +4,7 @@ target_include_directories(trainhost_sdk INTERFACE include)
 target_link_libraries(trainhost_sdk INTERFACE m)
 
 include(cmake/AddPlugin.cmake)
+add_subdirectory(ir)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(trainhostConfigVersion.cmake

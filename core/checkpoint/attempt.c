@@ -2,7 +2,7 @@
 
 #include "base/message.h"
 #include "base/nonce.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 #define NONCE_WITHIN 128 /* bytes of a claim, whose identity may be huge */
 

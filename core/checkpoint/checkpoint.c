@@ -1,7 +1,7 @@
 #include "checkpoint/checkpoint.h"
 
 #include "base/checksum.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 /* state.json's first line holds the checksum of all that follows it. */
 #define SEAL_FORMAT "{\"crc32c\": \"%08x\","

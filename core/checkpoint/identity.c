@@ -10,7 +10,7 @@
 #include "checkpoint/layout.h"
 #include "config/kept.h"
 #include "config/transforms.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "checkpoint/layout.h"
 
-#include "storage/url.h"
+#include "config/url.h"
 
 #include <inttypes.h>
 

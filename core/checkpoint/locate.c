@@ -1,7 +1,7 @@
 #include "checkpoint/locate.h"
 
 #include "base/message.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 /* An older start that is still alive may prune what we are reading, once: then we look again. */
 #define LOOKS 2

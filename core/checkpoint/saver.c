@@ -4,7 +4,7 @@
 #include "base/stop.h"
 #include "base/thread.h"
 #include "checkpoint/checkpoint.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 #include <internal/clock.h>
 #include <inttypes.h>
@@ -71,8 +71,7 @@ static th_status write_files(const saver *worker, const snapshot *taken, const c
     TH_TRY(write_tensors(worker, taken, url, false, error));
     if (taken->order.is_whole)
         TH_TRY(write_tensors(worker, taken, url, true, error));
-    /* A resume logs only later steps. Still, a hole in a curve is better than lost work. */
-    log_files_flush(worker->plan.logs, error);
+    worker->plan.before_completing(worker->plan.user);
     TH_TRY(attempt_check_claim(&worker->run.start, error));
     return checkpoint_write_state(worker->run.start.stores, url, taken->order.state, error);
 }

@@ -6,7 +6,6 @@
 
 #include "checkpoint/publish.h"
 #include "checkpoint/snapshot.h"
-#include "log/log_files.h"
 
 #define MOST_SNAPSHOTS 3 /* the one being stored, the best, and the newest */
 
@@ -27,9 +26,10 @@ typedef struct save_order {
 typedef struct saver saver;
 
 typedef struct saver_plan {
-    const snapshot_layout *layout; /* it and the logs outlive the saver */
-    log_files *logs;               /* are stored before each checkpoint is complete */
-    int snapshots;                 /* that there is memory for, from 1 to MOST_SNAPSHOTS */
+    const snapshot_layout *layout;         /* it and the logs outlive the saver */
+    void (*before_completing)(void *user); /* each checkpoint; on the saver's thread */
+    void *user;
+    int snapshots;        /* that there is memory for, from 1 to MOST_SNAPSHOTS */
     uint64_t usual_bytes; /* of a regular checkpoint's snapshot, which it readies at once; or 0 */
 } saver_plan;
 

@@ -2,7 +2,7 @@
 #include "checkpoint/weights.h"
 
 #include "base/machine.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 

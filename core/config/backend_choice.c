@@ -51,7 +51,7 @@ th_status backend_refuse_waste(const backend_choice *choice, th_error *error)
                    choice->reason, shown ? "; " GPUS_VARIABLE " is " : "", shown ? shown : "");
 }
 
-const char *backend_yardstick(registry *plugins)
+const char *backend_reference_backend(registry *plugins)
 {
     return is_installed(plugins, DEFAULT_BACKEND) ? DEFAULT_BACKEND : REFERENCE_BACKEND;
 }

@@ -17,6 +17,6 @@ backend_choice backend_choose(registry *plugins, pool *memory);
 th_status backend_refuse_waste(const backend_choice *choice, th_error *error);
 
 /* The backend against which a device's is checked. */
-const char *backend_yardstick(registry *plugins);
+const char *backend_reference_backend(registry *plugins);
 
 #endif

@@ -3,8 +3,8 @@
 #ifndef CORE_CONFIG_OPTIONS_H
 #define CORE_CONFIG_OPTIONS_H
 
+#include "base/value.h"
 #include "config/settings.h"
-#include "config/value.h"
 
 typedef struct option {
     const th_option *declared;

@@ -3,10 +3,10 @@
 #include "config/kept.h"
 #include "config/run_keys.h"
 #include "config/transforms.h"
+#include "config/url.h"
 #include "plugin/defaults.h"
 #include "ranks/cores.h"
 #include "ranks/team.h"
-#include "storage/url.h"
 
 #include <strings.h>
 
@@ -227,8 +227,8 @@ static void read_backend(run_config *config, settings *all, registry *plugins)
     const origin where = options_find(config->run, "backend")->origin;
     config->backend = read_named(all, plugins, TH_KIND_BACKEND, name, where);
     if (config->backend.plugin && config->backend.plugin->backend.probe)
-        config->yardstick =
-            read_named(all, plugins, TH_KIND_BACKEND, backend_yardstick(plugins), where);
+        config->reference_backend =
+            read_named(all, plugins, TH_KIND_BACKEND, backend_reference_backend(plugins), where);
 }
 
 static void read_loggers(run_config *config, settings *all, registry *plugins)

@@ -36,8 +36,8 @@ typedef struct run_config {
     component optimizer;
     component schedule;
     component backend;
-    component yardstick;      /* against which it is checked; absent unless it has a device */
-    backend_choice automatic; /* zeroed unless it was `auto` */
+    component reference_backend; /* against which it is checked; absent unless it has a device */
+    backend_choice automatic;    /* zeroed unless it was `auto` */
 
     components loggers;
     split_config train;

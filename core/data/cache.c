@@ -4,7 +4,7 @@
 #include "base/stop.h"
 #include "base/thread.h"
 #include "data/agenda.h"
-#include "data/intake.h"
+#include "data/shard_fetch.h"
 #include "ranks/alarm.h"
 
 #include <internal/clock.h>
@@ -13,11 +13,11 @@
 #define SIGNAL_POLL_SECONDS 0.05
 
 typedef struct holding {
-    stock records;     /* without bytes unless it is at hand */
-    uint64_t reserved; /* of the limit, before cache_charge */
-    uint64_t bytes;    /* 0 until it has been read */
-    int64_t haste;     /* where negative, it is fetched by this in place of its turn */
-    int cursors;       /* that are at it */
+    packed_shard records; /* without bytes unless it is at hand */
+    uint64_t reserved;    /* of the limit, before cache_charge */
+    uint64_t bytes;       /* 0 until it has been read */
+    int64_t haste;        /* where negative, it is fetched by this in place of its turn */
+    int cursors;          /* that are at it */
     bool loading;
     bool is_lacking; /* in use, but not at hand */
     bool failed;     /* ahead of need: it is tried again only for a cursor that waits */
@@ -26,8 +26,8 @@ typedef struct holding {
 typedef struct cursor_state {
     int64_t position; /* NEVER while it has no claim */
     int64_t shard;
-    stock view;       /* of that shard, where it is parked */
-    th_status status; /* why its shard will not come */
+    packed_shard view; /* of that shard, where it is parked */
+    th_status status;  /* why its shard will not come */
     th_error error;
 } cursor_state;
 
@@ -36,7 +36,7 @@ struct cache {
     depot place;
     LIST(pthread_t) fetchers;
     _Atomic bool closing;
-    stock peeked;
+    packed_shard peeked;
 
     pthread_mutex_t lock;
     pthread_cond_t work_waits; /* one fetcher is woken, and if it finds work it wakes the next */
@@ -48,7 +48,7 @@ struct cache {
     uint64_t limit;
     uint64_t used;
     int loading;
-    shard_numbers news;
+    shard_numbers rank_sync;
     progress_note wait;
 
     /* Of the stream. */
@@ -151,7 +151,7 @@ static int64_t shortfall(const cache *shards, int64_t index, uint64_t bytes)
     uint64_t slack =
         is_needed_now(shards, index)
             ? 0
-            : shelf_slack(&shards->place.files, shards->data->info.shard_count, shards->limit);
+            : disk_cache_slack(&shards->place.files, shards->data->info.shard_count, shards->limit);
     uint64_t others = shards->used - cache_charge(shards, shards->held[index].reserved);
     return (int64_t)(others + cache_charge(shards, bytes) + slack - shards->limit);
 }
@@ -201,24 +201,24 @@ static th_status ask_for_room(void *user, uint64_t bytes, uint64_t *allowed, th_
 static th_status load(cache *shards, int64_t index, th_error *error)
 {
     holding *one = &shards->held[index];
-    intake job = {.place = &shards->place,
-                  .index = index,
-                  .ask_for_room = ask_for_room,
-                  .user = &(loading){shards, index, false},
-                  .allowed = one->reserved,
-                  .cancelled = &shards->closing};
+    shard_fetch job = {.place = &shards->place,
+                       .index = index,
+                       .ask_for_room = ask_for_room,
+                       .user = &(loading){shards, index, false},
+                       .allowed = one->reserved,
+                       .cancelled = &shards->closing};
     one->loading = true;
     shards->loading++;
     rank_shard(shards, index);
     pthread_cond_signal(&shards->work_waits);
     pthread_mutex_unlock(&shards->lock);
-    th_status status = intake_run(&job, error);
+    th_status status = shard_fetch_run(&job, error);
     pthread_mutex_lock(&shards->lock);
     one->loading = false;
     shards->loading--;
     one->failed = status != TH_OK;
     if (status == TH_OK ? !one->bytes : shards->data->shards[index].damaged)
-        *list_add(&shards->news) = index;
+        *list_add(&shards->rank_sync) = index;
     one->records = job.records;
     one->bytes = status == TH_OK ? job.bytes : 0;
     reserve(shards, one, job.records.bytes);
@@ -303,7 +303,7 @@ static void *fetch(void *user)
     return NULL;
 }
 
-th_status cache_open(source *data, commons *shared, const options *keys, uint64_t limit,
+th_status cache_open(source *data, shared_cache *shared, const options *keys, uint64_t limit,
                      cache **opened, th_error *error)
 {
     cache *shards = *opened = memory_new(sizeof *shards);
@@ -315,7 +315,7 @@ th_status cache_open(source *data, commons *shared, const options *keys, uint64_
                       .limit = limit,
                       .wait.unit = "shards"};
     agenda_open(&shards->times, data, rank_shard, shards);
-    commons_set_limit(shared, limit);
+    shared_cache_set_limit(shared, limit);
     return depot_open(&shards->place, data, shared, keys, error);
 }
 
@@ -331,24 +331,24 @@ void cache_close(cache *shards)
         pthread_join(shards->fetchers.items[i], NULL);
     for (int64_t i = 0; i < shards->data->info.shard_count; i++)
         depot_drop(&shards->place, i, &shards->held[i].records, 0);
-    stock_free(&shards->peeked);
+    packed_shard_free(&shards->peeked);
     depot_close(&shards->place);
     agenda_close(&shards->times);
     ranking_free(&shards->wanted);
     ranking_free(&shards->spare);
     free(shards->fetchers.items);
-    free(shards->news.items);
+    free(shards->rank_sync.items);
     free(shards->held);
     free(shards);
 }
 
-shard_numbers cache_take_news(cache *shards)
+shard_numbers cache_take_rank_sync(cache *shards)
 {
     pthread_mutex_lock(&shards->lock);
-    shard_numbers news = shards->news;
-    shards->news = (shard_numbers){0};
+    shard_numbers rank_sync = shards->rank_sync;
+    shards->rank_sync = (shard_numbers){0};
     pthread_mutex_unlock(&shards->lock);
-    return news;
+    return rank_sync;
 }
 
 progress_note *cache_progress(cache *shards)
@@ -366,10 +366,10 @@ th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error
     return status;
 }
 
-const stock *cache_peek(cache *shards, int64_t index)
+const packed_shard *cache_peek(cache *shards, int64_t index)
 {
-    const stock *records = &shards->held[index].records;
-    stock_free(&shards->peeked);
+    const packed_shard *records = &shards->held[index].records;
+    packed_shard_free(&shards->peeked);
     if (records->bytes && !records->data)
         depot_view(&shards->place, index, records->bytes, &shards->peeked, &(th_error){""});
     return records->data ? records : shards->peeked.data ? &shards->peeked : NULL;
@@ -385,7 +385,7 @@ void cache_set_limit(cache *shards, uint64_t limit)
     pthread_mutex_lock(&shards->lock);
     shards->limit = limit;
     clear_out(shards, (int64_t)(shards->used - limit), NONE);
-    commons_set_limit(shards->place.shared, limit);
+    shared_cache_set_limit(shards->place.shared, limit);
     pthread_mutex_unlock(&shards->lock);
 }
 
@@ -485,7 +485,7 @@ static void await_shard(cache *shards, cursor_state *own)
  */
 static th_status reach_shard(cache *shards, cursor_state *own, th_error *error)
 {
-    const stock *records = &shards->held[own->shard].records;
+    const packed_shard *records = &shards->held[own->shard].records;
     for (await_shard(shards, own); own->status == TH_OK && !records->data;
          await_shard(shards, own)) {
         uint64_t bytes = records->bytes;
@@ -509,21 +509,21 @@ th_status cache_get(cache *shards, int cursor, int64_t position, sample_place pl
     /* The cursor keeps its shard at hand. A GPU's loader would queue for the lock at each sample.
      */
     if (own->shard != place.shard) {
-        stock_free(&own->view);
+        packed_shard_free(&own->view);
         pthread_mutex_lock(&shards->lock);
         move_cursor(shards, own, position, place.shard);
         th_status status = reach_shard(shards, own, error);
         pthread_mutex_unlock(&shards->lock);
         TH_TRY(status);
     }
-    *found =
-        stock_record(own->view.data ? &own->view : &shards->held[place.shard].records, place.index);
+    *found = packed_shard_record(own->view.data ? &own->view : &shards->held[place.shard].records,
+                                 place.index);
     return TH_OK;
 }
 
 void cache_release(cache *shards, int cursor)
 {
-    stock_free(&shards->cursors[cursor].view);
+    packed_shard_free(&shards->cursors[cursor].view);
     pthread_mutex_lock(&shards->lock);
     move_cursor(shards, &shards->cursors[cursor], NEVER, NONE);
     pthread_mutex_unlock(&shards->lock);

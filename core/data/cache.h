@@ -4,22 +4,22 @@
 #ifndef CORE_DATA_CACHE_H
 #define CORE_DATA_CACHE_H
 
-#include "data/commons.h"
 #include "data/order.h"
+#include "data/shared_cache.h"
 
 typedef struct cache cache;
 
 typedef LIST(int64_t) shard_numbers;
 
-/* The source and the commons outlive it. `keys` are those of [cache]; `limit` is this cache's part
- * of theirs. */
-th_status cache_open(source *data, commons *shared, const options *keys, uint64_t limit,
+/* The source and the shared cache outlive it. `keys` are those of [cache]; `limit` is this cache's
+ * part of theirs. */
+th_status cache_open(source *data, shared_cache *shared, const options *keys, uint64_t limit,
                      cache **opened, th_error *error);
 void cache_close(cache *shards);
 
 /* Any time. The shards that were read for the first time, or found damaged, since the last call.
  * The caller frees them. */
-shard_numbers cache_take_news(cache *shards);
+shard_numbers cache_take_rank_sync(cache *shards);
 
 /* For one thread's wait for shards: it counts those that arrive, and those in use that are lacking.
  */
@@ -32,7 +32,7 @@ progress_note *cache_progress(cache *shards);
 th_status cache_read(cache *shards, int64_t index, int64_t rank, th_error *error);
 
 /* The shard's records where they are at hand, else NULL. They hold until the next call. */
-const stock *cache_peek(cache *shards, int64_t index);
+const packed_shard *cache_peek(cache *shards, int64_t index);
 
 /* The bytes of the shard's records; 0 until it has been read. */
 uint64_t cache_known_bytes(const cache *shards, int64_t index);

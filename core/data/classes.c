@@ -88,10 +88,10 @@ static void count_cache(const split *data, class_tally *seen)
 {
     seen->is_void = data->rules.shard_count > MOST_SHARDS_COUNTED;
     for (int64_t index = 0; index < data->rules.shard_count && !seen->is_void; index++) {
-        const stock *records = cache_peek(data->cache, index);
+        const packed_shard *records = cache_peek(data->cache, index);
         seen->is_void = !records && data->source.shards[index].samples > 0;
-        for (int64_t i = 0; records && i < stock_count(records); i++) {
-            const th_array target = stock_record(records, i).target;
+        for (int64_t i = 0; records && i < packed_shard_count(records); i++) {
+            const th_array target = packed_shard_record(records, i).target;
             classes_count(seen, target.shape.rank == 0 ? *(const int64_t *)target.data : -1);
         }
     }

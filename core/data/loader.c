@@ -3,7 +3,7 @@
 #include "base/status.h"
 #include "base/stop.h"
 #include "base/thread.h"
-#include "data/news.h"
+#include "data/rank_sync.h"
 
 #define SLOTS 3 /* the batch in use, and two ahead */
 #define SLOT_ALIGNMENT 64
@@ -283,7 +283,7 @@ th_status loader_next(loader *feed, const batch **next, th_error *error)
     th_status status = finish_batch(feed, place, error);
     if (status == STATUS_STOPPED && stop_signal())
         th_error_set(error, "%s", stop_signal());
-    return news_exchange_batch(feed->data, status, &place->batch, error);
+    return rank_sync_exchange_batch(feed->data, status, &place->batch, error);
 }
 
 static void free_texts(char **texts, int64_t count)

@@ -1,8 +1,8 @@
 #include "data/overlap.h"
 
 #include "base/json.h"
+#include "config/url.h"
 #include "plugin/defaults.h"
-#include "storage/url.h"
 
 /* One spelling, which ends in '/'. */
 static char *canonical_folder(const char *url)

@@ -2,11 +2,11 @@
 
 #include "base/message.h"
 #include "base/thread.h"
-#include "data/news.h"
+#include "config/url.h"
+#include "data/rank_sync.h"
 #include "data/window.h"
 #include "graph/operations.h"
 #include "ranks/team.h"
-#include "storage/url.h"
 
 #include <inttypes.h>
 
@@ -103,7 +103,7 @@ th_status plan_count(split *data, const json_t *stored, th_error *error)
                      "shard_samples spares this",
                      data->config->section, counting.shards.count, text_bytes(counting.bytes).text);
     errand_share(&counting);
-    TH_TRY(news_exchange(data, errand_run(&counting, "counting the samples", error), error));
+    TH_TRY(rank_sync_exchange(data, errand_run(&counting, "counting the samples", error), error));
     for (int64_t i = 0; i < count; i++)
         if (shards[i].samples < 0)
             return th_fail(error, TH_INVALID, "[%s] " OTHER_SHARDS, data->config->section);

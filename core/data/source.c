@@ -2,10 +2,10 @@
 
 #include "base/nonce.h"
 #include "base/thread.h"
+#include "config/url.h"
 #include "data/pipeline.h"
 #include "plugin/services.h"
 #include "storage/reader.h"
-#include "storage/url.h"
 
 #include <inttypes.h>
 
@@ -62,7 +62,7 @@ static th_status look_at_shards(source *data, th_error *error)
     for (int64_t first = 0, last = 0; last < count; last++)
         if (last + 1 == count || !in_same_folder(shards[last].url, shards[last + 1].url)) {
             if (!shards[last].fingerprint)
-                mirror_foresee(&data->stores, shards[last].url, last + 1 - first);
+                replay_foresee(&data->stores, shards[last].url, last + 1 - first);
             first = last + 1;
         }
     th_status status = thread_run_tasks(MAX(LOOKING_THREADS, data->stores.stores.at_once), count,
@@ -125,7 +125,7 @@ th_status source_open(source *data, const run_config *run, const split_config *c
                       storage *stores, const th_dataset_info *classes, th_error *error)
 {
     *data = (source){0};
-    mirror_open(&data->stores, stores);
+    replay_open(&data->stores, stores);
     return source_open_through(data, run, config, classes, error);
 }
 
@@ -172,7 +172,7 @@ void source_close(source *data)
     free(data->shards);
     if (data->created)
         data->config->dataset.plugin->dataset.destroy(data->dataset);
-    mirror_close(&data->stores);
+    replay_close(&data->stores);
     *data = (source){0};
 }
 

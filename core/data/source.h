@@ -3,7 +3,7 @@
 #define CORE_DATA_SOURCE_H
 
 #include "config/run_config.h"
-#include "data/mirror.h"
+#include "data/replay.h"
 
 /* Threads that read shards, at least; they mostly wait for the store. */
 #define READING_THREADS 8
@@ -29,7 +29,7 @@ typedef struct shard {
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct source {
     const split_config *config;
-    mirror stores;
+    replay stores;
     void *dataset;
     bool created;
     th_dataset_info info;

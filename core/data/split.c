@@ -48,7 +48,7 @@ static th_status refuse_bad_sample(const split *data, const char *cause, th_erro
  */
 static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, th_error *error)
 {
-    const stock *records = cache_peek(data->cache, index);
+    const packed_shard *records = cache_peek(data->cache, index);
     if (!records)
         return th_fail(error, TH_INVALID,
                        "[%s] has no room for a second shard; raise [cache] limit",
@@ -56,8 +56,9 @@ static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, th_err
     scratch memory = {0};
     th_status status = TH_DAMAGED;
     for (int64_t i = 0;
-         i < stock_count(records) && *bad <= most_bad_samples(data) && status == TH_DAMAGED; i++) {
-        const record one = stock_record(records, i);
+         i < packed_shard_count(records) && *bad <= most_bad_samples(data) && status == TH_DAMAGED;
+         i++) {
+        const record one = packed_shard_record(records, i);
         th_array result;
         status = transform_record(data, 0, (sample_place){index, i}, &one, &memory, &result, error);
         data->sample = pipeline_final_shape(&result);
@@ -147,13 +148,13 @@ th_status split_open(split *data, const run_config *run, const split_config *con
     *data = (split){.config = config,
                     .cache_limit = start->cache_limit,
                     .accepts_repairs = options_integer(run->checkpoint, "accept_repairs")};
-    TH_TRY(commons_open(config, run->cache, &data->shared, error));
-    mirror *view = &data->source.stores;
-    mirror_open(view, stores);
-    th_status status = mirror_begin(view, data->cache_limit, error);
+    TH_TRY(shared_cache_open(config, run->cache, &data->shared, error));
+    replay *view = &data->source.stores;
+    replay_open(view, stores);
+    th_status status = replay_begin(view, data->cache_limit, error);
     if (status == TH_OK)
         status = open_source(data, run, start->classes, error);
-    TH_TRY(mirror_end(view, status, error));
+    TH_TRY(replay_end(view, status, error));
     data->rules = (order_rules){.seed = (uint64_t)options_integer(run->run, "seed"),
                                 .shuffle = options_integer(config->dataset.options, "shuffle"),
                                 .batch_size = config->batch_size,
@@ -171,7 +172,7 @@ th_status split_open(split *data, const run_config *run, const split_config *con
 void split_close(split *data)
 {
     cache_close(data->cache);
-    commons_close(data->shared);
+    shared_cache_close(data->shared);
     pipeline_close(&data->transforms);
     source_close(&data->source);
     free(data->starts);
@@ -248,9 +249,9 @@ static void warn_of_unused_zero(const split *data, int64_t classes)
     bool *is_used = memory_new((size_t)classes * sizeof *is_used);
     int64_t samples = 0, used = 0;
     for (int64_t index = 0; index < data->rules.shard_count; index++) {
-        const stock *records = cache_peek(data->cache, index);
-        for (int64_t i = 0; records && i < stock_count(records); i++, samples++) {
-            int64_t label = *(const int64_t *)stock_record(records, i).target.data;
+        const packed_shard *records = cache_peek(data->cache, index);
+        for (int64_t i = 0; records && i < packed_shard_count(records); i++, samples++) {
+            int64_t label = *(const int64_t *)packed_shard_record(records, i).target.data;
             if (label >= 0 && label < classes && !is_used[label])
                 used += is_used[label] = true;
         }
@@ -267,9 +268,9 @@ static void warn_of_unused_zero(const split *data, int64_t classes)
 static th_status check_targets_at_hand(const split *data, th_error *error)
 {
     for (int64_t index = 0; index < data->rules.shard_count; index++) {
-        const stock *records = cache_peek(data->cache, index);
-        for (int64_t i = 0; records && i < stock_count(records); i++) {
-            const record one = stock_record(records, i);
+        const packed_shard *records = cache_peek(data->cache, index);
+        for (int64_t i = 0; records && i < packed_shard_count(records); i++) {
+            const record one = packed_shard_record(records, i);
             TH_TRY(check_target(data, index, &one, error));
         }
     }

@@ -11,7 +11,7 @@
 typedef struct split {
     const split_config *config;
     source source;
-    commons *shared;
+    shared_cache *shared;
     cache *cache;
     uint64_t cache_limit;
     pipeline transforms;

@@ -203,7 +203,7 @@ static th_status check_precisions(check *self, const run_config *config, th_back
 {
     const uint32_t precisions[] = {TH_PRECISION_FP32, context.precision};
     context.precision = TH_PRECISION_FP32;
-    TH_TRY(side_open(&self->processor, &config->yardstick, context, self->small, error));
+    TH_TRY(side_open(&self->processor, &config->reference_backend, context, self->small, error));
     for (int i = 0; i < (precisions[1] == TH_PRECISION_FP32 ? 1 : 2); i++) {
         context.precision = precisions[i];
         side_close(&self->device);

@@ -38,18 +38,18 @@ th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *err
 static th_status let_sums_end(const engine *model, th_error *error)
 {
     float first;
-    sums_watch(&model->sums);
+    all_reduce_watch(&model->reduce);
     th_status status = model->table->read(model->backend, TH_PLACE_GRADIENT, 0, 1, &first, error);
-    return sums_end_watch(&model->sums, status, error);
+    return all_reduce_end_watch(&model->reduce, status, error);
 }
 
 /* Unpinning may wait for the device, which a sum with a lost rank would keep busy. */
 void engine_end_training(engine *model)
 {
     th_error ignored;
-    if (model->table && sums_are_on_device(&model->sums) && model->sums.memory.state)
+    if (model->table && all_reduce_is_on_device(&model->reduce) && model->reduce.memory.state)
         let_sums_end(model, &ignored);
-    sums_close(&model->sums);
+    all_reduce_close(&model->reduce);
     engine_pin(model, NULL, 0, &ignored);
 }
 
@@ -57,17 +57,18 @@ th_status engine_release_batch(const engine *model, th_error *error)
 {
     if (!model->table->inputs_wait)
         return TH_OK;
-    sums_watch(&model->sums);
-    return sums_end_watch(&model->sums, model->table->inputs_wait(model->backend, error), error);
+    all_reduce_watch(&model->reduce);
+    return all_reduce_end_watch(&model->reduce, model->table->inputs_wait(model->backend, error),
+                                error);
 }
 
 /* Ends the fetch of the oldest totals that are on their way. */
 static th_status receive_totals(engine *model, th_error *error)
 {
     float values[TOTALS_FLOATS];
-    sums_watch(&model->sums);
+    all_reduce_watch(&model->reduce);
     th_status status = model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error);
-    TH_TRY(sums_end_watch(&model->sums, status, error));
+    TH_TRY(all_reduce_end_watch(&model->reduce, status, error));
     model->totals[model->received++ % TH_FETCHES] =
         (tally){.loss = values[OUTPUT_LOSS_SUM * TOTAL_SPACING],
                 .correct = (int64_t)values[OUTPUT_CORRECT * TOTAL_SPACING]};

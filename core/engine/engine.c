@@ -25,12 +25,12 @@ static const program *find_program(const engine *model, uint32_t kind, int64_t b
 static th_status run_program(const engine *model, const program *chosen, const th_run *run,
                              th_error *error)
 {
-    sums_watch(&model->sums);
+    all_reduce_watch(&model->reduce);
     stop_note_computing(!device_is_used(model));
     th_status status = profiler_run(model->profiler, model->table, model->backend, chosen->plan,
                                     &chosen->graph->program, run, error);
     stop_note_computing(false);
-    return sums_end_watch(&model->sums, status, error);
+    return all_reduce_end_watch(&model->reduce, status, error);
 }
 
 static th_status blame(const component *part, th_status status, th_error *error)
@@ -98,7 +98,7 @@ static th_status arrange_for_sums(engine *model, th_error *error)
     TH_TRY(describe_model(model, TH_PROGRAM_TRAIN,
                           MIN(split_most_samples(model->train), model->microbatch), error));
     graph_free(model->programs.items[--model->programs.count].graph);
-    sums_arrange(&model->sums, &model->variables);
+    all_reduce_arrange(&model->reduce, &model->variables);
     return TH_OK;
 }
 
@@ -214,7 +214,7 @@ th_status engine_open(engine *model, const run_config *config, int64_t classes, 
 
 void engine_close(engine *model)
 {
-    sums_close(&model->sums);
+    all_reduce_close(&model->reduce);
     if (model->table)
         model->table->destroy(model->backend);
     for (size_t i = 0; i < model->programs.count; i++)
@@ -229,7 +229,7 @@ void engine_close(engine *model)
 
 static th_status check_backend(engine *model, th_error *error)
 {
-    if (!model->config->yardstick.plugin || model->is_checked)
+    if (!model->config->reference_backend.plugin || model->is_checked)
         return TH_OK;
     model->is_checked = true;
     TH_TRY(describe_model(model, model->programs.items[0].graph->kind, CROSSCHECK_SAMPLES, error));
@@ -251,8 +251,8 @@ th_status engine_reserve(engine *model, th_error *error)
     TH_TRY(model->table->reserve(model->backend, error));
     TH_TRY(engine_pin(model, model->pinned, model->pinned_bytes, error));
     return team_count() == 1 ? TH_OK
-                             : sums_open(&model->sums, device_summed_floats(model),
-                                         model->table->share(model->backend), error);
+                             : all_reduce_open(&model->reduce, device_summed_floats(model),
+                                               model->table->share(model->backend), error);
 }
 
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error)
@@ -318,7 +318,7 @@ static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, 
     if (status == TH_OK) {
         model->table->destroy(model->backend);
         model->table = NULL;
-        model->sums.memory.state = NULL;
+        model->reduce.memory.state = NULL;
         status = compile(model, error);
     }
     if (status == TH_OK)
@@ -346,7 +346,7 @@ static bool is_in_top5(const float *scores, int64_t classes, int64_t target)
 
 static void send_gradients(void *listener, int64_t from)
 {
-    sums_send(listener, from);
+    all_reduce_send(listener, from);
 }
 
 static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, const batch *samples,
@@ -371,7 +371,7 @@ static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, co
         void *outputs[OUTPUT_COUNT] = {
             [OUTPUT_LOSS_SUM] = &loss, [OUTPUT_CORRECT] = &correct, [OUTPUT_SCORES] = scores};
         bool is_summed =
-            kind == TH_PROGRAM_TRAIN && model->sums.link && done + count == samples->count;
+            kind == TH_PROGRAM_TRAIN && model->reduce.link && done + count == samples->count;
         const th_run run = {.size = sizeof run,
                             .accumulate = kind == TH_PROGRAM_TRAIN && done > 0,
                             .inputs = inputs,
@@ -379,7 +379,7 @@ static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, co
                             .scalars = scalars,
                             .random_key = key,
                             .first_sample = samples->before + done,
-                            .listener = &model->sums,
+                            .listener = &model->reduce,
                             .gradients_ready = is_summed ? send_gradients : NULL};
         TH_TRY(run_program(model, find_program(model, kind, count), &run, error));
         for (int64_t n = 0; scores && n < count; n++)
@@ -401,9 +401,9 @@ th_status engine_run(engine *model, uint32_t kind, int64_t step, const batch *sa
         return run_microbatches(model, kind, step, samples, total, error);
     for (int64_t done = 0; done < samples->most; done += MIN(model->microbatch, samples->most))
         count_pass(model);
-    sums_begin(&model->sums, (double)samples->count / (double)samples->total);
-    TH_TRY(sums_finish(&model->sums, run_microbatches(model, kind, step, samples, total, error),
-                       error));
+    all_reduce_begin(&model->reduce, (double)samples->count / (double)samples->total);
+    TH_TRY(all_reduce_finish(&model->reduce,
+                             run_microbatches(model, kind, step, samples, total, error), error));
     return device_is_used(model) ? device_request_totals(model, error) : TH_OK;
 }
 

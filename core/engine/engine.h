@@ -3,7 +3,7 @@
 #define CORE_ENGINE_ENGINE_H
 
 #include "data/loader.h"
-#include "engine/sums.h"
+#include "engine/all_reduce.h"
 #include "graph/graph.h"
 #include "profile/profile.h"
 
@@ -45,7 +45,7 @@ typedef struct engine {
     tally totals[TH_FETCHES]; /* as a ring, which these count along: */
     int64_t requested, received, completed;
 
-    sums sums;          /* open where several ranks train */
+    all_reduce reduce;  /* open where several ranks train */
     profiler *profiler; /* NULL unless [run] profile */
 } engine;
 

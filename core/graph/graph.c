@@ -63,7 +63,7 @@ bool graph_accepts(graph *built, th_value value)
 
 int32_t graph_add_tensor(graph *built, th_shape shape, int64_t place, int64_t at)
 {
-    *list_add(&built->tensors) = (th_tensor){shape, place, at};
+    *list_add(&built->tensors) = (th_tensor){.shape = shape, .place = place, .at = at};
     *list_add(&built->tensor_variables) = NO_VARIABLE;
     return (int32_t)built->tensors.count - 1;
 }

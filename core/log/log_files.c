@@ -6,7 +6,7 @@
 #include "base/machine.h"
 #include "base/message.h"
 #include "base/thread.h"
-#include "storage/url.h"
+#include "config/url.h"
 
 #include <internal/clock.h>
 

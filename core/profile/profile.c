@@ -1,7 +1,7 @@
 #include "profile/profile.h"
 
 #include "base/message.h"
-#include "checkpoint/layout.h"
+#include "config/url.h"
 #include "profile/record.h"
 #include "profile/work.h"
 
@@ -170,6 +170,17 @@ void profiler_end_step(profiler *timer, double start, double waiting)
     record->waiting += waiting;
 }
 
+/* Frees the text. */
+static th_status store_text(storage *stores, const char *folder, const char *name, char *text,
+                            th_error *error)
+{
+    char *url = url_join(folder, name);
+    th_status status = storage_put(stores, url, text, strlen(text), TH_WRITE_ALWAYS, NULL, error);
+    free(url);
+    free(text);
+    return status;
+}
+
 void profiler_report(const profiler *timer, storage *stores, const char *folder)
 {
     if (!timer || !timer->record.steps)
@@ -181,11 +192,9 @@ void profiler_report(const profiler *timer, storage *stores, const char *folder)
     free(brief);
     th_error error;
     th_status status =
-        layout_write_text(stores, folder, TABLE_FILE, profile_table(&timer->record, 0),
-                          TH_WRITE_ALWAYS, NULL, &error);
+        store_text(stores, folder, TABLE_FILE, profile_table(&timer->record, 0), &error);
     if (status == TH_OK)
-        status = layout_write_text(stores, folder, TRACE_FILE, profile_trace(&timer->record),
-                                   TH_WRITE_ALWAYS, NULL, &error);
+        status = store_text(stores, folder, TRACE_FILE, profile_trace(&timer->record), &error);
     if (status == TH_OK)
         message_info("every layer is in " TABLE_FILE ", and a trace in " TRACE_FILE ", in %s",
                      folder);

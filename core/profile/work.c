@@ -28,7 +28,7 @@ static const char *own_name(uint32_t code)
 
 static const char *forward_name(uint32_t backward)
 {
-    for (uint32_t code = 0; code < TH_OP_CROSS_ENTROPY; code++) {
+    for (uint32_t code = 0; code < TH_OP_CROSS_ENTROPY_BACKWARD; code++) {
         const operation *row = operation_find(code, FOR_MODELS);
         if (row && row->backward[0].operation == backward)
             return row->name;

@@ -1,6 +1,6 @@
 #include "ranks/launcher.h"
 
-#include "config/value.h"
+#include "base/value.h"
 #include "ranks/team.h"
 
 #include <limits.h>

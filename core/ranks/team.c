@@ -6,7 +6,7 @@
 #include "plugin/defaults.h"
 #include "plugin/services.h"
 #include "ranks/alarm.h"
-#include "ranks/remarks.h"
+#include "ranks/relay.h"
 #include "ranks/supervisor.h"
 #include "ranks/watchdog.h"
 
@@ -20,12 +20,12 @@
 
 #define OVERDUE_SECONDS 20.0
 
-/* A rank's letter is its parcel, its remarks and its failure's message. Most fit the envelope, and
+/* A rank's letter is its parcel, its warnings and its failure's message. Most fit the envelope, and
  * a meeting is then one exchange. */
 typedef struct envelope {
     int32_t status;
     uint32_t parcel_bytes;
-    uint32_t remark_bytes;
+    uint32_t relay_bytes;
     uint32_t bytes;
     char letter[48];
 } envelope;
@@ -129,7 +129,7 @@ th_status team_join(registry *plugins, double timeout, th_error *error)
                        "the launcher started %d ranks, but " DEFAULT_COLLECTIVE " connects %u; "
                        "give srun --mpi=pmix, or run each process by itself with -n 1",
                        team.expected, place.count);
-    remarks_begin(team_rank(), OVERDUE_SECONDS);
+    relay_begin(team_rank(), OVERDUE_SECONDS);
     return alarm_start(&team.link, own_place(), error);
 }
 
@@ -161,7 +161,7 @@ th_status team_lose(th_status status, th_error *error)
         *error = team.cause;
         return team.parted;
     }
-    remarks_end();
+    relay_end();
     if (status == TH_RETRY) {
         team_announce_loss(error); /* an earlier one is the cause of this one */
         th_error_set(error,
@@ -239,7 +239,7 @@ static th_status hold_meeting(th_status status, parcel mine, const th_error *cau
     buffer letter = {0};
     if (mine.bytes)
         buffer_add(&letter, mine.data, mine.bytes);
-    remarks_take(&letter);
+    relay_take(&letter);
     envelope own = {status, (uint32_t)mine.bytes, (uint32_t)(letter.bytes - mine.bytes), 0, ""};
     if (status != TH_OK)
         add_cause(&letter, status, cause);
@@ -248,8 +248,8 @@ static th_status hold_meeting(th_status status, parcel mine, const th_error *cau
     if (exchanged != TH_OK)
         return team_lose(exchanged, error);
     for (int rank = 1; rank < team_count() && team_is_leader(); rank++)
-        remarks_repeat(rank, letter_of(rank) + team.envelopes[rank].parcel_bytes,
-                       team.envelopes[rank].remark_bytes);
+        relay_repeat(rank, letter_of(rank) + team.envelopes[rank].parcel_bytes,
+                     team.envelopes[rank].relay_bytes);
     return TH_OK;
 }
 
@@ -265,7 +265,7 @@ static void part_if_one_has_failed(void)
         if (gravity(team.envelopes[rank].status) > gravity(team.envelopes[worst].status))
             worst = rank;
     const envelope *chosen = &team.envelopes[worst];
-    uint32_t before = chosen->parcel_bytes + chosen->remark_bytes;
+    uint32_t before = chosen->parcel_bytes + chosen->relay_bytes;
     if (chosen->status == TH_OK)
         return;
     char *printable = text_slice(letter_of(worst) + before, chosen->bytes - before);

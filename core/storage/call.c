@@ -2,8 +2,8 @@
 #include "base/message.h"
 #include "base/random.h"
 #include "base/secret.h"
+#include "config/url.h"
 #include "storage/instance.h"
-#include "storage/url.h"
 
 #include <internal/clock.h>
 #include <unistd.h>

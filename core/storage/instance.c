@@ -3,9 +3,9 @@
 
 #include "base/secret.h"
 #include "config/run_keys.h"
+#include "config/url.h"
 #include "plugin/defaults.h"
 #include "plugin/services.h"
-#include "storage/url.h"
 
 #define MOST_TRANSFERS 64
 #define USUAL_OBJECTS 8

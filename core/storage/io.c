@@ -2,8 +2,8 @@
 
 #include "base/checksum.h"
 #include "base/message.h"
+#include "config/url.h"
 #include "storage/reader.h"
-#include "storage/url.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* The operations that are one call of a store. */
+#include "config/url.h"
 #include "storage/instance.h"
-#include "storage/url.h"
 
 #define MOST_LISTED 20000000
 

@@ -1,6 +1,6 @@
 #include "storage/sightings.h"
 
-#include "storage/url.h"
+#include "config/url.h"
 
 #include <search.h>
 

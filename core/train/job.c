@@ -4,10 +4,10 @@
 #include "checkpoint/layout.h"
 #include "config/doubt.h"
 #include "config/transforms.h"
+#include "config/url.h"
 #include "ranks/cores.h"
-#include "storage/url.h"
 #include "train/budget.h"
-#include "train/watched.h"
+#include "train/monitored.h"
 
 #include <internal/unicode.h>
 #include <inttypes.h>
@@ -167,7 +167,7 @@ th_status job_build(job *work, th_error *error)
                        origin_text(model->origin).text);
     TH_TRY(engine_open(&work->engine, &work->config, work->classes, train, eval, error));
     if (train && eval)
-        TH_TRY(check_watched_metrics(work, error));
+        TH_TRY(check_monitored_metrics(work, error));
     if (engine_has_soft_targets(&work->engine)) {
         TH_TRY(split_expect_weights(&work->train, &work->config, error));
         TH_TRY(split_expect_weights(&work->eval, &work->config, error));

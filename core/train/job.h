@@ -4,8 +4,8 @@
 #define CORE_TRAIN_JOB_H
 
 #include "base/json.h"
-#include "command/workspace.h"
 #include "engine/engine.h"
+#include "train/workspace.h"
 
 /* It must not move while it is open. */
 typedef struct job {

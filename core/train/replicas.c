@@ -3,7 +3,7 @@
 #include "base/checksum.h"
 #include "base/message.h"
 #include "config/run_keys.h"
-#include "data/news.h"
+#include "data/rank_sync.h"
 #include "ranks/cores.h"
 #include "ranks/team.h"
 
@@ -156,8 +156,8 @@ th_status replicas_copy_start(job *work, th_status status, position *at, th_erro
     int64_t floats = model->variables.state_floats;
     for (int64_t start = 0; start < floats; start += PIECE_FLOATS)
         TH_TRY(copy_piece(model, start, MIN(PIECE_FLOATS, floats - start), error));
-    TH_TRY(news_exchange(&work->train, TH_OK, error)); /* the bad samples of earlier starts */
-    return job_split(&work->eval) ? news_exchange(&work->eval, TH_OK, error) : TH_OK;
+    TH_TRY(rank_sync_exchange(&work->train, TH_OK, error)); /* the bad samples of earlier starts */
+    return job_split(&work->eval) ? rank_sync_exchange(&work->eval, TH_OK, error) : TH_OK;
 }
 
 th_status replicas_sum(tally *total, th_error *error)

@@ -1,6 +1,6 @@
 /* The run's model.safetensors, where the last model is not the best. */
 #include "base/message.h"
-#include "storage/url.h"
+#include "config/url.h"
 #include "train/trainer.h"
 
 static th_status copy_best(const trainer *run, th_error *error)

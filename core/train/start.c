@@ -4,8 +4,9 @@
 #include "checkpoint/heartbeat.h"
 #include "checkpoint/identity.h"
 #include "checkpoint/locate.h"
-#include "train/custody.h"
+#include "train/overwrite_guard.h"
 #include "train/pitfalls.h"
+#include "train/resume_notices.h"
 
 #include <inttypes.h>
 
@@ -226,7 +227,7 @@ static th_status load_own(job *work, const survey *found, beginning *begun, th_e
         status = verify_best(work, &begun->position, error);
     }
     if (status == TH_OK && !checkpoint_name_equal(earlier, saved.name))
-        custody_resume(work, &saved, &begun->position);
+        resume_notices_give(work, &saved, &begun->position);
     checkpoint_close(&saved);
     return has_none ? TH_OK : status;
 }
@@ -251,7 +252,7 @@ static th_status load_first(job *work, const survey *found, position *at, th_err
                        "%s: has finished and kept no checkpoint, so it cannot go on; start another "
                        "run from its " MODEL_FILE " with [model] weights",
                        work->config.folder);
-    TH_TRY(custody_begin(work, !found->last_attempt, error));
+    TH_TRY(overwrite_guard_check(work, !found->last_attempt, error));
     if (work->config.resume_url)
         return load_foreign(work, found, at, error);
     TH_TRY(engine_initialize(&work->engine, true, error));

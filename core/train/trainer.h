@@ -5,6 +5,7 @@
 #include "checkpoint/saver.h"
 #include "data/mixing.h"
 #include "log/fanout.h"
+#include "log/log_files.h"
 #include "train/start.h"
 #include "train/timing.h"
 

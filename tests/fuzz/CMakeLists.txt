@@ -20,7 +20,7 @@ function(trainhost_add_fuzzer name)
     add_library(${target} OBJECT ${fuzzer_SOURCES})
   endif()
   target_include_directories(${target} PRIVATE
-    ${PROJECT_SOURCE_DIR}/tests/fuzz ${PROJECT_SOURCE_DIR}/plugins)
+    ${PROJECT_SOURCE_DIR}/tests/fuzz ${PROJECT_SOURCE_DIR}/plugins ${PROJECT_SOURCE_DIR}/plugins/lib)
   target_link_libraries(${target} PRIVATE ${fuzzer_LIBRARIES} trainhost_sdk)
 endfunction()
 

@@ -7,9 +7,9 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CUDA_FLAGS -lineinfo) # for compute-sanitizer's messages
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE TH_TARGET_SDK=2)
 
-foreach(folder IN ITEMS sdk plugins/backends/common plugins/backends/cuda plugins/collectives/nccl)
+foreach(folder IN ITEMS sdk plugins/backends/cuda plugins/collectives/nccl)
   add_subdirectory(../../${folder} ${folder})
 endforeach()
 if(NOT TARGET backend_cuda)

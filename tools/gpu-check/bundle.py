@@ -20,7 +20,7 @@ SAMPLES = {"train": 12288, "t10k": 2500}  # of Fashion-MNIST; the first is whole
 
 # The first three are for a backend that has to be compiled there.
 SOURCES = (
-    *("sdk", "plugins/backends/c[ou]*", "plugins/collectives/nccl", "configs/quickstart.ini"),
+    *("sdk", "plugins/backends/cuda", "plugins/collectives/nccl", "configs/quickstart.ini"),
     *("tools/environment.sh", "tools/gpu-check.sh", "tools/gpu-check", "tools/bench/*.py"),
 )
 MODULES = (

@@ -14,14 +14,14 @@ function(cpu_add_kernels target instruction_set lanes)
   target_compile_definitions(${target} PRIVATE INSTRUCTION_SET=${instruction_set} LANES=${lanes})
   target_compile_options(${target} PRIVATE
     -ffp-contract=fast -fno-math-errno -fopenmp-simd -Wno-psabi ${ARGN})
-  target_link_libraries(${target} PRIVATE backend_common)
+  target_link_libraries(${target} PRIVATE trainhost_ir)
 endfunction()
 
 # All but the baseline kernels, for which the tests also have a stand-in.
 file(GLOB sources CONFIGURE_DEPENDS *.c operations/*.c plan/*.c update/*.c)
 add_library(cpu_backend OBJECT ${sources})
 target_include_directories(cpu_backend SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
-target_link_libraries(cpu_backend PUBLIC backend_common ${ONEDNN_LIBRARY} OpenMP::OpenMP_C Threads::Threads)
+target_link_libraries(cpu_backend PUBLIC trainhost_ir ${ONEDNN_LIBRARY} OpenMP::OpenMP_C Threads::Threads)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   cpu_add_kernels(cpu_kernels_avx2 avx2 8 -mavx2 -mfma)

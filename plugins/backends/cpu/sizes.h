@@ -2,7 +2,7 @@
 #ifndef CPU_SIZES_H
 #define CPU_SIZES_H
 
-#include "nodes.h"
+#include "ir/nodes.h"
 
 #define LINE_FLOATS 16  /* a cache line, and the widest vector */
 #define TILE_FLOATS 512 /* what an update takes through all its nodes at a time */

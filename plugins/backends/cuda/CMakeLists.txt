@@ -35,7 +35,7 @@ add_library(cuda_host OBJECT
   plan/builder.c plan/execute.c plan/lanes.c plan/merge.c plan/placement.c plan/plan.c plan/upload.c)
 target_include_directories(cuda_host PUBLIC .)
 target_include_directories(cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(cuda_host PUBLIC backend_common)
+target_link_libraries(cuda_host PUBLIC trainhost_ir)
 string(REGEX MATCHALL "[0-9]+" capabilities "${CMAKE_CUDA_ARCHITECTURES}")
 list(SORT capabilities COMPARE NATURAL)
 list(APPEND capabilities 75) # for `all` and `native`

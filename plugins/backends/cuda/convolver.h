@@ -3,7 +3,7 @@
 #define CUDA_CONVOLVER_H
 
 #include "device.h"
-#include "nodes.h"
+#include "ir/nodes.h"
 
 th_status dnn_status(cudnnStatus_t result, const char *call, th_error *error);
 

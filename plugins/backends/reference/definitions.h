@@ -3,7 +3,7 @@
 #ifndef REFERENCE_DEFINITIONS_H
 #define REFERENCE_DEFINITIONS_H
 
-#include "nodes.h"
+#include "ir/nodes.h"
 
 /* A node with its operands. One that is absent is NULL. */
 typedef struct call {

@@ -1,6 +1,6 @@
 /* Operations on one element at a time, and their sum. */
 #include "definitions.h"
-#include "dropout.h"
+#include "ir/dropout.h"
 
 #include <math.h>
 

@@ -12,7 +12,7 @@ endif()
 add_library(nccl_host OBJECT nccl.c)
 target_include_directories(nccl_host PUBLIC ${cuda})
 target_include_directories(nccl_host SYSTEM PUBLIC ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(nccl_host PUBLIC backend_common)
+target_link_libraries(nccl_host PUBLIC trainhost_ir)
 
 cuda_add_sibling(nccl_collective nccl ${PROJECT_BINARY_DIR}/${TRAINHOST_PLUGIN_DIR})
 target_link_libraries(nccl_collective PRIVATE nccl_host CUDA::cudart ${NCCL_LIBRARY})

@@ -1,2 +1,2 @@
 trainhost_add_plugin(dataset_imagefolder SOURCES catalog.c imagefolder.c split_folders.c strays.c
-  LIBRARIES datasets_common)
+  LIBRARIES lib_dataset)

@@ -2,7 +2,7 @@
 #ifndef IMAGEFOLDER_CATALOG_H
 #define IMAGEFOLDER_CATALOG_H
 
-#include "common/bytes.h"
+#include "dataset/bytes.h"
 
 typedef struct image_file {
     const char *path; /* from the folder on, so it starts with the class */

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "catalog.h"
-#include "common/location.h"
-#include "common/sample.h"
+#include "dataset/location.h"
+#include "dataset/sample.h"
 
 enum {
     SHARD_FILES = 64,

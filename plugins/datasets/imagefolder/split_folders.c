@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "common/location.h"
-#include "common/splits.h"
+#include "dataset/location.h"
+#include "dataset/splits.h"
 
 #define SEPARATORS " _-.()0123456789"
 

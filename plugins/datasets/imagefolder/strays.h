@@ -2,7 +2,7 @@
 #ifndef IMAGEFOLDER_STRAYS_H
 #define IMAGEFOLDER_STRAYS_H
 
-#include "common/bytes.h"
+#include "dataset/bytes.h"
 
 /* Zeroed, it is empty. */
 typedef struct stray_files {

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "common/sample.h"
+#include "dataset/sample.h"
 
 /* The three lists of a schema, which belong to the index. */
 typedef struct columns {

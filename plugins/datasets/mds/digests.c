@@ -6,7 +6,7 @@
 #include <openssl/evp.h>
 #include <xxhash.h>
 
-#include "common/json_file.h"
+#include "dataset/json_file.h"
 
 typedef enum family {
     OPENSSL,

@@ -1,9 +1,9 @@
 /* MosaicML's streaming format: an index.json, and the shards that it lists. */
 #include <inttypes.h>
 
-#include "common/json_file.h"
-#include "common/location.h"
-#include "common/shard_list.h"
+#include "dataset/json_file.h"
+#include "dataset/location.h"
+#include "dataset/shard_list.h"
 #include "shard.h"
 
 typedef struct mds_set {

@@ -2,7 +2,7 @@
 #ifndef MDS_PICTURES_H
 #define MDS_PICTURES_H
 
-#include "common/numbers.h"
+#include "dataset/numbers.h"
 
 typedef struct stored_picture {
     int64_t height, width;

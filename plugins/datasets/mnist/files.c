@@ -1,6 +1,6 @@
 #include "files.h"
 
-#include "common/location.h"
+#include "dataset/location.h"
 
 enum {
     STEM_BYTES = 48

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/gzip.h"
+#include "dataset/gzip.h"
 
 enum {
     TYPE_UNSIGNED_BYTE = 8,

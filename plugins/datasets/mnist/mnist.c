@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/sample.h"
+#include "dataset/sample.h"
 #include "files.h"
 
 enum {

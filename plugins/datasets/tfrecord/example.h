@@ -2,7 +2,7 @@
 #ifndef TFRECORD_EXAMPLE_H
 #define TFRECORD_EXAMPLE_H
 
-#include "common/sample.h"
+#include "dataset/sample.h"
 
 /* Adds a field for each feature, which may point into `data`: a list of numbers as an array, one
  * string as its bytes, and any other list as its message. */

@@ -1,9 +1,9 @@
 #include "tfds.h"
 
-#include "common/json_file.h"
-#include "common/location.h"
-#include "common/splits.h"
-#include "common/stream.h"
+#include "dataset/json_file.h"
+#include "dataset/location.h"
+#include "dataset/splits.h"
+#include "dataset/stream.h"
 
 #define MOST_LABELS_BYTES (UINT64_C(16) << 20)
 

@@ -2,7 +2,7 @@
 #ifndef TFRECORD_TFDS_H
 #define TFRECORD_TFDS_H
 
-#include "common/shard_list.h"
+#include "dataset/shard_list.h"
 
 /* Where the shards are those of one TFDS folder, adds their counts and the classes of the feature
  * that `target` names first. What is absent or of another kind adds nothing. */

@@ -1,7 +1,7 @@
 /* TFRecord files of tf.train.Example. A record is its length, the length's checksum, its data and
  * the data's checksum. */
-#include "common/gzip.h"
-#include "common/shard_set.h"
+#include "dataset/gzip.h"
+#include "dataset/shard_set.h"
 #include "example.h"
 #include "tfds.h"
 

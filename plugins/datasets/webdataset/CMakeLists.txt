@@ -1,6 +1,6 @@
-include(../archive/libraries.cmake)
+include(../../lib/archive/libraries.cmake)
 if(NOT ARCHIVE_FOUND)
   message(STATUS "Leaving out the data set webdataset: install libarchive-dev")
   return()
 endif()
-trainhost_add_plugin(dataset_webdataset SOURCES tar.c webdataset.c LIBRARIES datasets_archive)
+trainhost_add_plugin(dataset_webdataset SOURCES tar.c webdataset.c LIBRARIES lib_archive)

@@ -1,9 +1,9 @@
 /* WebDataset: tars in which adjacent files that share a name up to its first dot are one sample. */
 #include <ctype.h>
 
-#include "common/gzip.h"
-#include "common/numbers.h"
-#include "common/shard_set.h"
+#include "dataset/gzip.h"
+#include "dataset/numbers.h"
+#include "dataset/shard_set.h"
 #include "tar.h"
 
 enum warning {

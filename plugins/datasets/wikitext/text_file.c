@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 #include "archive/unpack.h"
-#include "common/location.h"
+#include "dataset/location.h"
 
 enum {
     NAME_BYTES = 32

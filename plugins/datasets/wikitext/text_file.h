@@ -2,7 +2,7 @@
 #ifndef WIKITEXT_TEXT_FILE_H
 #define WIKITEXT_TEXT_FILE_H
 
-#include "common/stream.h"
+#include "dataset/stream.h"
 
 /* The stream gives UTF-8. The caller frees `*url`, after closing `*stream`, also after a failure.
  */

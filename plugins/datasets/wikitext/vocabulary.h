@@ -2,7 +2,7 @@
 #ifndef WIKITEXT_VOCABULARY_H
 #define WIKITEXT_VOCABULARY_H
 
-#include "common/bytes.h"
+#include "dataset/bytes.h"
 
 /* Zeroed, it is empty. */
 typedef struct vocabulary {

@@ -2,7 +2,7 @@
  * the ids, at under two bytes each for English; shards are runs of whole blocks. */
 #include <inttypes.h>
 
-#include "common/sample.h"
+#include "dataset/sample.h"
 #include "text_file.h"
 #include "vocabulary.h"
 #include "words.h"

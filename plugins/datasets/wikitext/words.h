@@ -2,7 +2,7 @@
 #ifndef WIKITEXT_WORDS_H
 #define WIKITEXT_WORDS_H
 
-#include "common/stream.h"
+#include "dataset/stream.h"
 
 /* Takes one word, of valid UTF-8. A failure's message gets the URL and the line in front. */
 typedef th_status (*word_taker)(void *user, const char *word, th_error *error);

@@ -1,1 +1,1 @@
-trainhost_add_plugin(logger_csv SOURCES csv.c LIBRARIES loggers_rows)
+trainhost_add_plugin(logger_csv SOURCES csv.c LIBRARIES lib_rows)

@@ -1,1 +1,1 @@
-trainhost_add_plugin(logger_file SOURCES file.c LIBRARIES loggers_lines)
+trainhost_add_plugin(logger_file SOURCES file.c LIBRARIES lib_lines)

@@ -1,1 +1,1 @@
-trainhost_add_plugin(logger_jsonl SOURCES jsonl.c LIBRARIES loggers_rows)
+trainhost_add_plugin(logger_jsonl SOURCES jsonl.c LIBRARIES lib_rows)

@@ -1,4 +1,4 @@
-include(../../stores/web/libraries.cmake)
+include(../../lib/web/libraries.cmake)
 if(NOT WEB_FOUND)
   message(STATUS "Leaving out the mlflow logger: install ${WEB_PACKAGES}")
   return()
@@ -6,5 +6,5 @@ endif()
 
 trainhost_add_plugin(logger_mlflow
   SOURCES artifact.c metrics.c mlflow.c run.c server.c
-  LIBRARIES loggers_outbox trainhost_web
+  LIBRARIES lib_outbox lib_web
   COMPONENT logger-mlflow)

@@ -2,8 +2,8 @@
 #ifndef MLFLOW_SERVER_H
 #define MLFLOW_SERVER_H
 
+#include "web/http_status.h"
 #include "web/json.h"
-#include "web/meaning.h"
 
 typedef struct server {
     web_client client;

@@ -7,5 +7,5 @@ if(NOT HAS_SPAWN_CLOSEFROM)
   return()
 endif()
 
-trainhost_add_plugin(logger_pipe SOURCES pipe.c program.c LIBRARIES loggers_outbox)
+trainhost_add_plugin(logger_pipe SOURCES pipe.c program.c LIBRARIES lib_outbox)
 install(PROGRAMS trainhost_wandb.py DESTINATION bin RENAME trainhost-wandb COMPONENT host)

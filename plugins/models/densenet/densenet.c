@@ -1,5 +1,5 @@
 /* Densely connected networks, as torchvision defines them. */
-#include "../common/convolution.h"
+#include "../../lib/model/convolution.h"
 
 static const th_option *const options[] = {
     TH_OPTION("drop_rate", TH_OPTION_REAL, "the share dropped of each layer's new channels",

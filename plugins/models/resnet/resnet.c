@@ -1,6 +1,6 @@
 /* Residual networks, as torchvision defines them, and the pre-activation ResNet-50 of timm under a
  * head of two linear layers. */
-#include "../common/convolution.h"
+#include "../../lib/model/convolution.h"
 
 enum {
     STEM_IMAGENET,

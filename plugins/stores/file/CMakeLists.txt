@@ -1,2 +1,2 @@
 trainhost_add_plugin(store_file SOURCES file.c folders.c status.c upload.c
-                     LIBRARIES stores_temporary COMPONENT host)
+                     LIBRARIES lib_temporary COMPONENT host)

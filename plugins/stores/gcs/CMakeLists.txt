@@ -1,4 +1,4 @@
-include(../web/libraries.cmake)
+include(../../lib/web/libraries.cmake)
 if(NOT WEB_FOUND)
   message(STATUS "Leaving out the gcs store: install ${WEB_PACKAGES}")
   return()
@@ -6,5 +6,5 @@ endif()
 
 trainhost_add_plugin(store_gcs
   SOURCES assertion.c credentials.c exchange.c gcs.c objects.c upload.c
-  LIBRARIES trainhost_web
+  LIBRARIES lib_web
   ALSO store_gs)

@@ -2,7 +2,7 @@
 #ifndef GCS_CREDENTIALS_H
 #define GCS_CREDENTIALS_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 /* A web_obtain. It gives an access token, unless anonymous, and as the id the project to bill. */
 th_status credentials_obtain(const web_call *call, web_credentials *fresh);

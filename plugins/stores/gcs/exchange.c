@@ -47,11 +47,11 @@ th_status exchange_open(const web_call *call, exchange *operation, const char *t
     gcs_store *store = store_of(call);
     web_credentials credentials;
     operation->request.url = web_format(call->arena, "%s%s", store->endpoint, target);
-    TH_TRY(web_keeper_get(&store->keeper, call, &credentials));
+    TH_TRY(web_refresher_get(&store->refresher, call, &credentials));
     TH_TRY(open_once(call, operation, &credentials));
     if (web_status(operation->reply) == 401) {
         bool changed;
-        TH_TRY(web_keeper_replace(&store->keeper, call, &credentials, &changed));
+        TH_TRY(web_refresher_replace(&store->refresher, call, &credentials, &changed));
         if (changed)
             TH_TRY(open_once(call, operation, &credentials));
     }

@@ -40,7 +40,7 @@ static th_status find_endpoint(gcs_store *store, th_error *error)
 static void destroy(void *instance)
 {
     gcs_store *store = instance;
-    web_keeper_close(&store->keeper);
+    web_refresher_close(&store->refresher);
     web_client_close(&store->client);
     free(store);
 }
@@ -51,7 +51,7 @@ static th_status create(const th_store_context *context, void **created, th_erro
     if (!store)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     store->options = context->options;
-    web_keeper_open(&store->keeper, credentials_obtain);
+    web_refresher_open(&store->refresher, credentials_obtain);
     th_status status = web_client_open(&store->client, context, error);
     if (status == TH_OK)
         status = find_endpoint(store, error);

@@ -2,11 +2,11 @@
 #ifndef GCS_STORE_H
 #define GCS_STORE_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 typedef struct gcs_store {
     web_client client; /* first, so that a call leads to its store */
-    web_keeper keeper;
+    web_refresher refresher;
     const th_options *options;
     const char *endpoint;
     bool emulated; /* the endpoint is STORAGE_EMULATOR_HOST */

@@ -1,6 +1,6 @@
 #include "fetch.h"
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 #include <string.h>
 #include <strings.h>

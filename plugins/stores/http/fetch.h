@@ -1,7 +1,7 @@
 #ifndef HTTP_FETCH_H
 #define HTTP_FETCH_H
 
-#include "web/meaning.h"
+#include "web/http_status.h"
 
 /* GETs a range of the request's URL, through the redirects that the host permits. TH_OK leaves a
  * 200 or a 206 that is no error page, or a 416. */

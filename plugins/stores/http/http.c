@@ -1,7 +1,7 @@
 /* Files on a web server, read only. It sends nothing but GET, which is all that a presigned URL
  * allows. */
 #include "fetch.h"
-#include "parking.h"
+#include "open_responses.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 typedef struct http_store {
     web_client client;
-    parking lot;
+    open_responses lot;
 } http_store;
 
 static const th_option *const options[] = {WEB_CA_BUNDLE_OPTION, NULL};
@@ -19,7 +19,7 @@ static const th_option *const options[] = {WEB_CA_BUNDLE_OPTION, NULL};
 static void destroy(void *instance)
 {
     http_store *store = instance;
-    parking_close(&store->lot);
+    open_responses_close(&store->lot);
     web_client_close(&store->client);
     free(store);
 }
@@ -29,7 +29,7 @@ static th_status create(const th_store_context *context, void **created, th_erro
     http_store *store = calloc(1, sizeof *store);
     if (!store)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
-    parking_open(&store->lot);
+    open_responses_open(&store->lot);
     th_status status = web_client_open(&store->client, context, error);
     if (status != TH_OK) {
         destroy(store);
@@ -113,14 +113,14 @@ static th_status read_range(void *instance, const th_request *request, const cha
     http_store *store = instance;
     WEB_CALL(call, &store->client, request, error);
     const char *key = web_format(call->arena, "%s\n%s", request->url, version);
-    web_reply *reply = parking_take(&store->lot, call, key, offset);
+    web_reply *reply = open_responses_take(&store->lot, call, key, offset);
     /* The server may have tired of a parked reply. */
     if (!reply || web_read(call, reply, offset, bytes, buffer) != TH_OK)
         TH_TRY(read_afresh(call, version, offset, bytes, buffer, &reply));
     uint64_t total = UINT64_MAX;
     web_object_bytes(reply, &total);
     if (web_status(reply) == 200 && offset + bytes < total)
-        parking_leave(&store->lot, call, key, reply);
+        open_responses_leave(&store->lot, call, key, reply);
     return TH_OK;
 }
 

@@ -1,4 +1,4 @@
-include(../web/libraries.cmake)
+include(../../lib/web/libraries.cmake)
 pkg_check_modules(EXPAT QUIET IMPORTED_TARGET expat)
 if(NOT WEB_FOUND OR NOT EXPAT_FOUND)
   message(STATUS "Leaving out the s3 store: install libexpat1-dev, ${WEB_PACKAGES}")
@@ -8,4 +8,4 @@ endif()
 trainhost_add_plugin(store_s3
   SOURCES address.c command.c credentials.c exchange.c issuers.c listing.c objects.c profile.c
           s3.c signature.c store.c upload.c xml.c
-  LIBRARIES trainhost_web PkgConfig::EXPAT)
+  LIBRARIES lib_web PkgConfig::EXPAT)

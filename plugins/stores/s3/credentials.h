@@ -2,7 +2,7 @@
 #ifndef S3_CREDENTIALS_H
 #define S3_CREDENTIALS_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 /* A web_obtain. Anonymous credentials have no id. */
 th_status credentials_obtain(const web_call *call, web_credentials *fresh);

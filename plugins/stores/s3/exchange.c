@@ -232,14 +232,14 @@ static th_status refuse(const web_call *call, const exchange *operation,
 
 th_status exchange_run(const web_call *call, exchange *operation)
 {
-    web_keeper *keeper = &store_of(call)->keeper;
+    web_refresher *refresher = &store_of(call)->refresher;
     web_credentials credentials;
-    TH_TRY(web_keeper_get(keeper, call, &credentials));
+    TH_TRY(web_refresher_get(refresher, call, &credentials));
     TH_TRY(send_to_region(call, operation, &credentials));
     if (web_is_one_of(operation->code, expiry_codes) ||
         web_is_one_of(operation->code, wrong_key_codes)) {
         bool changed;
-        TH_TRY(web_keeper_replace(keeper, call, &credentials, &changed));
+        TH_TRY(web_refresher_replace(refresher, call, &credentials, &changed));
         if (changed)
             TH_TRY(send_to_region(call, operation, &credentials));
     }

@@ -2,7 +2,7 @@
 #ifndef S3_ISSUERS_H
 #define S3_ISSUERS_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 typedef struct role {
     const char *arn;

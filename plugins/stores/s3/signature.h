@@ -2,7 +2,7 @@
 #ifndef S3_SIGNATURE_H
 #define S3_SIGNATURE_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 /* Signs the request's URL and every header that it has. The URL is already canonical: escaped
  * once, its query sorted, and each parameter with a '='. A body with a CRC-32C header is not

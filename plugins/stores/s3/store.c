@@ -87,7 +87,7 @@ th_status store_create(const th_store_context *context, void **created, th_error
     if (!store)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     store->options = context->options;
-    web_keeper_open(&store->keeper, credentials_obtain);
+    web_refresher_open(&store->refresher, credentials_obtain);
     th_status status = web_client_open(&store->client, context, error);
     if (status == TH_OK)
         status = configure(store, error);
@@ -106,7 +106,7 @@ th_status store_create(const th_store_context *context, void **created, th_error
 void store_destroy(void *instance)
 {
     s3_store *store = instance;
-    web_keeper_close(&store->keeper);
+    web_refresher_close(&store->refresher);
     web_client_close(&store->client);
     free(store);
 }

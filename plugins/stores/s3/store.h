@@ -2,11 +2,11 @@
 #ifndef S3_STORE_H
 #define S3_STORE_H
 
-#include "web/keeper.h"
+#include "web/refresh.h"
 
 typedef struct s3_store {
     web_client client; /* first, so that a call leads to its store */
-    web_keeper keeper;
+    web_refresher refresher;
     const th_options *options;
     const char *profile;
     const char *endpoint; /* "" for AWS's own */

@@ -26,7 +26,7 @@ struct child_process {
     pid_t pid;
     volatile int failure; /* an errno; the child shares our memory until it has run the program */
     sem_t spawned;
-    pthread_t keeper;
+    pthread_t refresher;
     th_error said;
 };
 
@@ -92,9 +92,9 @@ static void *keep(void *argument)
     return NULL;
 }
 
-static int start_keeper(child_process *child)
+static int start_refresher(child_process *child)
 {
-    int failure = thread_create_deaf(&child->keeper, keep, child);
+    int failure = thread_create_deaf(&child->refresher, keep, child);
     while (!failure && sem_wait(&child->spawned) != 0)
         continue;
     return failure;
@@ -128,7 +128,7 @@ int child_start(const char *const *arguments, child_process **started)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, child->data) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, child->errors) != 0)
         failure = errno;
-    if (failure || (failure = start_keeper(child))) {
+    if (failure || (failure = start_refresher(child))) {
         close_end(child, THEIRS);
         release(child);
     } else if ((failure = child->failure)) {
@@ -152,7 +152,7 @@ void child_stop(child_process *child, th_error *said)
             continue;
     }
     shutdown(child->errors[OURS], SHUT_RD); /* a daemon that it started may hold the other end */
-    pthread_join(child->keeper, NULL);
+    pthread_join(child->refresher, NULL);
     *said = child->said;
     release(child);
 }

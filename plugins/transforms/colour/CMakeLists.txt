@@ -1,4 +1,4 @@
 trainhost_add_plugin(transform_color_jitter SOURCES adjust_bytes.c adjust_floats.c colour.c
-  LIBRARIES transforms_image ALSO transform_random_brightness)
+  LIBRARIES lib_image ALSO transform_random_brightness)
 # A fused multiply and add rounds otherwise than Pillow does.
 target_compile_options(transform_color_jitter PRIVATE -ffp-contract=off)

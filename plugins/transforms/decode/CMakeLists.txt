@@ -6,7 +6,7 @@ endif()
 
 trainhost_add_plugin(transform_decode
   SOURCES decode.c exif.c jpeg.c modules.c png.c pnm.c sniff.c webp.c
-  LIBRARIES transforms_image PkgConfig::IMAGE_FORMATS ${CMAKE_DL_LIBS})
+  LIBRARIES lib_image PkgConfig::IMAGE_FORMATS ${CMAKE_DL_LIBS})
 
 # add_image_module(<format> <pkg-config's library> <Debian's package> [<further source> ...])
 #
@@ -19,7 +19,7 @@ function(add_image_module format library package)
   endif()
   set(target image_${format})
   add_library(${target} MODULE modules/${format}.c exif.c ${ARGN})
-  target_link_libraries(${target} PRIVATE transforms_image PkgConfig::IMAGE_${format})
+  target_link_libraries(${target} PRIVATE lib_image PkgConfig::IMAGE_${format})
   target_link_options(${target} PRIVATE LINKER:--no-undefined)
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ${format} INSTALL_RPATH_USE_LINK_PATH ON

@@ -1,2 +1,2 @@
-trainhost_add_plugin(transform_random_flip SOURCES flip.c LIBRARIES transforms_image
+trainhost_add_plugin(transform_random_flip SOURCES flip.c LIBRARIES lib_image
   ALSO transform_random_vflip transform_random_rot90)

@@ -1,1 +1,1 @@
-trainhost_add_plugin(transform_normalize SOURCES normalize.c LIBRARIES transforms_image)
+trainhost_add_plugin(transform_normalize SOURCES normalize.c LIBRARIES lib_image)

@@ -1,5 +1,5 @@
 /* The input serves as a URL, and as a name below one. */
-#include "storage/url.h"
+#include "config/url.h"
 
 #include "fuzz.h"
 

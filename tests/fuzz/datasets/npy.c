@@ -1,5 +1,5 @@
 /* A .npy file, which the checksums of a tar's headers would keep from the webdataset fuzzer. */
-#include "datasets/common/numbers.h"
+#include "dataset/numbers.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

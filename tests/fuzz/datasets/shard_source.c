@@ -1,6 +1,6 @@
 /* The text of `source`. Brace patterns may stand for a million names, so they get a lower limit and
  * go no further. */
-#include "datasets/common/braces.h"
+#include "dataset/braces.h"
 #include "harness.h"
 
 enum {

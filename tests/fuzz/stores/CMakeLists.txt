@@ -1,12 +1,12 @@
 trainhost_add_fuzzer(sftp_replies SOURCES sftp_replies.c
-  SUBJECTS stores/sftp/remote.c stores/sftp/session.c LIBRARIES stores_temporary)
+  SUBJECTS stores/sftp/remote.c stores/sftp/session.c LIBRARIES lib_temporary)
 trainhost_add_fuzzer(sftp_address SOURCES sftp_address.c
-  SUBJECTS stores/sftp/address.c LIBRARIES stores_temporary)
+  SUBJECTS stores/sftp/address.c LIBRARIES lib_temporary)
 
 if(TARGET store_s3)
   pkg_check_modules(EXPAT QUIET IMPORTED_TARGET expat)
   trainhost_add_fuzzer(aws_profile SOURCES aws_profile.c
-    SUBJECTS stores/s3/profile.c LIBRARIES trainhost_web)
+    SUBJECTS stores/s3/profile.c LIBRARIES lib_web)
   trainhost_add_fuzzer(s3_xml SOURCES s3_xml.c
-    SUBJECTS stores/s3/xml.c LIBRARIES trainhost_web PkgConfig::EXPAT)
+    SUBJECTS stores/s3/xml.c LIBRARIES lib_web PkgConfig::EXPAT)
 endif()

@@ -1,5 +1,5 @@
 add_library(backend_trials STATIC cases.c comparison.c graphs.c margin.c runner.c trial.c)
-target_link_libraries(backend_trials PUBLIC trainhost_core backend_common PkgConfig::CMOCKA)
+target_link_libraries(backend_trials PUBLIC trainhost_core trainhost_ir PkgConfig::CMOCKA)
 target_compile_definitions(backend_trials PUBLIC REFERENCE_MODULE="$<TARGET_FILE:backend_reference>")
 # A case names only the fields that it needs.
 set_source_files_properties(cases.c PROPERTIES COMPILE_OPTIONS -Wno-missing-field-initializers)

@@ -182,12 +182,12 @@ static void test_large_sizes(void **state)
 
 /* Agreement is relative to a tensor's largest value. Here each value is within a few roundings of
  * its own input, as with PyTorch's formulas. */
-static void test_curves_are_close_everywhere(void **state)
+static void test_activations_are_close_everywhere(void **state)
 {
     (void)state;
     static const char *const names[] = {"gelu: tails", "silu: tails", "sigmoid: tails"};
     for (size_t which = 0; which < TH_COUNT(names); which++) {
-        trial *tried = trial_of_curve(names[which]);
+        trial *tried = trial_of_activation(names[which]);
         runner on;
         open_cuda(&on, tried);
         outcome expected = trial_run(tried, &reference, false), got = run_on(&on, tried, false);
@@ -280,7 +280,7 @@ int main(int count, char **arguments)
         return failed + cmocka_run_group_tests(large, NULL, NULL) != 0;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_large_sizes),
-                                       cmocka_unit_test(test_curves_are_close_everywhere)};
+                                       cmocka_unit_test(test_activations_are_close_everywhere)};
     int failed = cases_run("agreement", test_agreement, NULL);
     failed += cases_run("wide", test_wide_agreement, can_be_widened);
 

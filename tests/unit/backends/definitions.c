@@ -1,5 +1,5 @@
-/* What holds without a second backend: the reference's gradients are the slopes of its forward
- * pass, corners are as in PyTorch, and each backend refuses what it does not know. */
+/* What holds without a second backend: the reference's gradients are the gradient_terms of its
+ * forward pass, corners are as in PyTorch, and each backend refuses what it does not know. */
 #include "base/random.h"
 #include "trial.h"
 
@@ -17,7 +17,7 @@ static const subject subjects[] = {
 #endif
 };
 
-/* What the program's gradients are the slopes of. */
+/* What the program's gradients are the gradient_terms of. */
 static double objective(const trial *tried)
 {
     outcome result = trial_run(tried, &reference, false);
@@ -28,7 +28,7 @@ static double objective(const trial *tried)
     return sum;
 }
 
-static double slope(trial *tried, int64_t at)
+static double gradient(trial *tried, int64_t at)
 {
     float middle = tried->state[at], above = middle + STEP, below = middle - STEP;
     tried->state[at] = above;
@@ -54,11 +54,11 @@ static void test_finite_differences(void **state)
         const variable *each = &tried->all.list.items[i];
         for (int64_t j = 0; each->gradient_at != NO_GRADIENT && j < th_shape_count(&each->shape);
              j++) {
-            double expected = slope(tried, each->at + j),
+            double expected = gradient(tried, each->at + j),
                    got = replaced.gradients[each->gradient_at + j];
             if (!(fabs(got - expected) <= TOLERANCE * largest))
-                fail_msg("%s[%lld] has the gradient %g, but the slope %g", each->name, (long long)j,
-                         got, expected);
+                fail_msg("%s[%lld] has the gradient %g, but the gradient %g", each->name,
+                         (long long)j, got, expected);
         }
     }
     outcome_free(&replaced);
@@ -104,7 +104,7 @@ static void test_corners(void **state)
  * Here each value counts by itself, but for what rounding x would do to it. */
 static void assert_activation_exact(const char *name, const subject *which)
 {
-    trial *tried = trial_of_curve(name);
+    trial *tried = trial_of_activation(name);
     const int64_t count = trial_output_at(tried, 1);
     outcome expected = trial_run(tried, &reference, false), got = trial_run(tried, which, false);
     for (int64_t i = 0; i < count; i++) {

@@ -1,5 +1,5 @@
 /* Finding operands that keep clear of the corners of ReLU and max pooling. */
-#include "nodes.h"
+#include "ir/nodes.h"
 #include "trial.h"
 
 #define MOST_SEEDS 200

@@ -191,7 +191,7 @@ trial *trial_new(const test_case *described, uint32_t kind, int exposed, uint64_
     return made;
 }
 
-trial *trial_of_curve(const char *name)
+trial *trial_of_activation(const char *name)
 {
     trial *tried = trial_new(case_named(name), TH_PROGRAM_TRAIN, 0, 1);
     const int64_t count = trial_output_at(tried, 1);

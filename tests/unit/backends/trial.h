@@ -26,7 +26,7 @@ typedef struct trial {
 /* `kind` is ignored for an optimizer. Each `exposed`-th temporary becomes an output; 0 for none. */
 trial *trial_new(const test_case *described, uint32_t kind, int exposed, uint64_t seed);
 /* An activation's case, on -3e38, 3e38 and then even steps from -12 to 12, with gradients of 1. */
-trial *trial_of_curve(const char *name);
+trial *trial_of_activation(const char *name);
 /* Gives a training trial its `update`, whose state starts as 0. */
 void trial_add_update(trial *tried, void (*describe_update)(const th_update *update));
 void trial_free(trial *tried);

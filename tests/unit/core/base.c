@@ -1,8 +1,8 @@
 #include "base/checksum.h"
 #include "base/secret.h"
 #include "base/thread.h"
+#include "base/value.h"
 #include "check.h"
-#include "config/value.h"
 
 static void checksums_of_pieces_combine(void **state)
 {

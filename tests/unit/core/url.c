@@ -1,4 +1,4 @@
-#include "storage/url.h"
+#include "config/url.h"
 
 #include "check.h"
 #include "checkpoint/layout.h"

@@ -18,8 +18,8 @@
 #include <cmocka.h>
 
 #include "base/thread.h"
-#include "command/workspace.h"
-#include "storage/url.h"
+#include "cli/arguments.h"
+#include "config/url.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 
@@ -312,8 +312,9 @@ int main(int argc, char **argv)
     workspace space = {0};
     th_error error;
     int failures = 1;
-    if (arguments_parse(argc, argv, &given, &error) == TH_OK &&
-        workspace_open(&space, &given, &error) == TH_OK) {
+    const th_status parsed = arguments_parse(argc, argv, &given, &error);
+    const settings_source from = arguments_settings(&given);
+    if (parsed == TH_OK && workspace_open(&space, &from, &error) == TH_OK) {
         stores = space.stores;
         folder = given.words.count ? given.words.items[0] : NULL;
         failures = folder ? run_group(folder) : run_locally();

@@ -1,4 +1,4 @@
-/* Activation functions and their slopes, to a few units in the last place. */
+/* Activation functions and their derivatives, to a few units in the last place. */
 #ifndef CPU_ACTIVATION_H
 #define CPU_ACTIVATION_H
 
@@ -76,7 +76,7 @@ INLINE vector activated(activation kind, vector x)
     }
 }
 
-/* dy times the slope at x. */
+/* dy times the derivative at x. */
 INLINE vector activated_backward(activation kind, vector dy, vector x)
 {
     if (kind == ACTIVATION_NONE || kind == ACTIVATION_RELU)

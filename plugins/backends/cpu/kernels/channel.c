@@ -159,7 +159,7 @@ static void gradient_sums(double *sums, float *passed, const norm_gradient *give
 }
 
 INLINE void normalize_backward_as(activation kind, float *dx, norm_gradient given,
-                                  const float *slopes, strided addend)
+                                  const float *gradient_terms, strided addend)
 {
     const int64_t channels = given.input.channels;
     const stream xs = stream_of(given.input.x, channels, 1), dys = stream_of(given.dy, channels, 1);
@@ -167,23 +167,24 @@ INLINE void normalize_backward_as(activation kind, float *dx, norm_gradient give
     for (int64_t pixel = 0; pixel < given.input.pixels; pixel++)
         for (int64_t c = 0; c < channels; c += LANES, dx += LANES) {
             const affine gate = gate_load(kind, given.input, c);
-            const affine of_x = {load(given.mean + c), load(slopes + SLOPE_OF_X * channels + c),
-                                 load(slopes + SLOPE_OFFSET * channels + c)};
+            const affine of_x = {load(given.mean + c),
+                                 load(gradient_terms + GRADIENT_OF_X * channels + c),
+                                 load(gradient_terms + GRADIENT_OFFSET * channels + c)};
             vector x = stream_load(xs, pixel, c), gradient = stream_load(dys, pixel, c);
             gradient = activated_backward(kind, gradient, affine_apply(&gate, x));
-            gradient =
-                gradient * load(slopes + SLOPE_OF_DY * channels + c) + affine_apply(&of_x, x);
+            gradient = gradient * load(gradient_terms + GRADIENT_OF_DY * channels + c) +
+                       affine_apply(&of_x, x);
             store_stream(dx, addend.values ? gradient + stream_load(addends, pixel, c) : gradient);
         }
 }
 
-static void normalize_backward(float *dx, const norm_gradient *given, const float *slopes,
+static void normalize_backward(float *dx, const norm_gradient *given, const float *gradient_terms,
                                strided addend)
 {
     if (given->input.activation == ACTIVATION_RELU)
-        normalize_backward_as(ACTIVATION_RELU, dx, *given, slopes, addend);
+        normalize_backward_as(ACTIVATION_RELU, dx, *given, gradient_terms, addend);
     else
-        normalize_backward_as(ACTIVATION_NONE, dx, *given, slopes, addend);
+        normalize_backward_as(ACTIVATION_NONE, dx, *given, gradient_terms, addend);
 }
 
 const channel_kernels VARIANT(channel) = {sum,       product_sum,   moments,

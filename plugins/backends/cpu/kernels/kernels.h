@@ -7,7 +7,7 @@
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
-#include "dropout.h"
+#include "ir/dropout.h"
 #include "lowering.h"
 
 typedef enum factor_layout {
@@ -87,10 +87,10 @@ enum {
 };
 /* ... and for dx = dy * OF_DY + (x - mean) * OF_X + OFFSET. */
 enum {
-    SLOPE_OF_DY,
-    SLOPE_OF_X,
-    SLOPE_OFFSET,
-    SLOPE_ROWS
+    GRADIENT_OF_DY,
+    GRADIENT_OF_X,
+    GRADIENT_OFFSET,
+    GRADIENT_ROWS
 };
 
 /* Pixels that lie `stride` apart. */
@@ -130,7 +130,7 @@ typedef struct channel_kernels {
      * activation is smooth, that gradient also goes to `passed`. */
     void (*gradient_sums)(double *sums, float *passed, const norm_gradient *given);
     /* With a ReLU or no activation. `addend` is like `residual`. */
-    void (*normalize_backward)(float *dx, const norm_gradient *given, const float *slopes,
+    void (*normalize_backward)(float *dx, const norm_gradient *given, const float *gradient_terms,
                                strided addend);
 } channel_kernels;
 

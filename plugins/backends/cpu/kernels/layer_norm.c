@@ -104,7 +104,7 @@ INLINE void input_gradients(float *dx, const layer_rows *given, const float *x, 
                             const spread *of, int64_t rows)
 {
     const int64_t channels = given->channels, stride = given->stride;
-    float means[RUN], slopes[RUN];
+    float means[RUN], gradient_terms[RUN];
     for (int64_t row = 0; row < rows; row++) {
         vector total = {0}, weighted = {0};
         for (int64_t c = 0, at = row * stride; c < channels; c += LANES, at += LANES) {
@@ -113,13 +113,14 @@ INLINE void input_gradients(float *dx, const layer_rows *given, const float *x, 
             weighted += gradient * normalized(x + at, channels - c, of[row]);
         }
         means[row] = total_of(total) / (float)channels;
-        slopes[row] = total_of(weighted) / (float)channels;
+        gradient_terms[row] = total_of(weighted) / (float)channels;
     }
     for (int64_t row = 0; row < rows; row++)
         for (int64_t c = 0, at = row * stride; c < channels; c += LANES, at += LANES) {
             vector gradient = load_some(dy + at, channels - c, 0) * load(given->weight + c);
             fetch(dx + at, AHEAD);
-            gradient -= means[row] + slopes[row] * normalized(x + at, channels - c, of[row]);
+            gradient -=
+                means[row] + gradient_terms[row] * normalized(x + at, channels - c, of[row]);
             store_some(dx + at, first_lanes(gradient * of[row].inverse, channels - c), stride - c);
         }
 }

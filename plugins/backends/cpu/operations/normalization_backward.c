@@ -1,8 +1,8 @@
 /* Batch norm's gradients, with those of what follows it.
  *
- * Where dy comes through the activation of this very batch norm, the steps apply its slope
+ * Where dy comes through the activation of this very batch norm, the steps apply its gradient
  * themselves, from x, so the activation's operands are not stored. A ReLU's gate is found in both
- * steps. Any other slope costs more, so the step that sums passes the product on.
+ * steps. Any other gradient costs more, so the step that sums passes the product on.
  */
 #include "normalization.h"
 
@@ -49,39 +49,41 @@ enum {
     DBIAS
 };
 
-static void run_slopes(const frame *at)
+static void run_gradient_terms(const frame *at)
 {
     const int64_t channels = frame_channels(at);
     const double share = 1 / values_per_channel(at->step->extent);
     const double *sums = at->operands[SUMS] ? frame_totals(at, SUMS) : NULL;
     const bool from_batch = uses_batch(at->step->node);
-    float *rows = memset(at->operands[SLOPES], 0, SLOPE_ROWS * channels * sizeof(float));
+    float *rows = memset(at->operands[SLOPES], 0, GRADIENT_ROWS * channels * sizeof(float));
     for (int64_t c = 0; c < at->step->extent.channels; c++) {
         double inverse = at->operands[INVERSE][c], scale = inverse * at->operands[WEIGHT][c];
         double dbias = sums ? sums[c] : 0, dweight = sums ? sums[channels + c] * inverse : 0;
-        rows[SLOPE_OF_DY * channels + c] = (float)scale;
+        rows[GRADIENT_OF_DY * channels + c] = (float)scale;
         if (from_batch) {
-            rows[SLOPE_OF_X * channels + c] = (float)(-scale * inverse * dweight * share);
-            rows[SLOPE_OFFSET * channels + c] = (float)(-scale * dbias * share);
+            rows[GRADIENT_OF_X * channels + c] = (float)(-scale * inverse * dweight * share);
+            rows[GRADIENT_OFFSET * channels + c] = (float)(-scale * dbias * share);
         }
         frame_put(at, DWEIGHT, c, dweight);
         frame_put(at, DBIAS, c, dbias);
     }
 }
 
-/* Returns the slopes. */
-static value_id emit_slopes(builder *b, const th_node *node, value_id sums)
+/* Returns the gradient_terms. */
+static value_id emit_gradient_terms(builder *b, const th_node *node, value_id sums)
 {
-    step made = {.run = run_slopes, .node = node, .extent = builder_extent(b, node->inputs[1])};
-    value_id slopes = builder_temporary(b, SLOPE_ROWS * builder_padded(b, made.extent.channels));
+    step made = {
+        .run = run_gradient_terms, .node = node, .extent = builder_extent(b, node->inputs[1])};
+    value_id gradient_terms =
+        builder_temporary(b, GRADIENT_ROWS * builder_padded(b, made.extent.channels));
     made.operands[SUMS] = (operand){WRITE, sums};
     made.operands[WEIGHT] = (operand){READ, builder_input(b, node->inputs[2], PLAIN)};
     made.operands[INVERSE] = (operand){READ, builder_input(b, node->inputs[4], PLAIN)};
-    made.operands[SLOPES] = (operand){WRITE, slopes};
+    made.operands[SLOPES] = (operand){WRITE, gradient_terms};
     made.operands[DWEIGHT] = (operand){WRITE, builder_output(b, node->outputs[1], PLAIN)};
     made.operands[DBIAS] = (operand){WRITE, builder_output(b, node->outputs[2], PLAIN)};
     builder_emit(b, &made);
-    return slopes;
+    return gradient_terms;
 }
 
 static bool needs_sums(const th_node *node)
@@ -89,8 +91,8 @@ static bool needs_sums(const th_node *node)
     return uses_batch(node) || node->outputs[1] != TH_NO_TENSOR || node->outputs[2] != TH_NO_TENSOR;
 }
 
-/* Makes the step apply the slope of the activation that its dy has come through, if it can. Returns
- * the gradient that the step then starts from. */
+/* Makes the step apply the gradient of the activation that its dy has come through, if it can.
+ * Returns the gradient that the step then starts from. */
 static int32_t take_activation(const builder *b, const th_node *node, step *made)
 {
     const th_node *gate = b->tensors[node->inputs[0]].node;
@@ -160,7 +162,7 @@ void lower_batch_norm_backward(builder *b, const th_node *node)
     made.operands[NORM_BATCH_MEAN] = (operand){READ, builder_input(b, node->inputs[3], PIXELS)};
     const int32_t dy = take_activation(b, node, &made);
     const value_id sums = needs_sums(node) ? emit_gradient_sums(b, node, dy, &made) : 0;
-    made.operands[NORM_SLOPES] = (operand){READ, emit_slopes(b, node, sums)};
+    made.operands[NORM_SLOPES] = (operand){READ, emit_gradient_terms(b, node, sums)};
     if (node->outputs[0] == TH_NO_TENSOR)
         return;
     norm_step_read(b, &made, NORM_DY, made.node ? dy : node->inputs[0]);

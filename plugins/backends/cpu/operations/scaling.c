@@ -1,5 +1,5 @@
 /* Products with another tensor, and with random factors. */
-#include "dropout.h"
+#include "ir/dropout.h"
 #include "operations.h"
 
 #include <string.h>

@@ -7,7 +7,7 @@
 #ifndef CUDA_BUILDER_H
 #define CUDA_BUILDER_H
 
-#include "nodes.h"
+#include "ir/nodes.h"
 #include "plan/plan.h"
 
 enum layout {

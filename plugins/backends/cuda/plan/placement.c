@@ -3,22 +3,22 @@
 
 #include <stdlib.h>
 
-typedef struct tenant {
+typedef struct allocation {
     value *placed; /* NULL for one that needs no work space */
     int32_t first_step, last_step;
-} tenant;
+} allocation;
 
-static void find_lifetimes(const plan *made, tenant *by_value)
+static void find_lifetimes(const plan *made, allocation *by_value)
 {
     for (int32_t i = 0; i < made->steps.count; i++) {
         const step *each = &made->steps.items[i];
         const view *operand;
         const int32_t last = each->is_aside ? each->joined_at - 1 : i;
         for (size_t j = 0; (operand = step_view(each, j)); j++) {
-            tenant *user = &by_value[operand->value];
+            allocation *user = &by_value[operand->value];
             value *used = &made->values.items[operand->value];
             if (!user->placed && used->region == REGION_WORK)
-                *user = (tenant){used, i, i};
+                *user = (allocation){used, i, i};
             user->last_step = last > user->last_step ? last : user->last_step;
         }
     }
@@ -26,7 +26,7 @@ static void find_lifetimes(const plan *made, tenant *by_value)
 
 static int largest_first(const void *left, const void *right)
 {
-    const value *a = ((const tenant *)left)->placed, *b = ((const tenant *)right)->placed;
+    const value *a = ((const allocation *)left)->placed, *b = ((const allocation *)right)->placed;
     if (!a || !b)
         return !a - !b;
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : (a > b) - (a < b);
@@ -37,13 +37,14 @@ static int64_t end_of(const value *placed)
     return placed->offset + arena_rounded(placed->bytes);
 }
 
-/* Puts tenant `count` into the lowest gap. Those before it are in the order of their offsets. */
-static int64_t move_in(tenant *all, int32_t count)
+/* Puts allocation `count` into the lowest gap. Those before it are in the order of their offsets.
+ */
+static int64_t move_in(allocation *all, int32_t count)
 {
-    const tenant fresh = all[count];
+    const allocation fresh = all[count];
     value *placed = fresh.placed;
     placed->offset = 0;
-    for (const tenant *other = all; other < all + count; other++)
+    for (const allocation *other = all; other < all + count; other++)
         if (other->first_step <= fresh.last_step && fresh.first_step <= other->last_step &&
             other->placed->offset < end_of(placed) && placed->offset < end_of(other->placed))
             placed->offset = end_of(other->placed);
@@ -82,7 +83,7 @@ static void place_the_rest(plan *made, arena *memory)
 
 th_status plan_place(plan *made, arena *memory, th_error *error)
 {
-    tenant *all = calloc(made->values.count, sizeof *all);
+    allocation *all = calloc(made->values.count, sizeof *all);
     if (!all)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     find_lifetimes(made, all);

@@ -4,7 +4,7 @@
 
 #include "arena.h"
 #include "device.h"
-#include "nodes.h"
+#include "ir/nodes.h"
 
 #define LIST_OF(type)                                                                              \
     struct {                                                                                       \

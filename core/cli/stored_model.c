@@ -1,0 +1,172 @@
+#include "stored_model.h"
+
+#include "base/message.h"
+#include "checkpoint/locate.h"
+#include "config/transforms.h"
+#include "config/url.h"
+#include "graph/operations.h"
+#include "train/pitfalls.h"
+
+/* The run's best checkpoint, or its latest; where it has none, its final model, or else [model]
+ * weights. */
+static th_status find_usual(const job *work, checkpoint *saved, th_error *error)
+{
+    th_status status = locate_result(saved, work->stores, work->checkpoints, error);
+    if (status != TH_NOT_FOUND)
+        return status;
+    char *final = url_join(work->config.folder, MODEL_FILE);
+    status = weights_fetch(&saved->model, work->stores, final, NULL, error);
+    free(final);
+    if (status != TH_NOT_FOUND)
+        return status;
+    weights_close(&saved->model);
+    const char *given = options_text(work->config.model.options, "weights");
+    if (given)
+        return weights_fetch(&saved->model, work->stores, given, NULL, error);
+    return th_fail(error, TH_NOT_FOUND,
+                   "%s: has no checkpoint; train first, or give --checkpoint or [model] weights",
+                   work->config.folder);
+}
+
+th_status stored_weights_find(const job *work, const char *choice, checkpoint *saved,
+                              th_error *error)
+{
+    if (!choice)
+        return find_usual(work, saved, error);
+    if (text_equal(choice, "latest"))
+        return locate_latest(saved, work->stores, work->checkpoints, READ_MODEL, error);
+    if (text_equal(choice, "best"))
+        return locate_best(saved, work->stores, work->checkpoints, error);
+    char *name = url_name(choice);
+    th_object object;
+    th_status file =
+        text_equal(name, LATEST_FILE) || text_equal(name, STATE_FILE) || text_ends_with(choice, "/")
+            ? TH_NOT_FOUND
+            : storage_stat(work->stores, choice, &object, error);
+    free(name);
+    if (file == TH_OK)
+        return weights_fetch(&saved->model, work->stores, choice, NULL, error);
+    if (file == TH_NOT_FOUND)
+        file = locate_url(saved, work->stores, choice, READ_MODEL, error);
+    if (file != TH_NOT_FOUND || saved->url)
+        return file;
+    return weights_fetch_from_folder(&saved->model, work->stores, choice, error);
+}
+
+/* Weights that another program wrote say nothing of their classes or channels, so [train] is asked.
+ * Its names count only where it has as many classes as the model. */
+static th_status ask_data_set(job *work, int64_t stated, int64_t *channels, th_error *error)
+{
+    const run_config *config = &work->config;
+    const th_dataset_info *info = &work->train.source.info;
+    th_status status =
+        source_open(&work->train.source, config, &config->train, work->stores, NULL, error);
+    if (status == TH_OK && !stated && info->classes <= 0)
+        status = th_fail(error, TH_INVALID, "[train]'s data set declares no classes");
+    if (status != TH_OK && !stated)
+        return th_fail(error, status,
+                       "%s\nthe weights do not say how many classes they have; set [model] classes",
+                       error->message);
+    if (status != TH_OK) {
+        message_warning("going on without the names of the classes: %s", error->message);
+        return TH_OK;
+    }
+    *channels = info->channels;
+    work->classes = info->classes;
+    if (!stated || stated == info->classes || info->is_text)
+        work->named = *info;
+    return TH_OK;
+}
+
+static th_status open_transforms(stored_model *model, int64_t channels, th_error *error)
+{
+    const run_config *config = &model->work.config;
+    model->keys = config->eval.section ? config->eval : config->train;
+    model->keys.transforms = config->eval.transforms;
+    const char *given = options_text(model->keys.dataset.options, "channels");
+    bool grey = given ? *given == '1' : channels == 1;
+    split *inputs = &model->work.eval;
+    *inputs = (split){.config = &model->keys, .rules.ranks = 1};
+    inputs->source.info.is_text = model->work.named.is_text;
+    inputs->source.info.classes = model->work.named.classes;
+    return pipeline_open(&inputs->transforms, &model->keys, grey ? 1 : 3, error);
+}
+
+/* False where the metadata has no such list of lengths. */
+static bool read_shape(const json_t *metadata, const char *key, uint32_t type, th_shape *shape)
+{
+    const char *text = json_member_text(metadata, key);
+    bool is_short = text && json_count_values(text, strlen(text)) <= TH_MAX_RANK;
+    json_t *lengths = is_short ? json_loads(text, 0, NULL) : NULL;
+    bool found = json_is_array(lengths) && json_array_size(lengths) < TH_MAX_RANK;
+    *shape = (th_shape){type, found ? (uint32_t)json_array_size(lengths) : 0, {0}};
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        shape->dims[axis] = json_integer_value(json_array_get(lengths, axis));
+    json_decref(lengths);
+    return found;
+}
+
+/* Whether the transforms bring a wide image and a tall one to the same shape. */
+static bool find_forced_shape(const pipeline *line, th_shape *shape)
+{
+    static const int64_t sizes[2][2] = {{600, 800}, {900, 700}};
+    th_shape results[2] = {{0}};
+    scratch memory = {0};
+    th_error ignored;
+    for (int i = 0; i < 2; i++) {
+        th_array image = {.shape = {TH_UINT8, 3, {sizes[i][0], sizes[i][1], line->channels}},
+                          .form = TH_FORM_IMAGE};
+        void *black = memory_new((size_t)th_shape_bytes(&image.shape));
+        image.data = black;
+        if (pipeline_apply(line, 0, &memory, &image, &ignored) == TH_OK)
+            results[i] = pipeline_final_shape(&image);
+        free(black);
+    }
+    scratch_free(&memory);
+    *shape = results[0];
+    return results[0].rank && shape_equal(&results[0], &results[1]);
+}
+
+/* The stored shapes hold only under the transforms that they came from. */
+static void find_shapes(stored_model *model, const json_t *metadata)
+{
+    split *inputs = &model->work.eval;
+    const char *stored = json_member_text(metadata, TRANSFORMS_KEY);
+    char *current = transforms_canonical(&model->keys.transforms);
+    uint32_t type = model->work.named.is_text ? TH_INT64 : TH_FLOAT32;
+    if (stored && !text_equal(stored, current))
+        message_warning("the weights were made for the transforms \"%s\", and now get \"%s\"",
+                        stored, current);
+    else
+        model->knows_shapes = read_shape(metadata, INPUT_SHAPE_KEY, type, &inputs->sample) &&
+                              read_shape(metadata, TARGET_SHAPE_KEY, TH_INT64, &inputs->target);
+    free(current);
+    if (!model->knows_shapes)
+        model->knows_shapes = find_forced_shape(&inputs->transforms, &inputs->sample);
+}
+
+th_status stored_model_open(stored_model *model, const char *choice, th_error *error)
+{
+    job *work = &model->work;
+    TH_TRY(stored_weights_find(work, choice, &model->saved, error));
+    message_info("using %s", model->saved.model.url);
+    const json_t *metadata = model->saved.model.file.metadata;
+    TH_TRY(pitfalls_of_scoring(work, metadata, model->saved.model.url, error));
+    const char *stored_channels = json_member_text(metadata, "channels");
+    int64_t channels = stored_channels ? strtoll(stored_channels, NULL, 10) : 0;
+    job_take_classes(work, metadata);
+    int64_t stated = options_integer(work->config.model.options, "classes");
+    if (work->classes <= 0)
+        TH_TRY(ask_data_set(work, stated, &channels, error));
+    if (stated)
+        work->classes = stated;
+    TH_TRY(open_transforms(model, channels, error));
+    find_shapes(model, metadata);
+    return TH_OK;
+}
+
+void stored_model_close(stored_model *model)
+{
+    checkpoint_close(&model->saved);
+    job_close(&model->work);
+}

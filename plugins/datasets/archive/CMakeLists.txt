@@ -1,6 +1,0 @@
-include(libraries.cmake)
-if(NOT ARCHIVE_FOUND)
-  return()
-endif()
-add_library(datasets_archive STATIC unpack.c)
-target_link_libraries(datasets_archive PUBLIC datasets_common PkgConfig::ARCHIVE)

@@ -1,6 +1,0 @@
-# The host needs these libraries too, so they are there.
-pkg_check_modules(DATASETS REQUIRED QUIET IMPORTED_TARGET libisal jansson libutf8proc)
-add_library(datasets_common STATIC braces.c bytes.c gzip.c json_file.c json_span.c labels.c
-  location.c numbers.c sample.c shard_list.c shard_search.c shard_set.c splits.c stream.c target.c)
-target_include_directories(datasets_common INTERFACE ..)
-target_link_libraries(datasets_common PUBLIC trainhost_sdk PkgConfig::DATASETS m)

@@ -1,0 +1,6 @@
+include(libraries.cmake)
+if(NOT ARCHIVE_FOUND)
+  return()
+endif()
+add_library(lib_archive STATIC unpack.c)
+target_link_libraries(lib_archive PUBLIC lib_dataset PkgConfig::ARCHIVE)

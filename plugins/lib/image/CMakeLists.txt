@@ -1,0 +1,3 @@
+add_library(lib_image STATIC image.c)
+target_include_directories(lib_image INTERFACE ..)
+target_link_libraries(lib_image PUBLIC trainhost_sdk)

@@ -1,5 +1,0 @@
-file(GLOB commands CONFIGURE_DEPENDS commands/*.c selftest/*.c selftest/*/*.c)
-add_executable(trainhost ${PROJECT_SOURCE_DIR}/core/main.c ${commands})
-target_link_libraries(trainhost PRIVATE trainhost_core)
-set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-install(TARGETS trainhost DESTINATION bin)
