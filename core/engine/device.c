@@ -21,7 +21,7 @@ void device_move_totals(const engine *model, graph *built)
         th_tensor *each = &built->tensors.items[i];
         if (each->place == TH_PLACE_OUTPUT)
             *each = (th_tensor){each->shape, TH_PLACE_GRADIENT,
-                                model->variables.gradient_floats + each->at * TOTAL_SPACING};
+                                model->variables.gradient_floats + each->at * TOTAL_SPACING, NULL};
     }
 }
 

@@ -74,7 +74,8 @@ static void add_loss(graph *built, int32_t scores, th_shape targets, double labe
     built->gives_scores =
         built->kind == TH_PROGRAM_EVALUATE && targets.rank == 1 && !built->soft_targets;
     if (built->gives_scores)
-        built->tensors.items[scores] = (th_tensor){scores_shape, TH_PLACE_OUTPUT, OUTPUT_SCORES};
+        built->tensors.items[scores] =
+            (th_tensor){scores_shape, TH_PLACE_OUTPUT, OUTPUT_SCORES, NULL};
     if (built->kind != TH_PROGRAM_TRAIN)
         return;
 

@@ -1,4 +1,4 @@
-/* Whoever includes this links libutf8proc, as the core and datasets_common do. */
+/* Whoever includes this links libutf8proc, as the core and lib_dataset do. */
 #ifndef INTERNAL_UNICODE_H
 #define INTERNAL_UNICODE_H
 

@@ -11,6 +11,8 @@
 #include "options.h"
 #include "program.h"
 
+#include <stdbool.h>
+
 enum th_precision {
     TH_PRECISION_FP32 = 0,
     TH_PRECISION_BF16 = 1, /* products take bf16 and sum in fp32; the state stays fp32 */
@@ -84,6 +86,11 @@ typedef struct th_backend {
     /* What else decides the bits of a result: the instruction set and the libraries' versions. */
     const char *(*variant)(void *backend);
 
+    /* Before `create`. Whether it runs this composite, and its backward pass, by kernels of its
+     * own. The host decomposes the others. `program` has the node's operands, but not yet its
+     * outputs. */
+    bool (*claims)(const th_program *program, const th_node *node, uint32_t precision);
+
     /* Allocates nothing large. The program outlives the backend. TH_UNSUPPORTED for an operation
      * or an attribute that the backend does not know. */
     th_status (*compile)(void *backend, const th_program *program, void **plan, th_error *error);
@@ -92,7 +99,9 @@ typedef struct th_backend {
      * that the plans share. Whether those fit a device is for `compile` and `reserve` to say. */
     uint64_t (*memory_needed)(void *backend);
 
-    /* Once, after the last `compile` and before the slots below. State and gradients start as 0. */
+    /* After `compile`, and before the slots below. State and gradients start as 0. After a further
+     * `compile` it is called again: then only the work space may move, and the state, the
+     * gradients, what is pinned and the fetches under way stay. */
     th_status (*reserve)(void *backend, th_error *error);
 
     /* Copy floats of TH_PLACE_STATE or TH_PLACE_GRADIENT. Training waits for a checkpoint's

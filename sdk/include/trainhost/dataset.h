@@ -75,6 +75,17 @@ typedef struct th_shard {
     const char *version;
 } th_shard;
 
+#if TH_TARGET_SDK >= 2
+/* What the run's task takes for a sample's target. */
+enum th_target_kind {
+    TH_TARGET_CLASSES = 0, /* int64: a class, or ids; or fp32 [classes]: their probabilities */
+    TH_TARGET_REALS = 1,   /* fp32 of any shape */
+    TH_TARGET_LABELS = 2,  /* fp32 [classes], each 0 or 1 */
+    TH_TARGET_MASK = 3,    /* int64 [H, W], which transforms move with the image */
+    TH_TARGET_ANY = 4,     /* as it is stored, or none */
+};
+#endif
+
 typedef struct th_dataset_context {
     uint32_t size;
     uint32_t evaluating; /* 1 for [eval] */

@@ -69,6 +69,15 @@ struct th_graph {
 
     /* Refuses the description, with a message for the user. */
     void (*refuse)(th_graph *graph, const char *message);
+
+#if TH_TARGET_SDK >= 2
+    /* A tensor of fp32 that is neither trained nor stored. It copies the values. What depends on
+     * constants alone is computed once, while the graph is built. */
+    th_value (*constant)(th_graph *graph, const th_shape *shape, const float *values);
+
+    /* Output `index` of the operation whose first output is `first`. */
+    th_value (*output)(th_value first, uint32_t index);
+#endif
 };
 
 #endif

@@ -6,15 +6,9 @@
 
 /* Operations that only the host adds. `dy` is the gradient of the forward operation's output, and
  * a backward operation has the attributes of its forward one. An output marked `?` is
- * TH_NO_TENSOR where nothing needs it. */
+ * TH_NO_TENSOR where nothing needs it. sdk/ir/table.h says which operations a backend must have. */
 enum th_derived_operation {
-    /* scores [N, K] or [N, T, K], targets int64 -> the sum of the rows' losses, and the number of
-     * rows whose first highest score is the target (both of rank 0); LABEL_SMOOTHING
-     *
-     * Targets [N] or [N, T] are classes. Targets of the scores' own shape are soft: each row holds
-     * the classes' weights, which need not sum to 1, and its first highest counts as the target. */
-    TH_OP_CROSS_ENTROPY = 1000,
-    /* scores, targets, scale (rank 0) -> scale * d(sum of the losses)/d(scores) */
+    /* scores, targets, dy (rank 0) -> dscores */
     TH_OP_CROSS_ENTROPY_BACKWARD = 1001,
     /* dy, weight -> dx */
     TH_OP_CONV2D_BACKWARD_DATA = 1002,
@@ -40,7 +34,7 @@ enum th_derived_operation {
     /* dy -> dx */
     TH_OP_FLATTEN_BACKWARD = 1010,
     /* a -> a, or a of rank 0 -> any shape. In an update it alone writes the state, and no later
-     * node reads what it has overwritten. */
+     * node reads what it has overwritten. In a model it brings a value to a place of its own. */
     TH_OP_COPY = 1011,
     /* dy, ids -> dweight */
     TH_OP_EMBEDDING_BACKWARD = 1012,
@@ -62,19 +56,26 @@ enum th_derived_operation {
     TH_OP_GELU_BACKWARD = 1018,
     TH_OP_SILU_BACKWARD = 1019,
     TH_OP_SIGMOID_BACKWARD = 1020,
-    /* dy, a -> db: dy * a, summed over what b was broadcast over. da is TH_OP_MULTIPLY of dy, b. */
+    /* dy, a -> db; DIMS, which are b's: the sum of dy * a over what b was broadcast over. a is
+     * [N, C, H, W], and b is [N, C, 1, 1] or [C, 1, 1]. */
     TH_OP_MULTIPLY_BACKWARD = 1021,
+    /* An input of int64 -> fp32. */
+    TH_OP_CAST = 1022,
+    /* a [..., M, K], b [..., K, N] -> y [..., M, N], with the same leading dimensions. With
+     * TRANSPOSE_A or TRANSPOSE_B that factor's last two dimensions are swapped. */
+    TH_OP_BATCHED_PRODUCT = 1023,
 };
 
 enum th_derived_attribute_key {
     TH_ATTRIBUTE_BATCH_STATISTICS = 1000,
-    TH_ATTRIBUTE_LABEL_SMOOTHING = 1001,
     /* Of TH_OP_DROPOUT, which only training programs hold, and which is its own backward operation:
      * its place among the model's dropouts. With `sample` as th_run gives it, element e of a sample
      * draws the low (e even) or high 32 bits of random(random(sample, RANDOM_STREAM), e / 2), and
      * is dropped if they are less than PROBABILITY * 2^32. TH_OP_STOCHASTIC_DEPTH is the same, with
      * the draw of element 0 for all. */
     TH_ATTRIBUTE_RANDOM_STREAM = 1002,
+    TH_ATTRIBUTE_TRANSPOSE_A = 1003,
+    TH_ATTRIBUTE_TRANSPOSE_B = 1004,
 };
 
 /* Where a tensor lives. All but temporaries are dense and in PyTorch's order. */
@@ -85,23 +86,25 @@ enum th_place {
     TH_PLACE_INPUT = 3,     /* th_run.inputs[at] */
     TH_PLACE_OUTPUT = 4,    /* th_run.outputs[at]; later nodes may read it too */
     TH_PLACE_SCALAR = 5,    /* th_run.scalars[at], of rank 0 */
+    TH_PLACE_CONSTANT = 6,  /* at `values` */
 };
 
 typedef struct th_tensor {
     th_shape shape;
     int64_t place; /* enum th_place */
     int64_t at;
+    const float *values;
 } th_tensor;
 
 #define TH_NO_TENSOR (-1)
 #define TH_MAX_OPERANDS 8
-#define TH_MAX_ATTRIBUTES 8
+#define TH_MAX_ATTRIBUTES 10
 
 typedef struct th_node {
     uint32_t operation; /* enum th_operation or th_derived_operation */
     uint32_t input_count;
     uint32_t output_count;
-    uint32_t attribute_count; /* every attribute of the operation is present */
+    uint32_t attribute_count; /* all are present, and no axis is negative */
     int32_t inputs[TH_MAX_OPERANDS];
     int32_t outputs[TH_MAX_OPERANDS];
     th_attribute attributes[TH_MAX_ATTRIBUTES];
@@ -115,12 +118,13 @@ enum th_program_kind {
 };
 
 /* The host has checked the shapes. Nodes are in an order in which they can run, and a temporary
- * has one writer. Some tensors may be unused. */
+ * has one writer. Some tensors may be unused. Only inputs are int64, and any operand may have any
+ * place. No node reads a gradient that the program writes. */
 typedef struct th_program {
     uint32_t kind; /* enum th_program_kind */
     int32_t tensor_count;
     int32_t node_count;
-    uint32_t reserved;
+    int32_t samples; /* in the batch; 0 in an update */
     const th_tensor *tensors;
     const th_node *nodes;
 } th_program;

@@ -32,30 +32,59 @@ typedef struct th_conv {
     int64_t no_bias;
     th_initializer weight;
     th_initializer bias;
+#if TH_TARGET_SDK >= 2
+    int64_t dilation;
+    int64_t output_padding; /* of a transposed one */
+#endif
 } th_conv;
 
-static inline th_value th_conv2d(th_scope parent, const char *name, th_value x, th_conv conv)
+/* What the convolutions share. */
+
+static inline double th_at_least_1(int64_t setting)
 {
-    th_scope layer = parent.graph->scope(parent, name);
-    int64_t groups = conv.groups ? conv.groups : 1;
-    int64_t sources = groups > 0 ? (th_dim(x, 1) + groups - 1) / groups : 1;
-    int64_t width = conv.kernel_width ? conv.kernel_width : conv.kernel;
-    int64_t padding_width = conv.kernel_width ? conv.padding_width : conv.padding;
-    const th_shape shape = {TH_FLOAT32, 4, {conv.channels, sources, conv.kernel, width}};
-    th_initializer usual = th_init_fan_in(sources * conv.kernel * width);
+    return setting ? (double)setting : 1;
+}
+
+static inline int64_t th_per_group(int64_t channels, th_conv conv)
+{
+    return conv.groups > 0 ? (channels + conv.groups - 1) / conv.groups : channels;
+}
+
+static inline th_value th_convolve(uint32_t operation, th_scope layer, th_value x, th_conv conv,
+                                   th_shape shape, const th_attribute *attributes, uint32_t count)
+{
+    th_initializer usual =
+        th_init_fan_in(shape.dims[1] * shape.dims[2] * (shape.rank > 3 ? shape.dims[3] : 1));
     th_initializer weight = th_init_or(conv.weight, usual);
     th_value inputs[] = {x, x, x};
     inputs[1] = layer.graph->variable(layer, "weight", TH_ROLE_PARAMETER, &shape, &weight);
     if (!conv.no_bias)
         inputs[2] = th_vector(layer, "bias", TH_ROLE_PARAMETER, conv.channels,
                               th_init_or(conv.bias, usual));
-    double stride = conv.stride ? (double)conv.stride : 1;
-    const th_attribute attributes[] = {{TH_ATTRIBUTE_STRIDE_H, stride},
-                                       {TH_ATTRIBUTE_STRIDE_W, stride},
-                                       {TH_ATTRIBUTE_PADDING_H, (double)conv.padding},
-                                       {TH_ATTRIBUTE_PADDING_W, (double)padding_width},
-                                       {TH_ATTRIBUTE_GROUPS, (double)groups}};
-    return x.graph->apply(x.graph, TH_OP_CONV2D, inputs, conv.no_bias ? 2 : 3, attributes, 5);
+    return x.graph->apply(x.graph, operation, inputs, conv.no_bias ? 2 : 3, attributes, count);
+}
+
+static inline th_value th_conv2d(th_scope parent, const char *name, th_value x, th_conv conv)
+{
+    th_scope layer = parent.graph->scope(parent, name);
+    int64_t width = conv.kernel_width ? conv.kernel_width : conv.kernel;
+    int64_t padding_width = conv.kernel_width ? conv.padding_width : conv.padding;
+    const th_shape shape = {
+        TH_FLOAT32, 4, {conv.channels, th_per_group(th_dim(x, 1), conv), conv.kernel, width}};
+    th_attribute attributes[7] = {{TH_ATTRIBUTE_STRIDE_H, th_at_least_1(conv.stride)},
+                                  {TH_ATTRIBUTE_STRIDE_W, th_at_least_1(conv.stride)},
+                                  {TH_ATTRIBUTE_PADDING_H, (double)conv.padding},
+                                  {TH_ATTRIBUTE_PADDING_W, (double)padding_width},
+                                  {TH_ATTRIBUTE_GROUPS, th_at_least_1(conv.groups)}};
+#if TH_TARGET_SDK >= 2
+    if (conv.dilation) {
+        attributes[5].key = TH_ATTRIBUTE_DILATION_H;
+        attributes[6].key = TH_ATTRIBUTE_DILATION_W;
+        attributes[5].value = attributes[6].value = (double)conv.dilation;
+        return th_convolve(TH_OP_DILATED_CONV2D, layer, x, conv, shape, attributes, 7);
+    }
+#endif
+    return th_convolve(TH_OP_CONV2D, layer, x, conv, shape, attributes, 5);
 }
 
 /* The features of rows and sequences, or the channels of images. */
@@ -178,5 +207,75 @@ static inline th_value th_lstm(th_scope parent, const char *name, th_value x, th
     }
     return x;
 }
+
+#if TH_TARGET_SDK >= 2
+
+/* nn.Parameter. In C: th_parameter(root, "class_token", th_init_normal(0.02), 1, 1, width) */
+#define th_parameter(scope, name, initializer, ...)                                                \
+    th_parameter_listed(scope, name, initializer, TH_LIST(__VA_ARGS__))
+
+static inline th_value th_parameter_listed(th_scope scope, const char *name,
+                                           th_initializer initializer, const int64_t *dims,
+                                           uint32_t rank)
+{
+    th_shape shape = {TH_FLOAT32, rank, {0}};
+    for (uint32_t axis = 0; axis < rank && axis < TH_MAX_RANK; axis++)
+        shape.dims[axis] = dims[axis];
+    return scope.graph->variable(scope, name, TH_ROLE_PARAMETER, &shape, &initializer);
+}
+
+/* x [N, C, L] */
+static inline th_value th_conv1d(th_scope parent, const char *name, th_value x, th_conv conv)
+{
+    const th_shape shape = {
+        TH_FLOAT32, 3, {conv.channels, th_per_group(th_dim(x, 1), conv), conv.kernel}};
+    const th_attribute attributes[] = {{TH_ATTRIBUTE_STRIDE_W, th_at_least_1(conv.stride)},
+                                       {TH_ATTRIBUTE_PADDING_W, (double)conv.padding},
+                                       {TH_ATTRIBUTE_DILATION_W, th_at_least_1(conv.dilation)},
+                                       {TH_ATTRIBUTE_GROUPS, th_at_least_1(conv.groups)}};
+    return th_convolve(TH_OP_CONV1D, parent.graph->scope(parent, name), x, conv, shape, attributes,
+                       4);
+}
+
+/* With a square kernel, and no dilation. */
+static inline th_value th_conv_transpose2d(th_scope parent, const char *name, th_value x,
+                                           th_conv conv)
+{
+    const th_shape shape = {
+        TH_FLOAT32, 4, {th_dim(x, 1), th_per_group(conv.channels, conv), conv.kernel, conv.kernel}};
+    const th_attribute attributes[] = {{TH_ATTRIBUTE_STRIDE_H, th_at_least_1(conv.stride)},
+                                       {TH_ATTRIBUTE_STRIDE_W, th_at_least_1(conv.stride)},
+                                       {TH_ATTRIBUTE_PADDING_H, (double)conv.padding},
+                                       {TH_ATTRIBUTE_PADDING_W, (double)conv.padding},
+                                       {TH_ATTRIBUTE_OUTPUT_PADDING_H, (double)conv.output_padding},
+                                       {TH_ATTRIBUTE_OUTPUT_PADDING_W, (double)conv.output_padding},
+                                       {TH_ATTRIBUTE_GROUPS, th_at_least_1(conv.groups)}};
+    if (conv.kernel_width || conv.dilation > 1)
+        x.graph->refuse(x.graph, "th_conv_transpose2d takes neither kernel_width nor dilation");
+    return th_convolve(TH_OP_CONV_TRANSPOSE2D, parent.graph->scope(parent, name), x, conv, shape,
+                       attributes, 7);
+}
+
+/* Over the last dimension. */
+static inline th_value th_rms_norm(th_scope parent, const char *name, th_value x, double epsilon)
+{
+    th_scope layer = parent.graph->scope(parent, name);
+    const th_value inputs[] = {
+        x, th_vector(layer, "weight", TH_ROLE_PARAMETER, th_last_dim(x), th_init_constant(1))};
+    const th_attribute attribute = {TH_ATTRIBUTE_EPSILON, epsilon};
+    return x.graph->apply(x.graph, TH_OP_RMS_NORM, inputs, 2, &attribute, 1);
+}
+
+static inline th_value th_group_norm(th_scope parent, const char *name, th_value x, int64_t groups)
+{
+    th_scope layer = parent.graph->scope(parent, name);
+    th_value inputs[] = {x, x, x};
+    inputs[1] = th_vector(layer, "weight", TH_ROLE_PARAMETER, th_dim(x, 1), th_init_constant(1));
+    inputs[2] = th_vector(layer, "bias", TH_ROLE_PARAMETER, th_dim(x, 1), th_init_constant(0));
+    const th_attribute attribute = {TH_ATTRIBUTE_GROUPS, (double)groups};
+    return x.graph->apply(x.graph, TH_OP_GROUP_NORM, inputs, 3, &attribute, 1);
+}
+
+#endif
 
 #endif

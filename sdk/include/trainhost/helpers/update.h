@@ -1,4 +1,4 @@
-/* Arithmetic for optimizers, element by element. A value of rank 0 goes with any shape. */
+/* The arithmetic that optimizers have too, element by element, and an optimizer's averages. */
 #ifndef TRAINHOST_HELPERS_UPDATE_H
 #define TRAINHOST_HELPERS_UPDATE_H
 
