@@ -74,7 +74,7 @@ static th_status check_first_batch(job *work, split *data, uint32_t kind, th_err
     TH_TRY(engine_complete(&work->engine, &total, error));
     message_result("%-9s %s samples of %s in %s batches; the first has the loss %.4f",
                    data->config->section, text_number(data->samples).text,
-                   text_shape(&data->sample).text, text_number(data->pace.epoch_batches).text,
+                   text_shape(&data->inputs[0]).text, text_number(data->pace.epoch_batches).text,
                    total.loss / (double)total.rows);
     if (data->rules.shuffle)
         message_result(

@@ -25,7 +25,7 @@ static th_status dump_batch(storage *stores, const split *data, const batch *sam
 {
     TH_TRY(replace_check(stores, url, DUMP_MARK, "earlier dump", error));
     const th_shape targets = batch_shape(&data->target, samples->count);
-    const th_shape inputs = batch_shape(&data->sample, samples->count);
+    const th_shape inputs = batch_shape(&data->inputs[0], samples->count);
     tensor_header header = {0};
     safetensors_add(&header, "targets", &targets);
     safetensors_add(&header, "inputs", &inputs);
@@ -33,7 +33,7 @@ static th_status dump_batch(storage *stores, const split *data, const batch *sam
     buffer file = safetensors_finish(&header, metadata);
     json_decref(metadata);
     buffer_add(&file, samples->targets, (size_t)th_shape_bytes(&targets));
-    buffer_add(&file, samples->inputs, (size_t)th_shape_bytes(&inputs));
+    buffer_add(&file, samples->inputs[0], (size_t)th_shape_bytes(&inputs));
     th_status status =
         storage_put(stores, url, file.data, file.bytes, TH_WRITE_ALWAYS, NULL, error);
     free(file.data);
@@ -46,8 +46,8 @@ static th_status show_first_batch(const job *work, const split *data, const batc
     if (given->flags[FLAG_DUMP])
         TH_TRY(dump_batch(work->stores, data, samples, given->flags[FLAG_DUMP], error));
     const char *preview = given->flags[FLAG_PREVIEW];
-    return preview ? preview_write(work->stores, &data->sample, samples->inputs, samples->count,
-                                   preview, error)
+    return preview ? preview_write(work->stores, &data->inputs[0], samples->inputs[0],
+                                   samples->count, preview, error)
                    : TH_OK;
 }
 
@@ -62,9 +62,10 @@ static void count_batch(const split *data, const batch *samples, census *found)
 {
     found->samples += samples->count;
     for (int64_t i = samples->count * th_shape_count(&data->target); i-- > 0;)
-        found->classes = MAX(found->classes, MIN(samples->targets[i], INT64_MAX - 1) + 1);
+        found->classes =
+            MAX(found->classes, MIN(((const int64_t *)samples->targets)[i], INT64_MAX - 1) + 1);
     for (int64_t i = 0; classes_can_count(data) && i < samples->count; i++)
-        classes_count(&found->tally, samples->targets[i]);
+        classes_count(&found->tally, ((const int64_t *)samples->targets)[i]);
     for (int64_t i = 0; samples->keys && i < samples->count; i++)
         message_result("%s", samples->keys[i]);
 }
@@ -96,7 +97,7 @@ static void print_census(const split *data, const census *found, double seconds)
 {
     message_result("samples    %lld", (long long)found->samples);
     message_result("batches    %lld", (long long)data->pace.epoch_batches);
-    message_result("shape      %s", text_shape(&data->sample).text);
+    message_result("shape      %s", text_shape(&data->inputs[0]).text);
     message_result("classes    %lld", (long long)found->classes);
     char *counts = classes_describe(&data->source.info, &found->tally);
     if (counts)

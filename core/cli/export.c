@@ -22,7 +22,7 @@ static th_status find_shapes(stored_model *model, th_error *error)
         .classes = work->config.eval.section && work->named.class_names ? &work->named : NULL};
     split data;
     th_status status = split_open(&data, &work->config, &model->keys, work->stores, &start, error);
-    inputs->sample = data.sample;
+    inputs->inputs[0] = data.inputs[0];
     inputs->target = data.target;
     split_close(&data);
     if (status != TH_OK)
@@ -39,7 +39,7 @@ static th_status describe(const job *work, variables *all, graph **built, th_err
     const model_recipe recipe = {.model = &part->plugin->model,
                                  .options = &part->options->reader,
                                  .classes = work->classes,
-                                 .sample = work->eval.sample,
+                                 .sample = work->eval.inputs[0],
                                  .target = work->eval.target,
                                  .vocabulary = work->named.is_text ? work->named.classes : 0};
     th_status status =
@@ -88,7 +88,8 @@ static th_status export(stored_model *model, const char *url, const char *choice
             storage_put(stores, url, file.data, file.object.bytes, TH_WRITE_ALWAYS, NULL, error);
     if (status == TH_OK)
         message_info("wrote %s (%s), for batches of inputs of %s", url,
-                     text_bytes(file.object.bytes).text, text_shape(&model->work.eval.sample).text);
+                     text_bytes(file.object.bytes).text,
+                     text_shape(&model->work.eval.inputs[0]).text);
     free(file.data);
     return status;
 }

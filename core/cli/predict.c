@@ -80,10 +80,10 @@ static th_status fit_engine(stored_model *model, const th_shape *shape, int64_t 
 {
     job *work = &model->work;
     split *inputs = &work->eval;
-    if (work->engine.table && shape_equal(shape, &inputs->sample) && count <= inputs->samples)
+    if (work->engine.table && shape_equal(shape, &inputs->inputs[0]) && count <= inputs->samples)
         return TH_OK;
     engine_close(&work->engine);
-    inputs->sample = *shape;
+    inputs->inputs[0] = *shape;
     inputs->target = (th_shape){TH_INT64, 0, {0}};
     inputs->samples = count;
     inputs->pace = (pace){count, count, 1};
@@ -143,13 +143,14 @@ static th_status classify(predictor *self, picture **files, int64_t count, th_er
     size_t bytes = (size_t)th_shape_bytes(&files[0]->shape);
     int64_t targets[FILES_AT_ONCE] = {0};
     batch images = {.count = work->eval.samples, .targets = targets};
-    TH_TRY(memory_large(bytes * (size_t)images.count, "a batch", (void **)&images.inputs, error));
-    memset(images.inputs, 0, bytes * (size_t)images.count);
+    TH_TRY(
+        memory_large(bytes * (size_t)images.count, "a batch", (void **)&images.inputs[0], error));
+    memset(images.inputs[0], 0, bytes * (size_t)images.count);
     for (int64_t i = 0; i < count; i++)
-        memcpy(images.inputs + bytes * (size_t)i, files[i]->values, bytes);
+        memcpy(images.inputs[0] + bytes * (size_t)i, files[i]->values, bytes);
     th_status status =
         engine_run(&work->engine, TH_PROGRAM_EVALUATE, 0, &images, &(tally){0}, error);
-    free(images.inputs);
+    free(images.inputs[0]);
     for (int64_t i = 0; i < count && status == TH_OK; i++) {
         const float *scores = work->engine.scores + i * work->classes;
         if (floats_are_finite(scores, work->classes))
@@ -292,7 +293,7 @@ static th_status predict(predictor *self, workspace *space, const arguments *giv
                        "it for serving",
                        model->saved.model.url);
     if (model->knows_shapes)
-        self->usual = model->work.eval.sample;
+        self->usual = model->work.eval.inputs[0];
     for (size_t i = 0; i < given->words.count && !ferror(stdout); i++)
         TH_TRY(add_url(self, given->words.items[i], error));
     TH_TRY(finish_waiting(self, error));

@@ -86,7 +86,7 @@ static th_status open_transforms(stored_model *model, int64_t channels, th_error
     const char *given = options_text(model->keys.dataset.options, "channels");
     bool grey = given ? *given == '1' : channels == 1;
     split *inputs = &model->work.eval;
-    *inputs = (split){.config = &model->keys, .rules.ranks = 1};
+    *inputs = (split){.config = &model->keys, .rules.ranks = 1, .input_count = 1};
     inputs->source.info.is_text = model->work.named.is_text;
     inputs->source.info.classes = model->work.named.classes;
     return pipeline_open(&inputs->transforms, &model->keys, grey ? 1 : 3, error);
@@ -138,11 +138,11 @@ static void find_shapes(stored_model *model, const json_t *metadata)
         message_warning("the weights were made for the transforms \"%s\", and now get \"%s\"",
                         stored, current);
     else
-        model->knows_shapes = read_shape(metadata, INPUT_SHAPE_KEY, type, &inputs->sample) &&
+        model->knows_shapes = read_shape(metadata, INPUT_SHAPE_KEY, type, &inputs->inputs[0]) &&
                               read_shape(metadata, TARGET_SHAPE_KEY, TH_INT64, &inputs->target);
     free(current);
     if (!model->knows_shapes)
-        model->knows_shapes = find_forced_shape(&inputs->transforms, &inputs->sample);
+        model->knows_shapes = find_forced_shape(&inputs->transforms, &inputs->inputs[0]);
 }
 
 th_status stored_model_open(stored_model *model, const char *choice, th_error *error)

@@ -26,6 +26,7 @@ typedef struct split_config {
     components transforms;
     int64_t batch_size;
     bool inherits_source; /* from [train] */
+    uint32_t target_kind; /* enum th_target_kind: what the task takes */
 } split_config;
 
 typedef struct run_config {

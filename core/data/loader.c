@@ -101,9 +101,10 @@ static th_status prepare_sample(worker *self, slot *place, int64_t i, th_error *
         made->keys[i] = text_copy(one.key);
     }
     bool is_bad;
-    th_status status = split_prepare(feed->data, place->epoch, place->places[i], &one,
-                                     &self->memory, made->inputs + i * feed->sample_bytes,
-                                     made->targets + i * feed->target_count, &is_bad, error);
+    th_status status =
+        split_prepare(feed->data, place->epoch, place->places[i], &one, &self->memory,
+                      made->inputs[0] + i * feed->sample_bytes,
+                      (int64_t *)made->targets + i * feed->target_count, &is_bad, error);
     if (is_bad)
         place->faults[i] = text_copy(error->message);
     return is_bad ? TH_OK : status;
@@ -164,7 +165,7 @@ static void *help(void *user)
 
 uint64_t loader_memory(const split *data)
 {
-    uint64_t sample = (uint64_t)(th_shape_bytes(&data->sample) + th_shape_bytes(&data->target));
+    uint64_t sample = (uint64_t)(th_shape_bytes(&data->inputs[0]) + th_shape_bytes(&data->target));
     return SLOTS * (uint64_t)split_most_samples(data) * sample +
            (uint64_t)(data->rules.window / data->rules.ranks) * sizeof(int64_t);
 }
@@ -187,9 +188,9 @@ static th_status allocate_slot(const loader *feed, slot *place, th_error *error)
     place->places = memory_new(count * sizeof *place->places);
     place->faults = memory_new(count * sizeof *place->faults);
     made->keys = feed->range.with_keys ? memory_new(count * sizeof *made->keys) : NULL;
-    made->inputs = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
+    made->inputs[0] = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
     return memory_large(count * (uint64_t)feed->target_count * sizeof(int64_t), "a batch",
-                        (void **)&made->targets, error);
+                        &made->targets, error);
 }
 
 static th_status set_up(loader *feed, th_error *error)
@@ -216,7 +217,7 @@ th_status loader_start(split *data, loader_range range, loader **started, th_err
     loader *feed = memory_new(sizeof *feed);
     *feed = (loader){.data = data,
                      .range = range,
-                     .sample_bytes = th_shape_bytes(&data->sample),
+                     .sample_bytes = th_shape_bytes(&data->inputs[0]),
                      .target_count = th_shape_count(&data->target),
                      .workers = memory_new((size_t)(range.helpers + 1) * sizeof(worker)),
                      .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -235,10 +236,11 @@ th_status loader_start(split *data, loader_range range, loader **started, th_err
 
 static void move_sample(const loader *feed, batch *made, int64_t from, int64_t to)
 {
-    memcpy(made->inputs + to * feed->sample_bytes, made->inputs + from * feed->sample_bytes,
+    memcpy(made->inputs[0] + to * feed->sample_bytes, made->inputs[0] + from * feed->sample_bytes,
            (size_t)feed->sample_bytes);
-    memcpy(made->targets + to * feed->target_count, made->targets + from * feed->target_count,
-           (size_t)feed->target_count * sizeof *made->targets);
+    memcpy((int64_t *)made->targets + to * feed->target_count,
+           (int64_t *)made->targets + from * feed->target_count,
+           (size_t)feed->target_count * sizeof(int64_t));
     if (made->keys) {
         char *key = made->keys[to];
         made->keys[to] = made->keys[from];

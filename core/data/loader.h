@@ -7,9 +7,9 @@
 /* This rank's part of a batch. */
 typedef struct batch {
     int64_t count; /* fewer than its positions, and perhaps 0, where samples were passed over */
-    char *inputs;
-    int64_t *targets;
-    char **keys; /* NULL unless they were asked for */
+    char *inputs[MAX_INPUTS]; /* each [count, ...] of the split's shape for it */
+    void *targets;            /* likewise; NULL where the split has none */
+    char **keys;              /* NULL unless they were asked for */
 
     /* Of the ranks' counts: */
     int64_t before; /* the sum over the lower ranks */

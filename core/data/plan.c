@@ -177,7 +177,7 @@ bool plan_recall_first_look(split *data, const json_t *stored)
     json_decref(current);
     data->scale = json_member_number(stored, "scale");
     bool recalled = !difference && data->scale > 0 &&
-                    shape_from_json(json_object_get(stored, "sample"), &data->sample) &&
+                    shape_from_json(json_object_get(stored, "sample"), &data->inputs[0]) &&
                     shape_from_json(json_object_get(stored, "target"), &data->target);
     free(difference);
     return recalled;
@@ -274,8 +274,8 @@ json_t *plan_describe(const split *data)
         json_array_append_new(bad, json_integer(data->bad.items[i]));
     return json_pack("{sI sI so so sf so so}", "lanes", (json_int_t)data->rules.lanes,
                      "shuffle_window", (json_int_t)data->rules.window, "sample",
-                     shape_to_json(&data->sample), "target", shape_to_json(&data->target), "scale",
-                     data->scale, "bad_samples", bad, "shards", describe_shards(data));
+                     shape_to_json(&data->inputs[0]), "target", shape_to_json(&data->target),
+                     "scale", data->scale, "bad_samples", bad, "shards", describe_shards(data));
 }
 
 char *plan_difference(const json_t *stored, const json_t *current, enum mending allowed)

@@ -9,6 +9,7 @@
 #define READING_THREADS 8
 
 #define MAX_SHARDS 1000000 /* state.json lists them, in about 200 bytes each */
+#define MAX_INPUTS 8       /* of a sample */
 #define NO_CHECKSUM (-1)
 
 #define OTHER_SHARDS "has other shards than on another rank; give all ranks the same data"

@@ -61,7 +61,7 @@ static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, th_err
         const record one = packed_shard_record(records, i);
         th_array result;
         status = transform_record(data, 0, (sample_place){index, i}, &one, &memory, &result, error);
-        data->sample = pipeline_final_shape(&result);
+        data->inputs[0] = pipeline_final_shape(&result);
         data->target = one.target.shape;
         *bad += status == TH_DAMAGED;
     }
@@ -146,6 +146,8 @@ th_status split_open(split *data, const run_config *run, const split_config *con
                      storage *stores, const split_start *start, th_error *error)
 {
     *data = (split){.config = config,
+                    .input_count = 1,
+                    .input_names = {"input"},
                     .cache_limit = start->cache_limit,
                     .accepts_repairs = options_integer(run->checkpoint, "accept_repairs")};
     TH_TRY(shared_cache_open(config, run->cache, &data->shared, error));
@@ -223,7 +225,8 @@ static th_status check_target(const split *data, int64_t index, const record *on
     }
     const int64_t *labels = one->target.data;
     for (int64_t i = th_shape_count(&one->target.shape); data->classes && i-- > 0;) {
-        if (labels[i] >= 0 && labels[i] < data->classes)
+        if ((labels[i] >= 0 && labels[i] < data->classes) ||
+            (data->has_ignored_label && labels[i] == data->ignored_label))
             continue;
         th_error_set(error,
                      "its label is %" PRId64 ", but the model's classes run from 0 to %" PRId64
@@ -285,6 +288,12 @@ th_status split_expect_weights(split *data, const run_config *run, th_error *err
     return status == TH_OK ? TH_OK : doubt(run, error);
 }
 
+void split_ignore_label(split *data, int64_t label)
+{
+    data->has_ignored_label = true;
+    data->ignored_label = label;
+}
+
 th_status split_set_classes(split *data, int64_t classes, th_error *error)
 {
     data->classes = classes;
@@ -317,11 +326,11 @@ th_status split_prepare(const split *data, int64_t epoch, sample_place place, co
     TH_TRY(status);
     TH_TRY(check_target(data, place.shard, one, error));
     th_shape shape = pipeline_final_shape(&result);
-    if (!shape_equal(&shape, &data->sample)) {
+    if (!shape_equal(&shape, &data->inputs[0])) {
         th_error_set(error,
                      "it becomes %s, but the first sample %s; give all one size, as with "
                      "resize([height, width])",
-                     text_shape(&shape).text, text_shape(&data->sample).text);
+                     text_shape(&shape).text, text_shape(&data->inputs[0]).text);
         return source_blame(&data->source, place.shard, one->key, TH_INVALID, error);
     }
     if (!shape_equal(&one->target.shape, &data->target)) {

@@ -7,6 +7,8 @@
 #include "data/cache.h"
 #include "data/pipeline.h"
 
+#define INPUT_NAME_BYTES 64
+
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct split {
     const split_config *config;
@@ -23,17 +25,30 @@ typedef struct split {
     int64_t samples;
     pace pace;
 
-    /* What the first shard showed. */
-    th_shape sample; /* as the model gets one */
+    /* What the first shard showed: one sample, as the model and the task get it. */
+    th_shape inputs[MAX_INPUTS]; /* fp32 or int64 */
+    int input_count;
+    char input_names[MAX_INPUTS][INPUT_NAME_BYTES]; /* of their fields */
+    /* By the config's `target_kind`:
+     *   CLASSES  int64 of any shape; or fp32 [K], the classes' probabilities
+     *   REALS    fp32 of any shape
+     *   LABELS   fp32 [K], each 0 or 1
+     *   MASK     int64 [H, W]
+     *   ANY      int64 or fp32; or all zero for none (see split_has_target)
+     * K comes from the data alone: it is the length of the stored list, or the number of class
+     * names. So it is `target.dims[0]` once the split is open, and the default of [model] classes;
+     * split_set_classes refuses another number. */
     th_shape target;
     double scale; /* a shard's bytes in the cache, for each byte stored or else for each sample */
 
     uint64_t *estimates; /* of each shard's bytes in the cache */
     uint64_t window_bytes;
-    int64_t classes;   /* that the targets must be among; 0 for any */
-    bool is_one_hot;   /* a target may not have several ones */
-    LIST(int64_t) bad; /* the samples passed over so far, by their number in stored order */
-    size_t bad_told;   /* of those, to the other ranks */
+    int64_t classes; /* that the targets must be among; 0 for any */
+    bool has_ignored_label;
+    int64_t ignored_label; /* allowed beside the classes */
+    bool is_one_hot;       /* a target may not have several ones */
+    LIST(int64_t) bad;     /* the samples passed over so far, by their number in stored order */
+    size_t bad_told;       /* of those, to the other ranks */
 } split;
 
 /* What to open a split with; zeroed but for the limit where nothing is known. */
@@ -53,7 +68,22 @@ void split_set_cache_limit(split *data, uint64_t limit);
 /* The bytes that the cache would take for all the shards. */
 uint64_t split_total_bytes(const split *data);
 
-/* From now on every target must be one of the classes; those at hand are checked at once. */
+static inline bool split_has_target(const split *data)
+{
+    return data->target.type != 0;
+}
+
+static inline int64_t split_target_bytes(const split *data)
+{
+    return split_has_target(data) ? th_shape_bytes(&data->target) : 0;
+}
+
+/* Before split_set_classes and any loader: the label that the task does not score, such as -100 or
+ * a mask's 255. Targets may hold it, and masks are padded with it. */
+void split_ignore_label(split *data, int64_t label);
+
+/* From now on every target must fit that many classes, in the way of its kind; those at hand are
+ * checked at once. It asks nothing of REALS and ANY. */
 th_status split_set_classes(split *data, int64_t classes, th_error *error);
 
 /* The same for targets that the loss takes as the classes' weights (config/doubt.h). */
@@ -63,7 +93,7 @@ th_status split_expect_weights(split *data, const run_config *run, th_error *err
 slice split_slice(const split *data, int64_t index);
 int64_t split_most_samples(const split *data);
 
-/* Transforms a record as it is in `epoch`, and writes it in the shapes `sample` and `target`.
+/* Transforms a record as it is in `epoch`, and writes it in the shapes `inputs` and `target`.
  * `*is_bad` is set where the failure is one that max_bad_samples may pass over. */
 th_status split_prepare(const split *data, int64_t epoch, sample_place place, const record *one,
                         scratch *memory, void *input, int64_t *target, bool *is_bad,

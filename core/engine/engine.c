@@ -52,7 +52,7 @@ static th_status describe_model(engine *model, uint32_t kind, int64_t batch_size
     const model_recipe recipe = {.model = &part->plugin->model,
                                  .options = &part->options->reader,
                                  .classes = model->classes,
-                                 .sample = data->sample,
+                                 .sample = data->inputs[0],
                                  .label_smoothing = options_real(part->options, "label_smoothing"),
                                  .freeze = &freeze,
                                  .target = data->target,
@@ -63,7 +63,7 @@ static th_status describe_model(engine *model, uint32_t kind, int64_t batch_size
         model_program_build(&recipe, kind, batch_size, &model->variables, &built, error);
     if (status != TH_OK) {
         th_error_set(error, "%s (the samples of [%s] are %s)", error->message,
-                     data->config->section, text_shape(&data->sample).text);
+                     data->config->section, text_shape(&data->inputs[0]).text);
         return blame(part, status, error);
     }
     *list_add(&model->programs) = (program){built, batch_size, NULL};
@@ -362,9 +362,9 @@ static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, co
         int64_t count = MIN(model->microbatch, samples->count - done);
         float loss = 0;
         float correct = 0;
-        const void *inputs[INPUT_COUNT] = {[INPUT_SAMPLES] = samples->inputs +
-                                                             done * th_shape_bytes(&data->sample),
-                                           [INPUT_TARGETS] = samples->targets + done * targets};
+        const void *inputs[INPUT_COUNT] = {
+            [INPUT_SAMPLES] = samples->inputs[0] + done * th_shape_bytes(&data->inputs[0]),
+            [INPUT_TARGETS] = (int64_t *)samples->targets + done * targets};
         float *scores = kind == TH_PROGRAM_EVALUATE && model->scores
                             ? model->scores + done * model->classes
                             : NULL;
@@ -383,8 +383,8 @@ static th_status run_microbatches(engine *model, uint32_t kind, int64_t step, co
                             .gradients_ready = is_summed ? send_gradients : NULL};
         TH_TRY(run_program(model, find_program(model, kind, count), &run, error));
         for (int64_t n = 0; scores && n < count; n++)
-            total->in_top5 +=
-                is_in_top5(scores + n * model->classes, model->classes, samples->targets[done + n]);
+            total->in_top5 += is_in_top5(scores + n * model->classes, model->classes,
+                                         ((const int64_t *)samples->targets)[done + n]);
         total->loss += loss;
         total->correct += (int64_t)correct;
         total->rows += count * rows;

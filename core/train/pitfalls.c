@@ -95,7 +95,7 @@ static th_status check_inherited_size(const job *work, th_error *error)
 {
     const run_config *config = &work->config;
     if (options_find(config->eval.dataset.options, "transforms")->given ||
-        shape_equal(&work->train.sample, &work->eval.sample))
+        shape_equal(&work->train.inputs[0], &work->eval.inputs[0]))
         return TH_OK;
     for (size_t i = 0; i < config->train.transforms.count; i++) {
         if (!(config->train.transforms.items[i].plugin->transform.flags & TH_TRANSFORM_RANDOM))
@@ -104,7 +104,8 @@ static th_status check_inherited_size(const job *work, th_error *error)
                      "%s: [eval] does not inherit the random transforms, and so its samples are %s "
                      "while [train]'s are %s; give [eval] `transforms` of its own",
                      origin_text(config->eval.dataset.options->origin).text,
-                     text_shape(&work->eval.sample).text, text_shape(&work->train.sample).text);
+                     text_shape(&work->eval.inputs[0]).text,
+                     text_shape(&work->train.inputs[0]).text);
         return doubt(config, error);
     }
     return TH_OK;
