@@ -1,4 +1,4 @@
-# Builds the templates against an installed trainhost. Keep the line of the one that you start from.
+# Builds the templates against trainhost. Keep the line of the one that you start from.
 cmake_minimum_required(VERSION 3.18)
 project(my_plugins LANGUAGES C)
 

@@ -5,13 +5,15 @@ A page is one shell script, run by an ordinary user with an installed trainhost,
 """
 
 import json
+import os
 import re
 import shlex
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support import idx, tiny_shards
-from support.host import ROOT
+from support.host import BUILD, ROOT
 from support.manual import PAGES, blocks, commands_of_the_manual
 from support.sdk import call
 from tfrecord.writer import TFRecordWriter
@@ -105,6 +107,21 @@ def test_the_commands_of_a_page(request, page):
         shell.run(script)
         if page == "docs/plugins.md":
             assert_the_three_plugins_learned_alike(shell)
+
+
+def test_the_plugin_guide_works_from_a_built_checkout(host):
+    """Nothing is installed: only the page's first command leads to trainhost and its headers."""
+    shell = SimpleNamespace(host=host, folder=host.folder, env=host.env | {"PKG_CONFIG_PATH": ""})
+    shell.env["PATH"] = os.environ["PATH"]
+    furnish(shell)
+    (host.folder / "checkout").mkdir()
+    (host.folder / "checkout/build").symlink_to(BUILD)
+    setting_up, rest = read("docs/plugins.md").split("## A first model")
+    script = "\n".join(["cd checkout", script_of(setting_up), "cd ..", script_of(rest)])
+    call("bash", "-eo", "pipefail", "-c", script, cwd=host.folder, env=shell.env)
+    assert_the_three_plugins_learned_alike(shell)
+    found = (host.folder / "build/CMakeCache.txt").read_text()
+    assert f"trainhost_DIR:PATH={host.folder}/checkout/build/" in found
 
 
 def assert_the_three_plugins_learned_alike(shell):
