@@ -29,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     results.add_argument(parser)
     parser.add_argument(
         "--write",
-        metavar="PROCESSOR",
+        metavar="CPU",
         help=f"put them into docs/{PAGE.name} under this name, in place of its earlier ones; "
-        f"docs/{CHART.name} follows the page's first processor",
+        f"docs/{CHART.name} follows the page's first CPU",
     )
 
 
@@ -123,7 +123,7 @@ def paragraphs(known: Results, processor: str) -> Iterator[str]:
         yield launch_table(known)
 
 
-def tables(known: Results, processor: str = "This processor") -> str:
+def tables(known: Results, processor: str = "This CPU") -> str:
     return "\n\n".join(paragraphs(known, processor))
 
 
