@@ -32,7 +32,8 @@ add_library(cuda_host OBJECT
   operations/elementwise.c operations/layers.c operations/loss.c operations/lstm.c
   operations/movement.c operations/normalization.c operations/pooling.c operations/products.c
   operations/sums.c operations/update.c operations/winograd.c
-  plan/builder.c plan/execute.c plan/lanes.c plan/merge.c plan/placement.c plan/plan.c plan/upload.c)
+  plan/builder.c plan/execute.c plan/merge.c plan/placement.c plan/plan.c plan/streams.c
+  plan/upload.c)
 target_include_directories(cuda_host PUBLIC .)
 target_include_directories(cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_host PUBLIC trainhost_ir)

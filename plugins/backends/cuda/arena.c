@@ -5,14 +5,14 @@
 uint64_t arena_device_bytes(const arena *memory)
 {
     int64_t bytes = ARENA_ALIGNMENT; /* never 0 */
-    for (int region = 0; region < REGION_COUNT; region++)
-        bytes += memory->bytes[region] * (region == REGION_INPUTS ? LANDINGS : 1);
+    for (int area = 0; area < AREA_COUNT; area++)
+        bytes += memory->bytes[area] * (area == AREA_INPUTS ? LANDINGS : 1);
     return (uint64_t)bytes;
 }
 
 uint64_t arena_pinned_bytes(const arena *memory)
 {
-    return memory->output_bytes + LANDINGS * memory->bytes[REGION_INPUTS] +
+    return memory->output_bytes + LANDINGS * memory->bytes[AREA_INPUTS] +
            sizeof(float[TH_FETCHES][TH_FETCH_FLOATS]);
 }
 
@@ -46,19 +46,18 @@ th_status arena_reserve(arena *memory, cudaStream_t stream, th_error *error)
     TH_TRY(arena_check(memory, free_bytes, "free", error));
     CUDA_TRY(cudaMalloc, (void **)&memory->starts[0], arena_device_bytes(memory));
     CUDA_TRY(cudaMallocHost, (void **)&memory->pinned_outputs, arena_pinned_bytes(memory));
-    for (int region = 1; region < REGION_COUNT; region++)
-        memory->starts[region] = memory->starts[region - 1] + memory->bytes[region - 1];
+    for (int area = 1; area < AREA_COUNT; area++)
+        memory->starts[area] = memory->starts[area - 1] + memory->bytes[area - 1];
     for (int i = 0; i < LANDINGS; i++) {
-        int64_t offset = i * memory->bytes[REGION_INPUTS];
+        int64_t offset = i * memory->bytes[AREA_INPUTS];
         memory->landings[i].pinned = memory->pinned_outputs + memory->output_bytes + offset;
-        memory->landings[i].on_device = memory->starts[REGION_INPUTS] + offset;
+        memory->landings[i].on_device = memory->starts[AREA_INPUTS] + offset;
     }
-    float *fetched =
-        (float *)(memory->landings[LANDINGS - 1].pinned + memory->bytes[REGION_INPUTS]);
+    float *fetched = (float *)(memory->landings[LANDINGS - 1].pinned + memory->bytes[AREA_INPUTS]);
     for (int64_t i = 0; i < TH_FETCHES; i++)
         memory->fetches[i].pinned = fetched + i * TH_FETCH_FLOATS;
-    CUDA_TRY(cudaMemsetAsync, memory->starts[REGION_STATE], 0,
-             memory->bytes[REGION_STATE] + memory->bytes[REGION_GRADIENTS], stream);
+    CUDA_TRY(cudaMemsetAsync, memory->starts[AREA_STATE], 0,
+             memory->bytes[AREA_STATE] + memory->bytes[AREA_GRADIENTS], stream);
     return create_events(memory, error);
 }
 

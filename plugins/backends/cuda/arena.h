@@ -13,14 +13,14 @@
  * them. */
 #define SPARE_BYTES ((size_t)512 << 20)
 
-enum region {
-    REGION_STATE,
-    REGION_GRADIENTS,
-    REGION_BLAS,
-    REGION_TABLES, /* written once, by `reserve` */
-    REGION_WORK,   /* which the plans share */
-    REGION_INPUTS, /* once for each landing */
-    REGION_COUNT
+enum area {
+    AREA_STATE,
+    AREA_GRADIENTS,
+    AREA_BLAS,
+    AREA_TABLES, /* written once, by `reserve` */
+    AREA_WORK,   /* which the plans share */
+    AREA_INPUTS, /* once for each landing */
+    AREA_COUNT
 };
 
 /* Runs take turns with the landings, so that one batch travels while another is in use. */
@@ -38,8 +38,8 @@ typedef struct fetch {
 
 /* Zeroed, it is empty. The plans raise the sizes, and then it is reserved. */
 typedef struct arena {
-    int64_t bytes[REGION_COUNT], output_bytes;
-    char *starts[REGION_COUNT]; /* that of the inputs is the running plan's landing */
+    int64_t bytes[AREA_COUNT], output_bytes;
+    char *starts[AREA_COUNT]; /* that of the inputs is the running plan's landing */
     char *pinned_outputs;
     landing landings[LANDINGS];
     uint32_t next_landing;

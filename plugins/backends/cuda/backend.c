@@ -31,9 +31,9 @@ static th_status create(const th_backend_context *context, void **result, th_err
     backend *self = calloc(1, sizeof *self);
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
-    self->memory.bytes[REGION_STATE] = arena_rounded(context->state_floats * sizeof(float));
-    self->memory.bytes[REGION_GRADIENTS] = arena_rounded(context->gradient_floats * sizeof(float));
-    self->memory.bytes[REGION_BLAS] = LANES * BLAS_WORKSPACE_BYTES;
+    self->memory.bytes[AREA_STATE] = arena_rounded(context->state_floats * sizeof(float));
+    self->memory.bytes[AREA_GRADIENTS] = arena_rounded(context->gradient_floats * sizeof(float));
+    self->memory.bytes[AREA_BLAS] = STREAMS * BLAS_WORKSPACE_BYTES;
     th_status status = device_open(&self->gpu, context, error);
     if (status == TH_OK)
         *result = self;
@@ -84,12 +84,12 @@ static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
     TH_TRY(arena_reserve(&self->memory, main_stream(&self->gpu), error));
-    TH_TRY(device_take_workspaces(&self->gpu, self->memory.starts[REGION_BLAS], error));
+    TH_TRY(device_take_workspaces(&self->gpu, self->memory.starts[AREA_BLAS], error));
     for (const plan *each = self->plans; each; each = each->next)
         for (int32_t i = 0; i < each->values.count; i++) {
             const value *table = &each->values.items[i];
-            if (table->region == REGION_TABLES)
-                TH_TRY(transfer(self, self->memory.starts[REGION_TABLES] + table->offset,
+            if (table->area == AREA_TABLES)
+                TH_TRY(transfer(self, self->memory.starts[AREA_TABLES] + table->offset,
                                 table->contents, table->bytes, cudaMemcpyHostToDevice, error));
         }
     return TH_OK;
@@ -97,8 +97,8 @@ static th_status reserve(void *instance, th_error *error)
 
 static float *stored(const backend *self, uint32_t place, int64_t at)
 {
-    enum region region = place == TH_PLACE_STATE ? REGION_STATE : REGION_GRADIENTS;
-    return (float *)self->memory.starts[region] + at;
+    enum area area = place == TH_PLACE_STATE ? AREA_STATE : AREA_GRADIENTS;
+    return (float *)self->memory.starts[area] + at;
 }
 
 static th_status read_floats(void *instance, uint32_t place, int64_t at, int64_t count,
@@ -129,7 +129,7 @@ static th_memory share(void *instance)
                        .collective = "nccl",
                        .stream = main_stream(&self->gpu),
                        .device = self->gpu.number,
-                       .has_one_stream = self->gpu.has_one_lane};
+                       .has_one_stream = self->gpu.has_one_stream};
 }
 
 static th_status pin(void *instance, void *memory, uint64_t bytes, th_error *error)
@@ -165,13 +165,13 @@ static th_status fetch_end(void *instance, float *values, int64_t count, th_erro
 static th_status copy_create(void *instance, void **copy, th_error *error)
 {
     const backend *self = instance;
-    return state_copy_create(&self->gpu, self->memory.bytes[REGION_STATE], copy, error);
+    return state_copy_create(&self->gpu, self->memory.bytes[AREA_STATE], copy, error);
 }
 
 static th_status copy_take(void *instance, void *copy, th_error *error)
 {
     const backend *self = instance;
-    return state_copy_take(&self->gpu, self->memory.starts[REGION_STATE], copy, error);
+    return state_copy_take(&self->gpu, self->memory.starts[AREA_STATE], copy, error);
 }
 
 SIBLING_EXPORT const th_backend cuda_backend = {.size = sizeof cuda_backend,

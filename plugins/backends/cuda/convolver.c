@@ -157,7 +157,7 @@ static th_status describe_graph(const device *gpu, convolver *self, th_error *er
     TH_TRY(describe(&parts[PART_OPERATION], way->type, operation, TH_COUNT(operation), error));
     const attribute graph[] = {
         LINK(CUDNN_ATTR_OPERATIONGRAPH_OPS, parts[PART_OPERATION]),
-        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->lanes[MAIN_LANE].dnn}};
+        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->streams[MAIN_STREAM].dnn}};
     return describe(&parts[PART_GRAPH], CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, graph,
                     TH_COUNT(graph), error);
 }
@@ -211,7 +211,7 @@ static th_status try_engine(const device *gpu, convolver *self, descriptor confi
     TH_TRY(status);
     const attribute plan[] = {
         LINK(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration),
-        {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->lanes[MAIN_LANE].dnn}};
+        {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &gpu->streams[MAIN_STREAM].dnn}};
     TH_TRY(describe(&self->parts[PART_PLAN], CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, plan,
                     TH_COUNT(plan), error));
     int64_t count;

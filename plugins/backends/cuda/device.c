@@ -49,7 +49,7 @@ th_status device_probe(th_error *error)
     return find_device(0, &number, &about, error) == TH_OK ? TH_OK : TH_UNSUPPORTED;
 }
 
-static th_status open_lane(lane *opened, int priority, th_error *error)
+static th_status open_stream(compute_stream *opened, int priority, th_error *error)
 {
     CUDA_TRY(cudaStreamCreateWithPriority, &opened->stream, cudaStreamNonBlocking, priority);
     BLAS_TRY(cublasCreate, &opened->blas);
@@ -62,13 +62,13 @@ static th_status open_lane(lane *opened, int priority, th_error *error)
 }
 
 /* A smaller number is more urgent, and the most urgent is left to a collective. */
-static th_status open_lanes(device *gpu, th_error *error)
+static th_status open_streams(device *gpu, th_error *error)
 {
     int least, most;
     CUDA_TRY(cudaEventCreateWithFlags, &gpu->fork, cudaEventDisableTiming);
     CUDA_TRY(cudaDeviceGetStreamPriorityRange, &least, &most);
-    TH_TRY(open_lane(&gpu->lanes[MAIN_LANE], (least + most) / 2, error));
-    return open_lane(&gpu->lanes[SIDE_LANE], least, error);
+    TH_TRY(open_stream(&gpu->streams[MAIN_STREAM], (least + most) / 2, error));
+    return open_stream(&gpu->streams[SIDE_STREAM], least, error);
 }
 
 /* On these GPUs, kernels of cuBLAS 12.8 to 13.1 free their tensor memory more than once, which can
@@ -102,12 +102,12 @@ static void announce_limits(const device *gpu, const th_backend_context *context
     if (gpu->precision != context->precision && !has_warned)
         context->host->say(TH_LEVEL_WARNING, "this GPU has neither bf16 nor TF32: using fp32");
     has_warned |= gpu->precision != context->precision;
-    if (gpu->has_one_lane && !has_informed)
+    if (gpu->has_one_stream && !has_informed)
         context->host->say(
             TH_LEVEL_INFO,
             "this cuBLAS is unsafe beside other kernels on this GPU, so all work goes "
             "on one stream; cuBLAS 13.2 or later needs no such care");
-    has_informed |= gpu->has_one_lane;
+    has_informed |= gpu->has_one_stream;
 }
 
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error)
@@ -122,9 +122,9 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
     CUDA_TRY(cudaSetDevice, gpu->number);
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
     TH_TRY(load_kernels(gpu, &about, runtime, error));
-    TH_TRY(open_lanes(gpu, error));
-    BLAS_TRY(cublasGetVersion, gpu->lanes[MAIN_LANE].blas, &blas);
-    gpu->has_one_lane = blas_must_run_alone(blas, capability_of(&about));
+    TH_TRY(open_streams(gpu, error));
+    BLAS_TRY(cublasGetVersion, gpu->streams[MAIN_STREAM].blas, &blas);
+    gpu->has_one_stream = blas_must_run_alone(blas, capability_of(&about));
     announce_limits(gpu, context);
     snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",
              about.name, runtime / 1000, runtime % 1000 / 10, blas, cudnnGetVersion(),
@@ -135,7 +135,7 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
 void device_close(device *gpu)
 {
     convolvers_free(gpu->convolvers);
-    for (const lane *each = gpu->lanes; each < gpu->lanes + LANES; each++) {
+    for (const compute_stream *each = gpu->streams; each < gpu->streams + STREAMS; each++) {
         if (each->dnn)
             cudnnDestroy(each->dnn);
         if (each->blas)
@@ -148,15 +148,15 @@ void device_close(device *gpu)
 
 th_status device_take_workspaces(const device *gpu, char *memory, th_error *error)
 {
-    for (int i = 0; i < LANES; i++)
-        BLAS_TRY(cublasSetWorkspace, gpu->lanes[i].blas, memory + i * BLAS_WORKSPACE_BYTES,
+    for (int i = 0; i < STREAMS; i++)
+        BLAS_TRY(cublasSetWorkspace, gpu->streams[i].blas, memory + i * BLAS_WORKSPACE_BYTES,
                  BLAS_WORKSPACE_BYTES);
     return TH_OK;
 }
 
 void device_finish(const device *gpu)
 {
-    for (const lane *each = gpu->lanes; each < gpu->lanes + LANES; each++)
+    for (const compute_stream *each = gpu->streams; each < gpu->streams + STREAMS; each++)
         if (each->stream)
             cudaStreamSynchronize(each->stream);
 }

@@ -8,27 +8,27 @@
 #include <cudnn.h>
 
 /* A stream, and the libraries' handles for it. */
-typedef struct lane {
+typedef struct compute_stream {
     cudaStream_t stream;
     cublasHandle_t blas;
     cudnnHandle_t dnn;
-} lane;
+} compute_stream;
 
 /* What the next layer does not wait for, such as a weight's gradient, fills the gaps that the main
- * lane leaves on the GPU. */
+ * stream leaves on the GPU. */
 enum {
-    MAIN_LANE,
-    SIDE_LANE,
-    LANES
+    MAIN_STREAM,
+    SIDE_STREAM,
+    STREAMS
 };
 
 typedef struct device {
     int number;
     uint32_t precision; /* enum th_precision */
     bool is_deterministic, starts_early;
-    bool has_one_lane; /* no kernel may run beside those of the main lane */
+    bool has_one_stream; /* no kernel may run beside those of the main stream */
     uint64_t total_bytes;
-    lane lanes[LANES];
+    compute_stream streams[STREAMS];
     cudaEvent_t fork;
     struct convolver *convolvers; /* one for each shape so far */
     char variant[400];
@@ -36,7 +36,7 @@ typedef struct device {
 
 static inline cudaStream_t main_stream(const device *gpu)
 {
-    return gpu->lanes[MAIN_LANE].stream;
+    return gpu->streams[MAIN_STREAM].stream;
 }
 
 /* TH_UNSUPPORTED unless the runtime starts, on a GPU that the kernels were built for. */
@@ -46,7 +46,7 @@ th_status device_probe(th_error *error);
 th_status device_open(device *gpu, const th_backend_context *context, th_error *error);
 void device_close(device *gpu);
 
-/* One for each lane, of the size that cuBLAS's manual advises for Hopper. With them it allocates
+/* One for each stream, of the size that cuBLAS's manual advises for Hopper. With them it allocates
  * nothing while a graph is recorded. */
 #define BLAS_WORKSPACE_BYTES ((int64_t)32 << 20)
 th_status device_take_workspaces(const device *gpu, char *memory, th_error *error);

@@ -10,18 +10,18 @@
 
 /* What a kernel is compiled for. The less that is, the more rows a thread can fetch at once. */
 enum reach {
-    REACH_X,        /* x is the only matrix, and the only curve is a ReLU */
-    REACH_MATRICES, /* any matrices */
-    REACH_CURVES,   /* any curve, and a scale for each sample */
-    REACH_ALL = REACH_MATRICES | REACH_CURVES,
+    REACH_X,           /* x is the only matrix, and the only activation is a ReLU */
+    REACH_MATRICES,    /* any matrices */
+    REACH_ACTIVATIONS, /* any activation, and a scale for each sample */
+    REACH_ALL = REACH_MATRICES | REACH_ACTIVATIONS,
     REACHES
 };
 
 template <class Reader, reach REACH> struct style : Reader {
     static constexpr reach reaches = REACH;
     static constexpr bool has_matrices = (REACH & REACH_MATRICES) != 0;
-    static constexpr bool has_curves = (REACH & REACH_CURVES) != 0;
-    static constexpr int bytes_at_once = !has_matrices ? 128 : has_curves ? 32 : 64;
+    static constexpr bool has_activations = (REACH & REACH_ACTIVATIONS) != 0;
+    static constexpr int bytes_at_once = !has_matrices ? 128 : has_activations ? 32 : 64;
     static constexpr int rows_at_once =
         Reader::W == 1 ? 2 : bytes_at_once / sizeof(typename Reader::raw);
 };
@@ -43,28 +43,28 @@ DEVICE float normal_below(float x)
     return x < 0 ? tail : 1 - tail;
 }
 
-template <int W> DEVICE void activate(pack<W> &y, uint32_t curve)
+template <int W> DEVICE void activate(pack<W> &y, uint32_t activation)
 {
-    if (curve == CURVE_RELU)
+    if (activation == ACTIVATION_RELU)
         EACH_LANE (j, W)
             y[j] = y[j] <= 0 ? 0 : y[j];
-    else if (curve == CURVE_GELU)
+    else if (activation == ACTIVATION_GELU)
         EACH_LANE (j, W)
             y[j] *= normal_below(y[j]);
-    else if (curve != CURVE_NONE)
+    else if (activation != ACTIVATION_NONE)
         EACH_LANE (j, W)
-            y[j] = sigmoid(y[j]) * (curve == CURVE_SILU ? y[j] : 1);
+            y[j] = sigmoid(y[j]) * (activation == ACTIVATION_SILU ? y[j] : 1);
 }
 
-template <int W> DEVICE void apply_gate(pack<W> &y, const pack<W> &x, uint32_t curve)
+template <int W> DEVICE void apply_gate(pack<W> &y, const pack<W> &x, uint32_t activation)
 {
-    if (curve == CURVE_RELU)
+    if (activation == ACTIVATION_RELU)
         EACH_LANE (j, W)
             y[j] = x[j] <= 0 ? 0 : y[j];
-    else if (curve == CURVE_NONE)
+    else if (activation == ACTIVATION_NONE)
         EACH_LANE (j, W)
             y[j] *= x[j];
-    else if (curve == CURVE_GELU)
+    else if (activation == ACTIVATION_GELU)
         EACH_LANE (j, W)
             y[j] *= normal_below(x[j]) + x[j] * (NORMAL_PEAK * bell(x[j]));
     else
@@ -72,7 +72,8 @@ template <int W> DEVICE void apply_gate(pack<W> &y, const pack<W> &x, uint32_t c
             const float small = expf(-fabsf(x[j])), high = __fdividef(1, 1 + small),
                         low = small * high;
             const float rest = x[j] < 0 ? high : low;
-            y[j] *= (x[j] < 0 ? low : high) * (curve == CURVE_SILU ? 1 + x[j] * rest : rest);
+            y[j] *=
+                (x[j] < 0 ? low : high) * (activation == ACTIVATION_SILU ? 1 + x[j] * rest : rest);
         }
 }
 
@@ -112,7 +113,7 @@ template <class Style> DEVICE channel_operands operands_of(const formula &of, ui
 {
     const bool has_gate = Style::reaches == REACH_ALL;
     return {float_or(of.centre, channel, 0),
-            Style::has_curves && of.scale_period ? 1 : float_or(of.scale, channel, 1),
+            Style::has_activations && of.scale_period ? 1 : float_or(of.scale, channel, 1),
             float_or(of.shift, channel, 0),
             float_or(of.addend_scale, channel, 1),
             has_gate ? float_or(of.gate_centre, channel, 0) : 0,
@@ -172,7 +173,7 @@ DEVICE pack<W> evaluate(const formula &of, const fetched<Style> &held, const str
     pack<W> y = unpacked(held.x);
     if (of.scale.data || of.shift.data)
         stretch(y, from_strip<W>(kept.centre, column),
-                Style::has_curves && of.scale_period
+                Style::has_activations && of.scale_period
                     ? load<W>(of.scale, at / of.scale_period * of.channels + at % of.channels)
                     : from_strip<W>(kept.scale, column),
                 from_strip<W>(kept.shift, column));
@@ -182,13 +183,13 @@ DEVICE pack<W> evaluate(const formula &of, const fetched<Style> &held, const str
             y[j] += addend[j] * scale[j];
     }
     if (of.activation)
-        activate(y, Style::has_curves ? of.activation : (uint32_t)CURVE_RELU);
+        activate(y, Style::has_activations ? of.activation : (uint32_t)ACTIVATION_RELU);
     if (Style::has_matrices && of.gate.data) {
         pack<W> gate = unpacked(held.gate);
-        if (Style::has_curves && of.gate_shift.data)
+        if (Style::has_activations && of.gate_shift.data)
             stretch(gate, from_strip<W>(kept.gate_centre, column),
                     from_strip<W>(kept.gate_scale, column), from_strip<W>(kept.gate_shift, column));
-        apply_gate(y, gate, Style::has_curves ? of.slope : (uint32_t)CURVE_RELU);
+        apply_gate(y, gate, Style::has_activations ? of.gradient : (uint32_t)ACTIVATION_RELU);
     }
     return y;
 }

@@ -41,8 +41,8 @@ typedef struct run_values {
 /* Where a step of a run is queued. */
 typedef struct pass {
     const struct device *gpu;
-    const struct lane *on;
-    cudaStream_t stream; /* the lane's */
+    const struct compute_stream *on;
+    cudaStream_t stream; /* that of `on` */
     bool starts_early;   /* a kernel may be launched while the one before it is still running */
     const th_run *run;
 } pass;
@@ -77,29 +77,31 @@ typedef struct method {
 
 /* ---- pointwise.cu */
 
-enum curve {
-    CURVE_NONE,
-    CURVE_RELU,
-    CURVE_GELU,
-    CURVE_SILU,
-    CURVE_SIGMOID
+enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_GELU,
+    ACTIVATION_SILU,
+    ACTIVATION_SIGMOID
 };
 
-/* activation((x - centre) * scale + shift + addend * addend_scale) * slope(gate), of which all but
- * x may be absent. x, addend and gate are matrices, and the others have a float for each channel.
- * With a `gate_shift`, the slope is taken at (gate - gate_centre) * gate_scale + gate_shift. */
+/* activation((x - centre) * scale + shift + addend * addend_scale) * gradient(gate), of which all
+ * but x may be absent. x, addend and gate are matrices, and the others have a float for each
+ * channel. With a `gate_shift`, the gradient is taken at (gate - gate_centre) * gate_scale +
+ * gate_shift. */
 typedef struct formula {
     view x, centre, scale, shift, addend, addend_scale, gate_centre, gate_scale, gate_shift, gate;
-    uint32_t activation; /* enum curve */
-    uint32_t slope; /* the curve whose derivative is taken; with none, the gate is the factor */
+    uint32_t activation; /* enum activation */
+    uint32_t
+        gradient; /* the activation whose derivative is taken; with none, the gate is the factor */
     uint32_t rows, channels;
     uint32_t scale_period; /* if `scale` is a matrix, the elements that each row is for */
 } formula;
 
 static inline bool formula_has_only_relus(const formula *of)
 {
-    return of->activation <= CURVE_RELU && (!of->gate.value || of->slope == CURVE_RELU) &&
-           !of->scale_period;
+    return of->activation <= ACTIVATION_RELU &&
+           (!of->gate.value || of->gradient == ACTIVATION_RELU) && !of->scale_period;
 }
 
 typedef struct pointwise {

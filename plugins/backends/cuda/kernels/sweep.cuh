@@ -181,7 +181,7 @@ static inline dim3 sweep_block(const sharing &size, uint32_t pack_width)
 
 static inline reach reach_of(const formula &of, const view &other = {})
 {
-    return reach((formula_has_only_relus(&of) ? 0 : REACH_CURVES) |
+    return reach((formula_has_only_relus(&of) ? 0 : REACH_ACTIVATIONS) |
                  (of.addend.data || of.gate.data || other.data ? REACH_MATRICES : 0));
 }
 
@@ -198,7 +198,7 @@ template <class Arguments> struct sweep_kernels {
 #define KERNELS_BY_REACH(kernel)                                                                   \
     {                                                                                              \
         SWEEP_KERNELS(kernel, REACH_X), SWEEP_KERNELS(kernel, REACH_MATRICES),                     \
-            SWEEP_KERNELS(kernel, REACH_CURVES), SWEEP_KERNELS(kernel, REACH_ALL)                  \
+            SWEEP_KERNELS(kernel, REACH_ACTIVATIONS), SWEEP_KERNELS(kernel, REACH_ALL)             \
     }
 
 /* The first of the matrices that it reads is present. */

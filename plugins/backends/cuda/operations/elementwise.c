@@ -31,32 +31,32 @@ static void defer_result(builder *b, int32_t from, formula result)
     tensor_defer(b, b->node->outputs[0], b->tensors[from].type, result);
 }
 
-static enum curve curve_of(const th_node *node)
+static enum activation activation_of(const th_node *node)
 {
     switch (node->operation) {
     case TH_OP_RELU:
     case TH_OP_RELU_BACKWARD:
-        return CURVE_RELU;
+        return ACTIVATION_RELU;
     case TH_OP_GELU:
     case TH_OP_GELU_BACKWARD:
-        return CURVE_GELU;
+        return ACTIVATION_GELU;
     case TH_OP_SILU:
     case TH_OP_SILU_BACKWARD:
-        return CURVE_SILU;
+        return ACTIVATION_SILU;
     case TH_OP_SIGMOID:
     case TH_OP_SIGMOID_BACKWARD:
-        return CURVE_SIGMOID;
+        return ACTIVATION_SIGMOID;
     default:
-        return CURVE_NONE;
+        return ACTIVATION_NONE;
     }
 }
 
-/* A smooth curve's backward pass needs its input too. If that is only a bias or a batch norm away
- * from another tensor, both passes work it out, and it is never stored. */
+/* A smooth activation's backward pass needs its input too. If that is only a bias or a batch norm
+ * away from another tensor, both passes work it out, and it is never stored. */
 static bool is_recomputed(const builder *b, int32_t id)
 {
     const formula *of = &b->tensors[id].pending;
-    return curve_of(b->node) > CURVE_RELU && of->shift.value && !of->addend.value &&
+    return activation_of(b->node) > ACTIVATION_RELU && of->shift.value && !of->addend.value &&
            !of->activation && !of->gate.value;
 }
 
@@ -64,7 +64,7 @@ void emit_activation(builder *b)
 {
     const int32_t x = b->node->inputs[0];
     formula y = is_recomputed(b, x) ? b->tensors[x].pending : to_grow(b, x, STAGE_ACTIVATION);
-    y.activation = curve_of(b->node);
+    y.activation = activation_of(b->node);
     defer_result(b, x, y);
 }
 
@@ -79,7 +79,7 @@ void emit_gate(builder *b)
     y.gate_centre = gate.centre;
     y.gate_scale = gate.scale;
     y.gate_shift = gate.shift;
-    y.slope = curve_of(b->node);
+    y.gradient = activation_of(b->node);
     defer_result(b, in[0], y);
 }
 

@@ -116,7 +116,7 @@ void emit_embedding_backward(builder *b)
 {
     const int32_t *in = b->node->inputs, dweight = b->node->outputs[0];
     const formula size = tensor_formula(b, in[0], read_any(b, in[0]));
-    value links = {.region = REGION_INPUTS,
+    value links = {.area = AREA_INPUTS,
                    .bytes = size.rows * (int64_t)sizeof(word_link),
                    .input = b->program->tensors[in[1]].at,
                    .words = tensor_shape(b, dweight)->dims[0]};

@@ -303,7 +303,7 @@ static void add_phases(compiler *c)
 
 #define TABLE(b, list)                                                                             \
     builder_value(b,                                                                               \
-                  (value){.region = REGION_TABLES,                                                 \
+                  (value){.area = AREA_TABLES,                                                     \
                           .bytes = (list).count * (int64_t)sizeof *(list).items,                   \
                           .contents = (list).items},                                               \
                   ELEMENT_FP32)
@@ -314,8 +314,8 @@ void emit_update(builder *b)
     if (c.facts)
         add_phases(&c);
     const update_phase shared = {
-        .state = builder_value(b, (value){.region = REGION_STATE}, ELEMENT_FP32),
-        .gradients = builder_value(b, (value){.region = REGION_GRADIENTS}, ELEMENT_FP32),
+        .state = builder_value(b, (value){.area = AREA_STATE}, ELEMENT_FP32),
+        .gradients = builder_value(b, (value){.area = AREA_GRADIENTS}, ELEMENT_FP32),
         .slots = builder_scratch(b, (int64_t)c.slot_packs * WIDE, ELEMENT_FP32),
         .instructions = TABLE(b, c.instructions),
         .tasks = TABLE(b, c.tasks),

@@ -47,7 +47,7 @@ view builder_value(builder *b, value described, int32_t type)
 
 view builder_scratch(builder *b, int64_t elements, int32_t type)
 {
-    return builder_value(b, (value){.region = REGION_WORK, .bytes = elements * element_bytes(type)},
+    return builder_value(b, (value){.area = AREA_WORK, .bytes = elements * element_bytes(type)},
                          type);
 }
 
@@ -60,7 +60,7 @@ view builder_run_values(builder *b)
         if (each->place == TH_PLACE_SCALAR && each->at >= b->made->scalar_count)
             b->made->scalar_count = (int32_t)each->at + 1;
     }
-    const value input = {.region = REGION_INPUTS, .bytes = sizeof(run_values), .input = RUN_VALUES};
+    const value input = {.area = AREA_INPUTS, .bytes = sizeof(run_values), .input = RUN_VALUES};
     return b->run_values = builder_value(b, input, ELEMENT_FP32);
 }
 
@@ -145,8 +145,7 @@ static view original(builder *b, int32_t id)
         op.y = tensor_write(b, id, forms->layout, forms->type);
         builder_emit(b, &pointwise_method, &op);
     } else if (!forms->views[forms->layout][forms->type].value) { /* no node writes it */
-        const value given = {.region =
-                                 tensor->place == TH_PLACE_STATE ? REGION_STATE : REGION_INPUTS,
+        const value given = {.area = tensor->place == TH_PLACE_STATE ? AREA_STATE : AREA_INPUTS,
                              .offset = tensor->at * (int64_t)sizeof(float),
                              .bytes = th_shape_bytes(&tensor->shape),
                              .input = tensor->at};
@@ -254,14 +253,14 @@ static void store_gradient(builder *b, int32_t id)
     const th_tensor *tensor = &b->program->tensors[id];
     view from = original(b, id);
     view home = builder_value(
-        b, (value){.region = REGION_GRADIENTS, .offset = tensor->at * (int64_t)sizeof(float)},
+        b, (value){.area = AREA_GRADIENTS, .offset = tensor->at * (int64_t)sizeof(float)},
         ELEMENT_FP32);
     add_conversion(b, &b->gradients, id, PLAIN, home);
     if (b->status != TH_OK)
         return;
     /* Once it is reported, a collective may change it under a later reader. */
     value *staged = &b->made->values.items[from.value];
-    if (staged->region == REGION_WORK && !staged->home && from.type == ELEMENT_FP32 &&
+    if (staged->area == AREA_WORK && !staged->home && from.type == ELEMENT_FP32 &&
         b->tensors[id].layout == distinct(b, id, PLAIN) && !b->tensors[id].readers)
         staged->home = home.value;
 }

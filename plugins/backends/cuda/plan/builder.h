@@ -36,7 +36,7 @@ typedef struct builder {
     const th_program *program;
     const th_node *node;
     int32_t activation_type; /* also that of the products' operands */
-    bool is_aside;           /* what is emitted goes to the side lane */
+    bool is_aside;           /* what is emitted goes to the side stream */
     view run_values;
     tensor_forms *tensors;
     conversions packing; /* of the state; they start before all else */
@@ -65,7 +65,7 @@ view builder_run_values(builder *b);
 void builder_emit(builder *b, const method *how, const void *arguments);
 
 /* Emits a step that reads only the original of tensor `id`. For the state, it goes to the front of
- * the side lane. */
+ * the side stream. */
 void builder_prepare(builder *b, int32_t id, const method *how, const void *arguments);
 
 /* Sends the floats from float `first` of a value to the host, as a tensor that is an output. */

@@ -44,7 +44,7 @@ static th_status report_intervals(const plan *running, const th_run *run, double
     return TH_OK;
 }
 
-/* One after the other, on one lane. */
+/* One after the other, on one stream. */
 static th_status queue_timed(plan *running, const arena *memory, const pass *now, th_error *error)
 {
     for (int32_t i = 0; i < running->steps.count; i++) {
@@ -129,7 +129,7 @@ th_status plan_run(plan *running, arena *memory, const device *gpu, const th_run
                    th_error *error)
 {
     const double called = clock_now();
-    const pass now = {gpu, &gpu->lanes[MAIN_LANE], main_stream(gpu),
+    const pass now = {gpu, &gpu->streams[MAIN_STREAM], main_stream(gpu),
                       gpu->starts_early && !run->interval, run};
     TH_TRY(indices_check(running->program, run, error));
     const landing *into = running->program->kind == TH_PROGRAM_UPDATE

@@ -17,7 +17,7 @@ static void find_lifetimes(const plan *made, allocation *by_value)
         for (size_t j = 0; (operand = step_view(each, j)); j++) {
             allocation *user = &by_value[operand->value];
             value *used = &made->values.items[operand->value];
-            if (!user->placed && used->region == REGION_WORK)
+            if (!user->placed && used->area == AREA_WORK)
                 *user = (allocation){used, i, i};
             user->last_step = last > user->last_step ? last : user->last_step;
         }
@@ -64,10 +64,9 @@ static void place_the_rest(plan *made, arena *memory)
 {
     int64_t input_bytes = 0, output_bytes = 0;
     for (value *each = made->values.items; each < made->values.items + made->values.count; each++) {
-        if (each->region != REGION_TABLES && each->region != REGION_INPUTS)
+        if (each->area != AREA_TABLES && each->area != AREA_INPUTS)
             continue;
-        int64_t *used =
-            each->region == REGION_TABLES ? &memory->bytes[REGION_TABLES] : &input_bytes;
+        int64_t *used = each->area == AREA_TABLES ? &memory->bytes[AREA_TABLES] : &input_bytes;
         each->offset = *used;
         *used = end_of(each);
     }
@@ -77,7 +76,7 @@ static void place_the_rest(plan *made, arena *memory)
             op->pinned_offset = output_bytes;
             output_bytes += arena_rounded(th_shape_bytes(&op->output->shape));
         }
-    raise_to(&memory->bytes[REGION_INPUTS], input_bytes);
+    raise_to(&memory->bytes[AREA_INPUTS], input_bytes);
     raise_to(&memory->output_bytes, output_bytes);
 }
 
@@ -89,7 +88,7 @@ th_status plan_place(plan *made, arena *memory, th_error *error)
     find_lifetimes(made, all);
     qsort(all, made->values.count, sizeof *all, largest_first);
     for (int32_t i = 0; i < made->values.count && all[i].placed; i++)
-        raise_to(&memory->bytes[REGION_WORK], move_in(all, i));
+        raise_to(&memory->bytes[AREA_WORK], move_in(all, i));
     free(all);
     place_the_rest(made, memory);
     return TH_OK;

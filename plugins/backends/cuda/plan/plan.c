@@ -134,9 +134,9 @@ th_status plan_build(plan *made, device *gpu, th_error *error)
         emit_model(&b);
     TH_TRY(b.status);
     TH_TRY(plan_merge(made, error));
-    for (int32_t i = 0; gpu->has_one_lane && i < made->steps.count; i++)
+    for (int32_t i = 0; gpu->has_one_stream && i < made->steps.count; i++)
         made->steps.items[i].is_aside = false;
-    return plan_join_lanes(made, error);
+    return plan_join_streams(made, error);
 }
 
 static void step_free(const step *done)

@@ -13,7 +13,7 @@
     }
 
 typedef struct value {
-    enum region region;
+    enum area area;
     int64_t offset, bytes;
     /* A gradient is computed in the work space only where the run accumulates, and else in this
      * value of the gradients. 0 for any other. */
@@ -42,7 +42,7 @@ typedef struct step {
     const th_node *node;
     int64_t gradients_ready; /* what to report after it, or -1 */
 
-    /* A step on the side lane starts after all before it, and ends before step `joined_at`. */
+    /* A step on the side stream starts after all before it, and ends before step `joined_at`. */
     bool is_aside;
     int32_t joined_at;
     int32_t awaits;   /* of a main step: the step aside that must have ended, or -1 */
@@ -84,21 +84,21 @@ th_status plan_build(plan *made, device *gpu, th_error *error);
 /* Makes one step of a small batch norm's two or three. */
 th_status plan_merge(plan *made, th_error *error);
 
-/* Decides where the main lane waits for the side lane. */
-th_status plan_join_lanes(plan *made, th_error *error);
+/* Decides where the main stream waits for the side stream. */
+th_status plan_join_streams(plan *made, th_error *error);
 
 /* Gives the values their offsets, and raises the arena's sizes. */
 th_status plan_place(plan *made, arena *memory, th_error *error);
 
-/* Starts the run's inputs on their way, and points the arena's region of inputs at them. */
+/* Starts the run's inputs on their way, and points the arena's area of inputs at them. */
 th_status plan_upload(const plan *running, arena *memory, const landing *into, const pass *now,
                       th_error *error);
 
-/* Queues the steps from `first` up to `end` on their lanes. The main lane ends last. */
+/* Queues the steps from `first` up to `end` on their streams. The main stream ends last. */
 th_status plan_queue(plan *running, const arena *memory, span steps, const pass *now,
                      th_error *error);
 
-/* The same for one step, on the pass's lane. */
+/* The same for one step, on the pass's stream. */
 th_status plan_queue_step(const plan *running, const arena *memory, const step *next,
                           const pass *now, th_error *error);
 

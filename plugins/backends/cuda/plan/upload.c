@@ -62,11 +62,11 @@ th_status plan_upload(const plan *running, arena *memory, const landing *into, c
     CUDA_TRY(cudaStreamWaitEvent, memory->copy_stream, into->consumed, 0);
     for (int32_t i = 0; i < running->values.count; i++) {
         const value *each = &running->values.items[i];
-        if (each->region == REGION_INPUTS)
+        if (each->area == AREA_INPUTS)
             TH_TRY(upload_input(running, memory, each, into, now->run, error));
     }
     CUDA_TRY(cudaEventRecord, into->arrived, memory->copy_stream);
     CUDA_TRY(cudaStreamWaitEvent, now->stream, into->arrived, 0);
-    memory->starts[REGION_INPUTS] = into->on_device;
+    memory->starts[AREA_INPUTS] = into->on_device;
     return TH_OK;
 }

@@ -1,9 +1,10 @@
-/* The order between the two lanes, and queueing steps in it. */
+/* The order between the two streams, and queueing steps in it. */
 #include "plan/plan.h"
 
 #include <stdlib.h>
 
-/* What the side lane reads cannot be reused meanwhile. This bounds it, and so the lane's lag. */
+/* What the side stream reads cannot be reused meanwhile. This bounds it, and so the stream's lag.
+ */
 #define MOST_HELD_BYTES ((int64_t)256 << 20)
 
 /* What was prepared from the state waits for its reader anyway. */
@@ -14,13 +15,13 @@ static int64_t bytes_held_by(const plan *made, const step *aside)
     const view *operand;
     int64_t bytes = 0;
     for (size_t i = 0; (operand = step_view(aside, i)); i++)
-        if (made->values.items[operand->value].region == REGION_WORK)
+        if (made->values.items[operand->value].area == AREA_WORK)
             bytes += made->values.items[operand->value].bytes;
     return bytes;
 }
 
 /* The last step aside that wrote one of its operands, or -1. A value of the work space is written
- * by the step that names it first, and only that step's lane may change it. */
+ * by the step that names it first, and only that step's stream may change it. */
 static int32_t last_writer_aside(const plan *made, int32_t index, int32_t *writers)
 {
     const step *steps = made->steps.items;
@@ -28,7 +29,7 @@ static int32_t last_writer_aside(const plan *made, int32_t index, int32_t *write
     int32_t last = -1;
     for (size_t i = 0; (operand = step_view(&steps[index], i)); i++) {
         int32_t *writer = &writers[operand->value]; /* from 1 */
-        if (!*writer && made->values.items[operand->value].region == REGION_WORK)
+        if (!*writer && made->values.items[operand->value].area == AREA_WORK)
             *writer = index + 1;
         if (*writer && steps[*writer - 1].is_aside && *writer - 1 > last)
             last = *writer - 1;
@@ -36,7 +37,7 @@ static int32_t last_writer_aside(const plan *made, int32_t index, int32_t *write
     return last;
 }
 
-th_status plan_join_lanes(plan *made, th_error *error)
+th_status plan_join_streams(plan *made, th_error *error)
 {
     int32_t *writers = calloc(made->values.count, sizeof *writers);
     if (!writers)
@@ -71,7 +72,7 @@ static void bind_views(const plan *running, const step *next, const arena *memor
         const value *viewed = &running->values.items[operand->value];
         if (viewed->home && !run->accumulate)
             viewed = &running->values.items[viewed->home];
-        operand->data = operand->value ? memory->starts[viewed->region] + viewed->offset : NULL;
+        operand->data = operand->value ? memory->starts[viewed->area] + viewed->offset : NULL;
     }
 }
 
@@ -98,7 +99,7 @@ th_status plan_queue_step(const plan *running, const arena *memory, const step *
 static th_status queue_aside(const plan *running, const arena *memory, step *next, const pass *now,
                              th_error *error)
 {
-    const lane *side = &now->gpu->lanes[SIDE_LANE];
+    const compute_stream *side = &now->gpu->streams[SIDE_STREAM];
     CUDA_TRY(cudaEventRecord, now->gpu->fork, now->stream);
     CUDA_TRY(cudaStreamWaitEvent, side->stream, now->gpu->fork, 0);
     TH_TRY(plan_queue_step(running, memory, next,
