@@ -1,5 +1,5 @@
 /* Gives each temporary value its memory: in a thread's buffer if it can, else in the work space. */
-#include "../arena.h"
+#include "ir/placement.h"
 #include "plan.h"
 
 #include <stdlib.h>
@@ -36,7 +36,7 @@ static bool needs_memory(const plan *made, const lifetime *lifetimes, value_id i
     return lifetimes[id].is_used && made->values[id].place == TH_PLACE_TEMPORARY;
 }
 
-static void place_locals(plan *made, int32_t index, const lifetime *lifetimes, arena_block *blocks)
+static void place_locals(plan *made, int32_t index, const lifetime *lifetimes, allocation *blocks)
 {
     int64_t count = 0;
     for (value_id id = 1; id < made->value_count; id++) {
@@ -45,32 +45,32 @@ static void place_locals(plan *made, int32_t index, const lifetime *lifetimes, a
             life->last_stage != index)
             continue;
         made->values[id].is_local = true;
-        blocks[count++] = (arena_block){life->local_floats, life->first_step, life->last_step,
-                                        &made->values[id].at};
+        blocks[count++] = (allocation){life->local_floats, life->first_step, life->last_step,
+                                       &made->values[id].at, 0};
     }
-    made->stages[index].local_floats = arena_plan(blocks, count);
+    made->stages[index].local_floats = allocations_place(blocks, count, LINE_FLOATS);
 }
 
-static void place_shared(plan *made, int threads, const lifetime *lifetimes, arena_block *blocks)
+static void place_shared(plan *made, int threads, const lifetime *lifetimes, allocation *blocks)
 {
     int64_t count = 0;
     for (value_id id = 1; id < made->value_count; id++) {
         value *placed = &made->values[id];
         if (needs_memory(made, lifetimes, id) && !placed->is_local)
             blocks[count++] =
-                (arena_block){placed->floats * larger(placed->parts, 1), lifetimes[id].first_stage,
-                              lifetimes[id].last_stage, &placed->at};
+                (allocation){placed->floats * larger(placed->parts, 1), lifetimes[id].first_stage,
+                             lifetimes[id].last_stage, &placed->at, 0};
     }
     for (int32_t i = 0; i < made->stage_count; i++)
-        blocks[count++] =
-            (arena_block){made->stages[i].local_floats * threads, i, i, &made->stages[i].local_at};
-    made->work_floats = arena_plan(blocks, count);
+        blocks[count++] = (allocation){made->stages[i].local_floats * threads, i, i,
+                                       &made->stages[i].local_at, 0};
+    made->work_floats = allocations_place(blocks, count, LINE_FLOATS);
 }
 
 th_status plan_place(plan *made, const machine *on, th_error *error)
 {
     lifetime *lifetimes = calloc(made->value_count, sizeof *lifetimes);
-    arena_block *blocks = calloc(made->value_count + made->stage_count, sizeof *blocks);
+    allocation *blocks = calloc(made->value_count + made->stage_count, sizeof *blocks);
     bool has_memory = lifetimes && blocks;
     if (has_memory) {
         for (int32_t i = 0; i < made->stage_count; i++)

@@ -1,5 +1,5 @@
 /* Cuts an update program into loops, and places its temporaries. */
-#include "../arena.h"
+#include "ir/placement.h"
 #include "update.h"
 
 #include <stdlib.h>
@@ -41,15 +41,15 @@ static void form_loops(update *made)
 }
 
 /* Gives the loop's results their tiles, or blocks from `next` on. Returns the next free block. */
-static arena_block *place_results(update *made, int32_t index, arena_block *next)
+static allocation *place_results(update *made, int32_t index, allocation *next)
 {
     const update_loop *loop = &made->loops[index];
     int64_t tiles_floats = 0;
     for (int64_t at = loop->nodes.begin; at < loop->nodes.end; at++) {
         update_tensor *result = &made->tensors[made->nodes[at].outputs[0]];
         if (result->is_sum)
-            *next++ = (arena_block){2 * divide_up(loop->count, TASK_FLOATS), index, index,
-                                    &result->sums_at};
+            *next++ = (allocation){2 * divide_up(loop->count, TASK_FLOATS), index, index,
+                                   &result->sums_at, 0};
         if (result->place != TH_PLACE_TEMPORARY)
             continue;
         result->is_tile = result->is_array && result->last_loop == index;
@@ -57,8 +57,8 @@ static arena_block *place_results(update *made, int32_t index, arena_block *next
             result->at = tiles_floats;
             tiles_floats += TILE_FLOATS;
         } else {
-            *next++ = (arena_block){result->is_array ? loop->count : 1, index, result->last_loop,
-                                    &result->at};
+            *next++ = (allocation){result->is_array ? loop->count : 1, index, result->last_loop,
+                                   &result->at, 0};
         }
     }
     made->tiles_floats = larger(made->tiles_floats, tiles_floats);
@@ -72,7 +72,7 @@ th_status update_compile(update *made, const machine *on, const th_program *prog
     TH_TRY(update_simplify(made, program, error));
     made->tensors = calloc(program->tensor_count + 1, sizeof *made->tensors);
     made->loops = calloc(program->node_count + 1, sizeof *made->loops);
-    arena_block *blocks = calloc(program->tensor_count + program->node_count + 1, sizeof *blocks);
+    allocation *blocks = calloc(program->tensor_count + program->node_count + 1, sizeof *blocks);
     if (!made->tensors || !made->loops || !blocks) {
         free(blocks);
         return out_of_memory(error);
@@ -84,14 +84,15 @@ th_status update_compile(update *made, const machine *on, const th_program *prog
     }
     form_loops(made);
 
-    arena_block *next = blocks;
+    allocation *next = blocks;
     for (int32_t i = 0; i < made->loop_count; i++)
         next = place_results(made, i, next);
     for (int32_t i = 0; i < program->tensor_count; i++)
         if (program->tensors[i].place == TH_PLACE_SCALAR)
-            *next++ = (arena_block){1, 0, made->loop_count, &made->tensors[i].at};
-    *next++ = (arena_block){made->tiles_floats * on->threads, 0, made->loop_count, &made->tiles_at};
-    made->work_floats = arena_plan(blocks, next - blocks);
+            *next++ = (allocation){1, 0, made->loop_count, &made->tensors[i].at, 0};
+    *next++ =
+        (allocation){made->tiles_floats * on->threads, 0, made->loop_count, &made->tiles_at, 0};
+    made->work_floats = allocations_place(blocks, next - blocks, LINE_FLOATS);
     free(blocks);
     return TH_OK;
 }

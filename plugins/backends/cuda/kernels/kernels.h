@@ -92,8 +92,7 @@ enum activation {
 typedef struct formula {
     view x, centre, scale, shift, addend, addend_scale, gate_centre, gate_scale, gate_shift, gate;
     uint32_t activation; /* enum activation */
-    uint32_t
-        gradient; /* the activation whose derivative is taken; with none, the gate is the factor */
+    uint32_t gradient;   /* of this activation; with none, the gate is the factor */
     uint32_t rows, channels;
     uint32_t scale_period; /* if `scale` is a matrix, the elements that each row is for */
 } formula;
