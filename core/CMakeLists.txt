@@ -13,7 +13,7 @@ target_compile_definitions(trainhost_core
   PRIVATE TRAINHOST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
           TRAINHOST_INSTALL_PREFIX="${CMAKE_INSTALL_PREFIX}")
 target_link_libraries(trainhost_core PUBLIC
-  trainhost_sdk PkgConfig::HOST_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+  trainhost_ir PkgConfig::HOST_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(trainhost cli/main.c)
 target_link_libraries(trainhost PRIVATE trainhost_core)

@@ -229,17 +229,6 @@ phrase text_number(int64_t number)
     return result;
 }
 
-phrase text_shape(const th_shape *shape)
-{
-    phrase result = {"["};
-    size_t at = 1;
-    for (uint32_t axis = 0; axis < MIN(shape->rank, TH_MAX_RANK); axis++)
-        at += (size_t)snprintf(result.text + at, sizeof result.text - at, "%s%" PRId64,
-                               axis ? ", " : "", shape->dims[axis]);
-    result.text[at] = ']';
-    return result;
-}
-
 phrase text_real(double value)
 {
     phrase result;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/printable.h"
+#include "ir/shapes.h"
 
 /* Growing bytes, always followed by a NUL once anything was added; zeroed, it is empty. */
 typedef struct buffer {
@@ -62,11 +63,10 @@ typedef struct phrase {
     char text[160];
 } phrase;
 
-phrase text_bytes(uint64_t bytes);        /* 1.5 GiB */
-phrase text_number(int64_t number);       /* 60,000 */
-phrase text_shape(const th_shape *shape); /* [128, 1, 28, 28] */
-phrase text_real(double value);           /* the shortest that reads back as `value` */
-phrase text_excerpt(const char *text);    /* without secrets; its beginning, where it is long */
+phrase text_bytes(uint64_t bytes);     /* 1.5 GiB */
+phrase text_number(int64_t number);    /* 60,000 */
+phrase text_real(double value);        /* the shortest that reads back as `value` */
+phrase text_excerpt(const char *text); /* without secrets; its beginning, where it is long */
 /* `; did you mean "x"?`, or nothing. */
 phrase speller_hint(const speller *spelling);
 

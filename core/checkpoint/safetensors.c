@@ -1,6 +1,6 @@
 #include "checkpoint/safetensors.h"
 
-#include "graph/operations.h"
+#include "ir/shapes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 

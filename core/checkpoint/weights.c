@@ -1,7 +1,7 @@
 #include "checkpoint/weights.h"
 
 #include "base/message.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 
 #include <fnmatch.h>
 
@@ -93,7 +93,7 @@ static void compare_tensor(const variable *wanted, const json_t *tensor, differe
         return;
     const char *dtype = json_member_text(tensor, "dtype");
     char *both = text_format("%s (%s %s, not %s)", wanted->name, dtype ? dtype : "no type",
-                             text_shape(&found).text, text_shape(&wanted->shape).text);
+                             shape_text(&found).text, shape_text(&wanted->shape).text);
     note(unlike, both);
     free(both);
 }

@@ -3,7 +3,7 @@
 #include "base/nonce.h"
 #include "commands.h"
 #include "config/url.h"
-#include "graph/operations.h"
+#include "ir/table.h"
 #include "plugin/defaults.h"
 #include "train/budget.h"
 #include "train/start.h"
@@ -21,20 +21,27 @@ static int64_t node_parameters(const graph *built, const th_node *node)
     return count;
 }
 
+/* Not what is folded or does nothing. */
+static bool is_layer(const graph *built, const th_node *node)
+{
+    return !graph_constant_values(built, node->outputs[0]) && node->outputs[0] != node->inputs[0] &&
+           node->operation != TH_OP_CAST && node->operation != TH_OP_CROSS_ENTROPY;
+}
+
 static void print_layers(const graph *built)
 {
+    const th_node *first = built->described.items, *end = first + built->described.count;
     int width = 26;
-    for (const th_node *node = built->nodes.items; operation_find(node->operation, FOR_MODELS);
-         node++)
+    for (const th_node *node = first; node < end; node++)
         width = MAX(width, (int)strlen(node->name));
     message_result("%-*s %-20s %-22s %12s", width, "layer", "operation", "output", "parameters");
-    for (const th_node *node = built->nodes.items; operation_find(node->operation, FOR_MODELS);
-         node++) {
-        const char *kind = operation_find(node->operation, FOR_MODELS)->name;
+    for (const th_node *node = first; node < end; node++) {
         int64_t parameters = node_parameters(built, node);
-        message_result("%-*s %-20s %-22s %12s", width, parameters ? node->name : "", kind,
-                       text_shape(&built->tensors.items[node->outputs[0]].shape).text,
-                       parameters ? text_number(parameters).text : "");
+        if (is_layer(built, node))
+            message_result("%-*s %-20s %-22s %12s", width, parameters ? node->name : "",
+                           operation_find(node->operation)->name,
+                           shape_text(&built->tensors.items[node->outputs[0]].shape).text,
+                           parameters ? text_number(parameters).text : "");
     }
 }
 
@@ -74,7 +81,7 @@ static th_status check_first_batch(job *work, split *data, uint32_t kind, th_err
     TH_TRY(engine_complete(&work->engine, &total, error));
     message_result("%-9s %s samples of %s in %s batches; the first has the loss %.4f",
                    data->config->section, text_number(data->samples).text,
-                   text_shape(&data->inputs[0]).text, text_number(data->pace.epoch_batches).text,
+                   shape_text(&data->inputs[0]).text, text_number(data->pace.epoch_batches).text,
                    total.loss / (double)total.rows);
     if (data->rules.shuffle)
         message_result(

@@ -97,7 +97,7 @@ static void print_census(const split *data, const census *found, double seconds)
 {
     message_result("samples    %lld", (long long)found->samples);
     message_result("batches    %lld", (long long)data->pace.epoch_batches);
-    message_result("shape      %s", text_shape(&data->inputs[0]).text);
+    message_result("shape      %s", shape_text(&data->inputs[0]).text);
     message_result("classes    %lld", (long long)found->classes);
     char *counts = classes_describe(&data->source.info, &found->tally);
     if (counts)

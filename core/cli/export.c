@@ -47,7 +47,7 @@ static th_status describe(const job *work, variables *all, graph **built, th_err
     if (status != TH_OK)
         th_error_set(error, "%s: model %s: %s (its inputs are %s)",
                      origin_text(part->options->origin).text, part->plugin->name, error->message,
-                     text_shape(&recipe.sample).text);
+                     shape_text(&recipe.sample).text);
     return status;
 }
 
@@ -89,7 +89,7 @@ static th_status export(stored_model *model, const char *url, const char *choice
     if (status == TH_OK)
         message_info("wrote %s (%s), for batches of inputs of %s", url,
                      text_bytes(file.object.bytes).text,
-                     text_shape(&model->work.eval.inputs[0]).text);
+                     shape_text(&model->work.eval.inputs[0]).text);
     free(file.data);
     return status;
 }

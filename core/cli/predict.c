@@ -5,7 +5,7 @@
 #include "commands.h"
 #include "entries.h"
 #include "flags.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "plugin/defaults.h"
 #include "stored_model.h"
 
@@ -184,11 +184,11 @@ static th_status classify_alike(predictor *self, picture *first, th_error *error
     if (self->usual.rank && !self->warned_of_shape)
         message_warning("%s: it becomes %s, but the model was trained on %s; start the transforms "
                         "with a resize",
-                        first->url, text_shape(shape).text, text_shape(&self->usual).text);
+                        first->url, shape_text(shape).text, shape_text(&self->usual).text);
     self->warned_of_shape = true;
     for (int64_t i = 0; i < count && status != TH_OK; i++)
         alike[i]->status = th_fail(&alike[i]->error, status, "%s: as an image of %s: %s",
-                                   alike[i]->url, text_shape(shape).text, error->message);
+                                   alike[i]->url, shape_text(shape).text, error->message);
     return TH_OK;
 }
 

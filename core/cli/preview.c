@@ -110,7 +110,7 @@ th_status preview_write(storage *stores, const th_shape *sample, const void *inp
         (sample->dims[0] != 1 && sample->dims[0] != MAX_CHANNELS))
         return th_fail(error, TH_INVALID,
                        "--preview shows images, but the samples are %s; use --dump",
-                       text_shape(sample).text);
+                       shape_text(sample).text);
     TH_TRY(replace_check(stores, url, TITLE, "earlier preview", error));
     sheet page = sheet_plan(sample, count);
     choose_levels(&page, inputs);

@@ -4,7 +4,7 @@
 #include "checkpoint/locate.h"
 #include "config/transforms.h"
 #include "config/url.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "train/pitfalls.h"
 
 /* The run's best checkpoint, or its latest; where it has none, its final model, or else [model]

@@ -1,7 +1,7 @@
 #include "data/pipeline.h"
 
 #include "base/random.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "plugin/services.h"
 
 typedef struct sample_in_work {
@@ -97,7 +97,7 @@ th_status pipeline_check_array(const th_array *array, th_error *error)
         return th_fail(error, TH_FAILED, "an image must be [H, W, C] of bytes or floats");
     if (array->form == TH_FORM_IMAGE && shape->dims[0] * shape->dims[1] > TH_MAX_PIXELS)
         return th_fail(error, TH_DAMAGED, "the image %s has more than %s pixels",
-                       text_shape(shape).text, text_number(TH_MAX_PIXELS).text);
+                       shape_text(shape).text, text_number(TH_MAX_PIXELS).text);
     return TH_OK;
 }
 
@@ -130,7 +130,7 @@ static th_status convert_channels(th_sample *sample, int64_t channels, th_error 
         return TH_OK;
     if (dims[2] != 1 && dims[2] != 3)
         return th_fail(error, TH_DAMAGED, "the image %s has neither 1 nor 3 channels",
-                       text_shape(&converted.shape).text);
+                       shape_text(&converted.shape).text);
     dims[2] = channels;
     void *pixels = allocate(sample, (uint64_t)th_shape_bytes(&converted.shape));
     if (!pixels)

@@ -5,7 +5,7 @@
 #include "config/url.h"
 #include "data/rank_sync.h"
 #include "data/window.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "ranks/team.h"
 
 #include <inttypes.h>

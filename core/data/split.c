@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "config/doubt.h"
 #include "data/plan.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "ranks/team.h"
 
 #include <inttypes.h>
@@ -330,12 +330,12 @@ th_status split_prepare(const split *data, int64_t epoch, sample_place place, co
         th_error_set(error,
                      "it becomes %s, but the first sample %s; give all one size, as with "
                      "resize([height, width])",
-                     text_shape(&shape).text, text_shape(&data->inputs[0]).text);
+                     shape_text(&shape).text, shape_text(&data->inputs[0]).text);
         return source_blame(&data->source, place.shard, one->key, TH_INVALID, error);
     }
     if (!shape_equal(&one->target.shape, &data->target)) {
         th_error_set(error, "its target is %s, but the first sample's %s",
-                     text_shape(&one->target.shape).text, text_shape(&data->target).text);
+                     shape_text(&one->target.shape).text, shape_text(&data->target).text);
         return source_blame(&data->source, place.shard, one->key, TH_DAMAGED, error);
     }
     pipeline_write_final(&result, input);

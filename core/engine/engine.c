@@ -63,7 +63,7 @@ static th_status describe_model(engine *model, uint32_t kind, int64_t batch_size
         model_program_build(&recipe, kind, batch_size, &model->variables, &built, error);
     if (status != TH_OK) {
         th_error_set(error, "%s (the samples of [%s] are %s)", error->message,
-                     data->config->section, text_shape(&data->inputs[0]).text);
+                     data->config->section, shape_text(&data->inputs[0]).text);
         return blame(part, status, error);
     }
     *list_add(&model->programs) = (program){built, batch_size, NULL};

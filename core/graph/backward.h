@@ -3,9 +3,8 @@
 
 #include "graph/graph.h"
 
-/* Adds the backward pass of the first `forward_nodes` nodes, given the gradient of their `output`.
- * It leaves out what no trained parameter needs, and puts each parameter's gradient in its place.
- */
-void backward_derive(graph *built, size_t forward_nodes, int32_t output, int32_t output_gradient);
+/* Adds the backward pass of the nodes so far, given the gradient of their `output`. It leaves out
+ * what no trained parameter needs, and puts each parameter's gradient in its place. */
+void backward_derive(graph *built, int32_t output, int32_t output_gradient);
 
 #endif

@@ -1,8 +1,9 @@
 #include "graph/graph.h"
 
 #include "base/checksum.h"
-
 #include "graph/builder.h"
+#include "ir/nodes.h"
+#include "ir/table.h"
 
 graph *graph_new(uint32_t kind, variables *all)
 {
@@ -10,6 +11,8 @@ graph *graph_new(uint32_t kind, variables *all)
     built->builder = builder_table;
     built->kind = kind;
     built->variables = all;
+    built->samples = 1;
+    built->claims = claims_layers;
     *list_add(&built->scopes) = text_copy("");
     return built;
 }
@@ -21,9 +24,48 @@ void graph_free(graph *built)
     free(built->tensors.items);
     free(built->tensor_variables.items);
     free(built->nodes.items);
+    free(built->pairs.items);
+    free(built->described.items);
     text_list_free(&built->scopes);
     pool_free(&built->names);
     free(built);
+}
+
+th_program graph_as_program(const graph *built)
+{
+    return (th_program){.kind = built->kind,
+                        .tensor_count = (int32_t)built->tensors.count,
+                        .node_count = (int32_t)built->nodes.count,
+                        .samples = built->kind == TH_PROGRAM_UPDATE ? 0 : (int32_t)built->samples,
+                        .tensors = built->tensors.items,
+                        .nodes = built->nodes.items};
+}
+
+/* A batch norm that takes the batch's statistics also changes its running ones. */
+static void drop_unneeded_nodes(graph *built)
+{
+    bool *has_reader = memory_new(built->tensors.count * sizeof *has_reader);
+    th_node *nodes = built->nodes.items;
+    size_t first_kept = built->nodes.count;
+    for (size_t index = built->nodes.count; index-- > 0;) {
+        th_node node = nodes[index];
+        bool is_needed = node.operation == TH_OP_BATCH_NORM &&
+                         node_integer(&node, TH_ATTRIBUTE_BATCH_STATISTICS);
+        for (const int32_t *id = node.outputs; id < node.outputs + node.output_count; id++)
+            is_needed |= *id != TH_NO_TENSOR &&
+                         (has_reader[*id] || built->tensors.items[*id].place != TH_PLACE_TEMPORARY);
+        if (!is_needed)
+            continue;
+        for (uint32_t i = 0; i < node.input_count; i++)
+            has_reader[node.inputs[i]] = true;
+        if (node.operation == TH_OP_DETACH)
+            node.operation = TH_OP_RESHAPE;
+        nodes[--first_kept] = node;
+    }
+    built->nodes.count -= first_kept;
+    if (first_kept)
+        memmove(nodes, nodes + first_kept, built->nodes.count * sizeof *nodes);
+    free(has_reader);
 }
 
 th_status graph_finish(graph *built, graph **finished, th_error *error)
@@ -34,11 +76,9 @@ th_status graph_finish(graph *built, graph **finished, th_error *error)
         graph_free(built);
         return status;
     }
-    built->program = (th_program){.kind = built->kind,
-                                  .tensor_count = (int32_t)built->tensors.count,
-                                  .node_count = (int32_t)built->nodes.count,
-                                  .tensors = built->tensors.items,
-                                  .nodes = built->nodes.items};
+    if (built->kind != TH_PROGRAM_UPDATE)
+        drop_unneeded_nodes(built);
+    built->program = graph_as_program(built);
     *finished = built;
     return TH_OK;
 }
@@ -73,6 +113,48 @@ void graph_add_node(graph *built, const th_node *node)
     *list_add(&built->nodes) = *node;
 }
 
+static bool is_read(const graph *built, int32_t tensor)
+{
+    for (size_t index = built->nodes.count; index-- > 0;) {
+        const th_node *node = &built->nodes.items[index];
+        for (uint32_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] == tensor)
+                return true;
+    }
+    return false;
+}
+
+static void copy_to(graph *built, int32_t tensor, int64_t place, int64_t at)
+{
+    th_shape shape = built->tensors.items[tensor].shape;
+    const bool casts = shape.type == TH_INT64;
+    shape.type = TH_FLOAT32;
+    const int32_t copy = graph_add_tensor(built, shape, place, at);
+    graph_add_node(built, &(th_node){.operation = casts ? TH_OP_CAST : TH_OP_COPY,
+                                     .name = "copy",
+                                     .input_count = 1,
+                                     .inputs = {tensor},
+                                     .output_count = 1,
+                                     .outputs = {copy}});
+}
+
+void graph_place(graph *built, int32_t tensor, int64_t place, int64_t at)
+{
+    if (!graph_accepts(built, graph_value(built, tensor)))
+        return;
+    const th_tensor was = built->tensors.items[tensor];
+    if (was.place == TH_PLACE_TEMPORARY &&
+        (place != TH_PLACE_GRADIENT || !is_read(built, tensor))) {
+        built->tensors.items[tensor] = (th_tensor){was.shape, place, at, NULL};
+        return;
+    }
+    if (was.place == TH_PLACE_GRADIENT) { /* which no node may read */
+        built->tensors.items[tensor].place = TH_PLACE_TEMPORARY;
+        copy_to(built, tensor, was.place, was.at);
+    }
+    copy_to(built, tensor, place, at);
+}
+
 int32_t graph_variable_tensor(graph *built, int64_t index)
 {
     for (size_t tensor = 0; tensor < built->tensor_variables.count; tensor++)
@@ -100,6 +182,8 @@ static uint32_t hash_operand(uint32_t hash, const graph *built, int32_t id)
     hash = checksum_crc32c(hash, &tensor->shape, sizeof tensor->shape);
     if (tensor->place == TH_PLACE_SCALAR)
         hash = checksum_crc32c(hash, &tensor->at, sizeof tensor->at);
+    if (tensor->values)
+        hash = checksum_crc32c(hash, tensor->values, (uint64_t)th_shape_bytes(&tensor->shape));
     return stored ? checksum_crc32c(hash, stored->name, strlen(stored->name)) : hash;
 }
 

@@ -1,7 +1,7 @@
 #include "graph/model_program.h"
 
 #include "graph/backward.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 
 static const th_shape one_float = {TH_FLOAT32, 0, {0}};
 
@@ -22,7 +22,7 @@ static bool choose_loss(graph *built, const th_tensor *scores, th_shape targets,
 {
     if (targets.rank > 2) {
         graph_fail(built, "a target must be a class or a row of ids, but the targets are %s",
-                   text_shape(&targets).text);
+                   shape_text(&targets).text);
         return false;
     }
     targets.type = TH_FLOAT32;
@@ -32,9 +32,9 @@ static bool choose_loss(graph *built, const th_tensor *scores, th_shape targets,
     if (scores->place != TH_PLACE_TEMPORARY ||
         !(built->soft_targets || shape_equal(&scores->shape, &by_class)))
         graph_fail(built, "it must compute scores of shape %s%s%s, but gives %s",
-                   text_shape(&by_class).text, targets.rank > 1 ? " or " : "",
-                   targets.rank > 1 ? text_shape(&targets).text : "",
-                   text_shape(&scores->shape).text);
+                   shape_text(&by_class).text, targets.rank > 1 ? " or " : "",
+                   targets.rank > 1 ? shape_text(&targets).text : "",
+                   shape_text(&scores->shape).text);
     return built->status == TH_OK;
 }
 
@@ -58,35 +58,23 @@ static void mark_head(const graph *built, const th_shape *scores)
 
 static void add_loss(graph *built, int32_t scores, th_shape targets, double label_smoothing)
 {
-    const th_shape scores_shape = built->tensors.items[scores].shape;
-    size_t forward_nodes = built->nodes.count;
-    th_node node = {.operation = TH_OP_CROSS_ENTROPY,
-                    .name = "cross_entropy",
-                    .input_count = 2,
-                    .inputs = {scores},
-                    .output_count = 2,
-                    .attribute_count = 1,
-                    .attributes = {{TH_ATTRIBUTE_LABEL_SMOOTHING, label_smoothing}}};
-    node.inputs[1] = graph_add_tensor(built, targets, TH_PLACE_INPUT, INPUT_TARGETS);
-    node.outputs[0] = graph_add_tensor(built, one_float, TH_PLACE_OUTPUT, OUTPUT_LOSS_SUM);
-    node.outputs[1] = graph_add_tensor(built, one_float, TH_PLACE_OUTPUT, OUTPUT_CORRECT);
-    graph_add_node(built, &node);
+    const th_value inputs[] = {
+        graph_value(built, scores),
+        graph_value(built, graph_add_tensor(built, targets, TH_PLACE_INPUT, INPUT_TARGETS))};
+    const th_attribute smoothing = {TH_ATTRIBUTE_LABEL_SMOOTHING, label_smoothing};
+    const th_value loss =
+        built->builder.apply(&built->builder, TH_OP_CROSS_ENTROPY, inputs, 2, &smoothing, 1);
+    const th_value correct = built->builder.output(loss, 1);
+    if (built->kind == TH_PROGRAM_TRAIN)
+        backward_derive(built, (int32_t)loss.id,
+                        graph_add_tensor(built, one_float, TH_PLACE_SCALAR, SCALAR_LOSS_WEIGHT));
+    graph_place(built, (int32_t)loss.id, TH_PLACE_OUTPUT, OUTPUT_LOSS_SUM);
+    graph_place(built, (int32_t)correct.id, TH_PLACE_OUTPUT, OUTPUT_CORRECT);
     built->gives_scores =
         built->kind == TH_PROGRAM_EVALUATE && targets.rank == 1 && !built->soft_targets;
     if (built->gives_scores)
-        built->tensors.items[scores] =
-            (th_tensor){scores_shape, TH_PLACE_OUTPUT, OUTPUT_SCORES, NULL};
-    if (built->kind != TH_PROGRAM_TRAIN)
-        return;
-
-    node.operation = TH_OP_CROSS_ENTROPY_BACKWARD;
-    node.inputs[node.input_count++] =
-        graph_add_tensor(built, one_float, TH_PLACE_SCALAR, SCALAR_LOSS_WEIGHT);
-    node.output_count = 1;
-    node.outputs[0] = graph_add_tensor(built, scores_shape, TH_PLACE_TEMPORARY, 0);
-    graph_add_node(built, &node);
-    backward_derive(built, forward_nodes, scores, node.outputs[0]);
-    if (built->variables->gradient_floats == 0)
+        graph_place(built, scores, TH_PLACE_OUTPUT, OUTPUT_SCORES);
+    if (built->kind == TH_PROGRAM_TRAIN && built->variables->gradient_floats == 0)
         graph_fail(built, "it has no parameter to train; is everything frozen?");
 }
 
@@ -95,6 +83,9 @@ th_status model_program_build(const model_recipe *recipe, uint32_t kind, int64_t
 {
     graph *built = graph_new(kind, all);
     built->freeze = recipe->freeze;
+    built->samples = batch_size;
+    if (recipe->claims)
+        built->claims = recipe->claims;
     const th_model_context context = {.size = sizeof context,
                                       .options = recipe->options,
                                       .classes = recipe->classes,

@@ -29,6 +29,8 @@ typedef struct model_recipe {
     const text_list *freeze; /* globs, or NULL */
     th_shape target;         /* of one sample; rank 0 for a class */
     int64_t vocabulary;
+    bool (*claims)(const th_program *program, const th_node *node,
+                   uint32_t precision); /* or NULL */
 } model_recipe;
 
 /* `kind` is TH_PROGRAM_TRAIN or TH_PROGRAM_EVALUATE. The first call fills `all`. */

@@ -1,6 +1,6 @@
 #include "graph/update_program.h"
 
-#include "graph/operations.h"
+#include "ir/shapes.h"
 
 typedef struct assignment {
     int32_t target;

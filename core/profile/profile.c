@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "config/url.h"
+#include "ir/table.h"
 #include "profile/record.h"
 #include "profile/work.h"
 
@@ -57,7 +58,7 @@ static void describe_activities(profiler *timer, const th_program *training)
     activity *all = memory_new(count * sizeof *all);
     for (int32_t i = 0; i < training->node_count; i++) {
         const th_node *node = &training->nodes[i];
-        all[i] = (activity){.operation = keep(timer, work_name(node).text),
+        all[i] = (activity){.operation = operation_find(node->operation)->name,
                             .layer = keep(timer, node->name ? node->name : ""),
                             .shapes = keep(timer, work_shapes(training, node).text)};
     }

@@ -4,9 +4,6 @@
 
 #include "base/text.h"
 
-/* "conv2d", "relu backward" */
-phrase work_name(const th_node *node);
-
 /* "64x3x32x32 64x3x7x7 -> 64x64x16x16": its first two inputs, and its first output. */
 phrase work_shapes(const th_program *of, const th_node *node);
 

@@ -225,8 +225,8 @@ json_t *job_metadata(const job *work)
         json_object_set_new(
             metadata, "exif",
             json_string(options_integer(data->config->dataset.options, "exif") ? "true" : "false"));
-    json_object_set_new(metadata, INPUT_SHAPE_KEY, json_string(text_shape(&data->inputs[0]).text));
-    json_object_set_new(metadata, TARGET_SHAPE_KEY, json_string(text_shape(&data->target).text));
+    json_object_set_new(metadata, INPUT_SHAPE_KEY, json_string(shape_text(&data->inputs[0]).text));
+    json_object_set_new(metadata, TARGET_SHAPE_KEY, json_string(shape_text(&data->target).text));
     const th_dataset_info *info = job_split(&work->train) ? &work->train.source.info : &work->named;
     if (info->class_names) {
         json_t *names = json_array();

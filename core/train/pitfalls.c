@@ -3,7 +3,7 @@
 #include "config/doubt.h"
 #include "config/normalization.h"
 #include "data/overlap.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 
 #define CHECK_KEY "check_normalize"
 
@@ -104,8 +104,8 @@ static th_status check_inherited_size(const job *work, th_error *error)
                      "%s: [eval] does not inherit the random transforms, and so its samples are %s "
                      "while [train]'s are %s; give [eval] `transforms` of its own",
                      origin_text(config->eval.dataset.options->origin).text,
-                     text_shape(&work->eval.inputs[0]).text,
-                     text_shape(&work->train.inputs[0]).text);
+                     shape_text(&work->eval.inputs[0]).text,
+                     shape_text(&work->train.inputs[0]).text);
         return doubt(config, error);
     }
     return TH_OK;

@@ -1,110 +1,34 @@
 #include "ir/nodes.h"
 
+#include "table.h"
+
 #include <inttypes.h>
+#include <string.h>
 
-enum {
-    IN_MODEL = 1,
-    IN_UPDATE = 2
-};
-
-static const int64_t no_keys[] = {0};
-static const int64_t convolution_keys[] = {TH_ATTRIBUTE_STRIDE_H,  TH_ATTRIBUTE_STRIDE_W,
-                                           TH_ATTRIBUTE_PADDING_H, TH_ATTRIBUTE_PADDING_W,
-                                           TH_ATTRIBUTE_GROUPS,    0};
-static const int64_t pool_keys[] = {
-    TH_ATTRIBUTE_STRIDE_H, TH_ATTRIBUTE_STRIDE_W, TH_ATTRIBUTE_PADDING_H, TH_ATTRIBUTE_PADDING_W,
-    TH_ATTRIBUTE_KERNEL_H, TH_ATTRIBUTE_KERNEL_W, TH_ATTRIBUTE_CEIL_MODE, 0};
-static const int64_t layer_norm_keys[] = {TH_ATTRIBUTE_EPSILON, 0};
-static const int64_t adaptive_pool_keys[] = {TH_ATTRIBUTE_OUTPUT_H, TH_ATTRIBUTE_OUTPUT_W, 0};
-static const int64_t batch_norm_keys[] = {TH_ATTRIBUTE_EPSILON, TH_ATTRIBUTE_MOMENTUM,
-                                          TH_ATTRIBUTE_BATCH_STATISTICS, 0};
-static const int64_t loss_keys[] = {TH_ATTRIBUTE_LABEL_SMOOTHING, 0};
-static const int64_t dropout_keys[] = {TH_ATTRIBUTE_PROBABILITY, TH_ATTRIBUTE_RANDOM_STREAM, 0};
-static const int64_t constant_keys[] = {TH_ATTRIBUTE_VALUE, 0};
-
-typedef struct signature {
-    uint32_t operation, programs, fewest_inputs, most_inputs, outputs;
-    const int64_t *keys; /* ends with 0 */
-} signature;
-
-static const signature signatures[] = {
-    {TH_OP_CONV2D, IN_MODEL, 2, 3, 1, convolution_keys},
-    {TH_OP_CONV2D_BACKWARD_DATA, IN_MODEL, 2, 2, 1, convolution_keys},
-    {TH_OP_CONV2D_BACKWARD_WEIGHTS, IN_MODEL, 2, 2, 2, convolution_keys},
-    {TH_OP_LINEAR, IN_MODEL, 2, 3, 1, no_keys},
-    {TH_OP_LINEAR_BACKWARD_DATA, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_LINEAR_BACKWARD_WEIGHTS, IN_MODEL, 2, 2, 2, no_keys},
-    {TH_OP_BATCH_NORM, IN_MODEL, 5, 5, 3, batch_norm_keys},
-    {TH_OP_BATCH_NORM_BACKWARD, IN_MODEL, 5, 5, 3, batch_norm_keys},
-    {TH_OP_RELU, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_RELU_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_MAX_POOL2D, IN_MODEL, 1, 1, 1, pool_keys},
-    {TH_OP_MAX_POOL2D_BACKWARD, IN_MODEL, 2, 2, 1, pool_keys},
-    {TH_OP_ADAPTIVE_AVG_POOL2D, IN_MODEL, 1, 1, 1, adaptive_pool_keys},
-    {TH_OP_ADAPTIVE_AVG_POOL2D_BACKWARD, IN_MODEL, 1, 1, 1, adaptive_pool_keys},
-    {TH_OP_FLATTEN, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_FLATTEN_BACKWARD, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_EMBEDDING, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_EMBEDDING_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_LSTM, IN_MODEL, 5, 5, 3, no_keys},
-    {TH_OP_LSTM_BACKWARD, IN_MODEL, 7, 7, 5, no_keys},
-    {TH_OP_LAST_STEP, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_LAST_STEP_BACKWARD, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_DROPOUT, IN_MODEL, 1, 1, 1, dropout_keys},
-    {TH_OP_STOCHASTIC_DEPTH, IN_MODEL, 1, 1, 1, dropout_keys},
-    {TH_OP_AVG_POOL2D, IN_MODEL, 1, 1, 1, pool_keys},
-    {TH_OP_AVG_POOL2D_BACKWARD, IN_MODEL, 1, 1, 1, pool_keys},
-    {TH_OP_CONCAT, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_CONCAT_BACKWARD, IN_MODEL, 1, 1, 2, no_keys},
-    {TH_OP_LAYER_NORM, IN_MODEL, 3, 3, 1, layer_norm_keys},
-    {TH_OP_LAYER_NORM_BACKWARD, IN_MODEL, 3, 3, 3, layer_norm_keys},
-    {TH_OP_GELU, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_GELU_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_SILU, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_SILU_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_SIGMOID, IN_MODEL, 1, 1, 1, no_keys},
-    {TH_OP_SIGMOID_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_MULTIPLY_BACKWARD, IN_MODEL, 2, 2, 1, no_keys},
-    {TH_OP_CROSS_ENTROPY, IN_MODEL, 2, 2, 2, loss_keys},
-    {TH_OP_CROSS_ENTROPY_BACKWARD, IN_MODEL, 3, 3, 1, loss_keys},
-    {TH_OP_ADD, IN_MODEL | IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_COPY, IN_UPDATE, 1, 1, 1, no_keys},
-    {TH_OP_CONSTANT, IN_UPDATE, 0, 0, 1, constant_keys},
-    {TH_OP_SUBTRACT, IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_MULTIPLY, IN_MODEL | IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_DIVIDE, IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_MINIMUM, IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_MAXIMUM, IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_SQRT, IN_UPDATE, 1, 1, 1, no_keys},
-    {TH_OP_ABS, IN_UPDATE, 1, 1, 1, no_keys},
-    {TH_OP_GREATER, IN_UPDATE, 2, 2, 1, no_keys},
-    {TH_OP_SELECT, IN_UPDATE, 3, 3, 1, no_keys},
-    {TH_OP_SUM, IN_UPDATE, 1, 1, 1, no_keys},
-};
-
-static th_status node_check(const th_node *node, uint32_t program, th_error *error)
+/* The host folds the first two, and makes a reshape of the third. */
+static bool is_for_backends(const operation *row)
 {
-    const signature *known = NULL;
-    for (size_t i = 0; i < TH_COUNT(signatures); i++)
-        if (signatures[i].operation == node->operation && (signatures[i].programs & program))
-            known = &signatures[i];
-    if (!known)
+    return row->code != TH_OP_CONSTANT && row->code != TH_OP_IOTA && row->code != TH_OP_DETACH &&
+           (!row->decompose || operation_may_be_claimed(row));
+}
+
+static th_status node_check(const th_node *node, bool is_update, th_error *error)
+{
+    const operation *row = operation_find(node->operation);
+    if (!row || (is_update ? !(row->flags & FOR_OPTIMIZERS) : !is_for_backends(row)))
         return th_fail(error, TH_UNSUPPORTED, "%s: this backend has no operation %u for %s",
-                       node->name, node->operation, program == IN_MODEL ? "models" : "optimizers");
-    if (node->input_count < known->fewest_inputs || node->input_count > known->most_inputs ||
-        node->output_count != known->outputs)
+                       node->name, node->operation, is_update ? "optimizers" : "models");
+    const size_t most = strlen(row->inputs);
+    if (node->input_count + row->optional_inputs < most || node->input_count > most ||
+        node->output_count != 1 + row->further_outputs)
         return th_fail(error, TH_UNSUPPORTED,
                        "%s: this backend has no operation %u with %u inputs and %u outputs",
                        node->name, node->operation, node->input_count, node->output_count);
-    for (uint32_t i = 0; i < node->attribute_count; i++) {
-        const int64_t *key = known->keys;
-        while (*key && *key != node->attributes[i].key)
-            key++;
-        if (!*key)
+    for (uint32_t i = 0; i < node->attribute_count; i++)
+        if (!operation_rule(row, node->attributes[i].key))
             return th_fail(error, TH_UNSUPPORTED,
                            "%s: this backend knows no attribute %" PRId64 " of operation %u",
                            node->name, node->attributes[i].key, node->operation);
-    }
     return TH_OK;
 }
 
@@ -115,9 +39,26 @@ th_status program_check(const th_program *program, th_error *error)
             program->tensors[i].place != TH_PLACE_INPUT)
             return th_fail(error, TH_UNSUPPORTED, "this backend takes integers only as inputs");
     for (int32_t i = 0; i < program->node_count; i++)
-        TH_TRY(node_check(&program->nodes[i],
-                          program->kind == TH_PROGRAM_UPDATE ? IN_UPDATE : IN_MODEL, error));
+        TH_TRY(node_check(&program->nodes[i], program->kind == TH_PROGRAM_UPDATE, error));
     return TH_OK;
+}
+
+bool claims_layers(const th_program *program, const th_node *node, uint32_t precision)
+{
+    (void)precision;
+    const th_shape *x = node_input_shape(program, node, 0);
+    switch (node->operation) {
+    case TH_OP_EMBEDDING:
+        return x->type == TH_INT64 && x->rank >= 1 && x->rank <= 2;
+    case TH_OP_CROSS_ENTROPY:
+        return node->input_count == 2 && node_input_shape(program, node, 1)->type == TH_INT64 &&
+               (x->rank == 2 || x->rank == 3) &&
+               node_integer(node, TH_ATTRIBUTE_AXIS) == x->rank - 1;
+    case TH_OP_CONCAT:
+        return (x->rank == 2 || x->rank == 4) && node_integer(node, TH_ATTRIBUTE_AXIS) == 1;
+    default:
+        return x->rank >= 2 && x->rank <= 4;
+    }
 }
 
 bool has_soft_targets(const th_program *program, const th_node *node)
@@ -126,12 +67,13 @@ bool has_soft_targets(const th_program *program, const th_node *node)
            program->tensors[node->inputs[1]].shape.rank;
 }
 
-/* The first value of an input that is not in 0 .. count, or NULL. */
-static const int64_t *first_outside(const th_tensor *input, const th_run *run, int64_t count)
+/* The first value of an input that is not in 0 .. count nor `allowed`, or NULL. */
+static const int64_t *first_outside(const th_tensor *input, const th_run *run, int64_t count,
+                                    int64_t allowed)
 {
     const int64_t *index = run->inputs[input->at], *end = index + th_shape_count(&input->shape);
     for (; index < end; index++)
-        if (*index < 0 || *index >= count)
+        if ((*index < 0 || *index >= count) && *index != allowed)
             return index;
     return NULL;
 }
@@ -139,7 +81,7 @@ static const int64_t *first_outside(const th_tensor *input, const th_run *run, i
 static th_status words_check(const th_node *node, const th_tensor *ids, int64_t words,
                              const th_run *run, th_error *error)
 {
-    const int64_t *stray = first_outside(ids, run, words);
+    const int64_t *stray = first_outside(ids, run, words, 0);
     return stray ? th_fail(error, TH_INVALID,
                            "%s: a sample has the id %" PRId64 ", but the layer knows %" PRId64
                            " words; the data and the model must share a vocabulary",
@@ -147,11 +89,12 @@ static th_status words_check(const th_node *node, const th_tensor *ids, int64_t 
                  : TH_OK;
 }
 
-static th_status classes_check(const th_tensor *scores, const th_tensor *classes, const th_run *run,
-                               th_error *error)
+static th_status classes_check(const th_node *node, const th_tensor *scores,
+                               const th_tensor *classes, const th_run *run, th_error *error)
 {
     int64_t count = extent_of_rows(&scores->shape).channels;
-    const int64_t *stray = first_outside(classes, run, count);
+    const int64_t *stray =
+        first_outside(classes, run, count, node_integer(node, TH_ATTRIBUTE_IGNORE_INDEX));
     return stray ? th_fail(error, TH_INVALID,
                            "a sample has class %" PRId64 ", but the model scores %" PRId64
                            " classes; set [model] classes",
@@ -168,7 +111,7 @@ th_status indices_check(const th_program *program, const th_run *run, th_error *
         bool is_loss = node->operation == TH_OP_CROSS_ENTROPY ||
                        node->operation == TH_OP_CROSS_ENTROPY_BACKWARD;
         if (is_loss && !has_soft_targets(program, node))
-            TH_TRY(classes_check(&all[in[0]], &all[in[1]], run, error));
+            TH_TRY(classes_check(node, &all[in[0]], &all[in[1]], run, error));
         if (node->operation == TH_OP_EMBEDDING)
             TH_TRY(words_check(node, &all[in[0]], all[in[1]].shape.dims[0], run, error));
         if (node->operation == TH_OP_EMBEDDING_BACKWARD)
@@ -205,6 +148,33 @@ recurrence recurrence_of(const th_program *program, const th_node *node)
     return (recurrence){x[0], x[1], x[2], y[2]};
 }
 
+indexing indexing_of(const th_program *program, const th_node *node)
+{
+    const uint32_t at = (uint32_t)node_integer(node, TH_ATTRIBUTE_AXIS);
+    const th_shape *index = node_input_shape(program, node, 1);
+    const th_shape *whole = node->operation == TH_OP_GATHER ? node_input_shape(program, node, 0)
+                                                            : node_output_shape(program, node);
+    const int64_t inner = shape_span(index, at + 1, index->rank);
+    return (indexing){.outer = shape_span(whole, 0, at),
+                      .length = whole->dims[at],
+                      .picks = index->dims[at],
+                      .inner = shape_span(whole, at + 1, whole->rank),
+                      .outer_stride = shape_span(index, 0, at) > 1 ? index->dims[at] * inner : 0,
+                      .pick_stride = inner,
+                      .inner_stride = inner > 1};
+}
+
+batched_product batched_product_of(const th_program *program, const th_node *node)
+{
+    const th_shape *y = node_output_shape(program, node);
+    const uint32_t rows = y->rank - 2;
+    const bool transposes_a = node_integer(node, TH_ATTRIBUTE_TRANSPOSE_A);
+    return (batched_product){
+        shape_span(y, 0, rows), y->dims[rows],
+        y->dims[rows + 1],      node_input_shape(program, node, 0)->dims[rows + !transposes_a],
+        transposes_a,           node_integer(node, TH_ATTRIBUTE_TRANSPOSE_B)};
+}
+
 /* The tensors that have the shapes of the forward operation's x, y and weight. */
 typedef struct roles {
     int32_t x, y, weight;
@@ -231,12 +201,12 @@ static roles roles_of(const th_node *node)
     }
 }
 
-static axis axis_of(const th_node *node, int64_t input, int64_t output, int64_t kernel_key,
-                    int64_t stride_key, int64_t padding_key)
+static window_axis axis_of(const th_node *node, int64_t input, int64_t output, int64_t kernel_key,
+                           int64_t stride_key, int64_t padding_key)
 {
     int64_t stride = (int64_t)th_node_attribute(node, stride_key);
-    return (axis){input, output, (int64_t)th_node_attribute(node, kernel_key), stride ? stride : 1,
-                  (int64_t)th_node_attribute(node, padding_key)};
+    return (window_axis){input, output, (int64_t)th_node_attribute(node, kernel_key),
+                         stride ? stride : 1, (int64_t)th_node_attribute(node, padding_key)};
 }
 
 window window_of(const th_program *program, const th_node *node)

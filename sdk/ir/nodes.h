@@ -61,6 +61,14 @@ typedef struct indexing {
 
 indexing indexing_of(const th_program *program, const th_node *node);
 
+/* The index of [o, p, i], or -1 where it lies outside. */
+static inline int64_t indexing_pick(const indexing *by, const float *index, int64_t o, int64_t p,
+                                    int64_t i)
+{
+    const float at = index[o * by->outer_stride + p * by->pick_stride + i * by->inner_stride];
+    return at >= 0 && at < (float)by->length ? (int64_t)at : -1;
+}
+
 /* Of TH_OP_BATCHED_PRODUCT: `count` products of [rows, depth] and [depth, columns]. */
 typedef struct batched_product {
     int64_t count, rows, columns, depth;
@@ -70,15 +78,15 @@ typedef struct batched_product {
 batched_product batched_product_of(const th_program *program, const th_node *node);
 
 /* How a convolution or a pooling moves along one axis. */
-typedef struct axis {
+typedef struct window_axis {
     int64_t input, output, kernel, stride, padding;
-} axis;
+} window_axis;
 
 /* A convolution, a linear layer (as a convolution of one pixel) or a pooling. `input` and `output`
  * always refer to the forward operation. An adaptive pooling has no kernel, stride or padding. */
 typedef struct window {
     int64_t batch, input_channels, output_channels;
-    axis rows, columns;
+    window_axis rows, columns;
     int64_t groups;
 } window;
 
@@ -91,13 +99,13 @@ typedef struct span {
 } span;
 
 /* The input position under tap `tap` of output position `at`; it may lie in the padding. */
-static inline int64_t axis_source(const axis *along, int64_t at, int64_t tap)
+static inline int64_t axis_source(const window_axis *along, int64_t at, int64_t tap)
 {
     return at * along->stride - along->padding + tap;
 }
 
 /* The taps of output position `at` that do not fall on padding. */
-static inline span axis_taps(const axis *along, int64_t at)
+static inline span axis_taps(const window_axis *along, int64_t at)
 {
     int64_t first = axis_source(along, at, 0);
     int64_t end = along->input - first < along->kernel ? along->input - first : along->kernel;
@@ -106,7 +114,7 @@ static inline span axis_taps(const axis *along, int64_t at)
 }
 
 /* The output positions at which the tap lies on the input. */
-static inline span axis_reached(const axis *along, int64_t tap)
+static inline span axis_reached(const window_axis *along, int64_t tap)
 {
     span reached = {0, along->output};
     while (reached.begin < reached.end && axis_source(along, reached.begin, tap) < 0)
@@ -117,14 +125,14 @@ static inline span axis_reached(const axis *along, int64_t tap)
 }
 
 /* The input positions that an adaptive pooling averages into output position `at`. */
-static inline span axis_bin(const axis *along, int64_t at)
+static inline span axis_bin(const window_axis *along, int64_t at)
 {
     return (span){at * along->input / along->output,
                   ((at + 1) * along->input + along->output - 1) / along->output};
 }
 
 /* The input positions under a pooling's window, or in its bin, at output position `at`. */
-static inline span axis_covered(const axis *along, int64_t at)
+static inline span axis_covered(const window_axis *along, int64_t at)
 {
     if (!along->kernel)
         return axis_bin(along, at);

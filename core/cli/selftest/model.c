@@ -1,6 +1,6 @@
 /* The promises of trainhost/model.h. */
 #include "base/message.h"
-#include "graph/operations.h"
+#include "ir/shapes.h"
 #include "plugin/defaults.h"
 #include "rig.h"
 
@@ -65,7 +65,7 @@ static void it_describes_a_graph_that_gives_scores(void)
             first_cause = kept(text_copy(check_error.message));
     }
     check_fail("it takes none of the usual samples; --input gives another shape. For %s: %s",
-               text_shape(&usual->sample).text, first_cause);
+               shape_text(&usual->sample).text, first_cause);
 }
 
 static void require_same_variables(uint32_t kind, int64_t batch_size)
@@ -78,8 +78,8 @@ static void require_same_variables(uint32_t kind, int64_t batch_size)
     for (size_t i = 0; i < again.list.count; i++) {
         const variable *first = &declared.list.items[i], *later = &again.list.items[i];
         require(text_equal(first->name, later->name) && shape_equal(&first->shape, &later->shape),
-                "it declares %s %s, and then %s %s", first->name, text_shape(&first->shape).text,
-                later->name, text_shape(&later->shape).text);
+                "it declares %s %s, and then %s %s", first->name, shape_text(&first->shape).text,
+                later->name, shape_text(&later->shape).text);
     }
     graph_free(built);
     variables_free(&again);
@@ -181,7 +181,7 @@ th_status model_suite(th_error *error)
     TH_TRY(read_input(&recipe.sample, error));
     if (!checks_run(first, TH_COUNT(first)) || !training)
         return TH_OK;
-    message_info("testing with samples of %s", text_shape(&recipe.sample).text);
+    message_info("testing with samples of %s", shape_text(&recipe.sample).text);
     checks_run(checks, TH_COUNT(checks));
     graph_free(training);
     variables_free(&declared);

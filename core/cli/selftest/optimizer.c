@@ -138,7 +138,7 @@ static void it_descends(void)
     for (const variable *each = end.all.list.items; each < end.all.list.items + TH_COUNT(shapes);
          each++)
         require(squares(end.after, each) < squares(end.before, each),
-                "the loss of a parameter %s goes from %g to %g", text_shape(&each->shape).text,
+                "the loss of a parameter %s goes from %g to %g", shape_text(&each->shape).text,
                 squares(end.before, each) / 2, squares(end.after, each) / 2);
 }
 

@@ -100,7 +100,7 @@ static th_status apply(const th_array *input, uint64_t key, int filling, int64_t
         free(one.blocks.items[--one.blocks.count].memory);
     free(one.blocks.items);
     if (status != TH_OK)
-        th_error_set(error, "given %s: %s", text_shape(&input->shape).text, error->message);
+        th_error_set(error, "given %s: %s", shape_text(&input->shape).text, error->message);
     return status;
 }
 
@@ -139,7 +139,7 @@ static th_status repeat(void *filling, int64_t index, int worker, th_error *erro
     return digest == digests[index]
                ? TH_OK
                : th_fail(error, TH_FAILED, "given %s and one key, its results differ",
-                         text_shape(&inputs[index / KEYS].shape).text);
+                         shape_text(&inputs[index / KEYS].shape).text);
 }
 
 static void its_randomness_comes_from_the_key_alone(void)

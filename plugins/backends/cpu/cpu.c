@@ -24,7 +24,8 @@ typedef struct compiled {
 typedef struct backend {
     machine machine;
     int64_t state_floats, gradient_floats, work_floats;
-    mapping memory;
+    mapping lasting; /* the state and the gradients */
+    mapping work;    /* the packed weights and the work space */
     compiled *plans;
     sparse_gradients sparse;
     packed_weights packed;
@@ -37,12 +38,20 @@ static const th_option *const options[] = {
     NULL,
 };
 
+static size_t lasting_bytes(const backend *self)
+{
+    return round_up((self->state_floats + self->gradient_floats + LINE_FLOATS) * 4,
+                    HUGE_PAGE_BYTES);
+}
+
+static size_t work_bytes(const backend *self)
+{
+    return round_up((self->packed.floats + self->work_floats + LINE_FLOATS) * 4, HUGE_PAGE_BYTES);
+}
+
 static uint64_t memory_needed(void *instance)
 {
-    const backend *self = instance;
-    int64_t floats = self->state_floats + self->gradient_floats + self->packed.floats +
-                     self->work_floats + LINE_FLOATS;
-    return round_up(floats * 4, HUGE_PAGE_BYTES);
+    return lasting_bytes(instance) + work_bytes(instance);
 }
 
 static void destroy(void *instance)
@@ -59,7 +68,8 @@ static void destroy(void *instance)
     sparse_free(&self->sparse);
     packed_free(&self->packed);
     onednn_close(self->machine.library);
-    mapping_close(&self->memory);
+    mapping_close(&self->work);
+    mapping_close(&self->lasting);
     free(self);
 }
 
@@ -129,15 +139,20 @@ static th_status compile(void *instance, const th_program *program, void **resul
 static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
-    if (!mapping_open(&self->memory, memory_needed(self), self->machine.threads > 1))
+    const bool has_spare_core = self->machine.threads > 1 && !self->machine.team;
+    mapping_close(&self->work);
+    if ((!self->lasting.start &&
+         !mapping_open(&self->lasting, lasting_bytes(self), has_spare_core)) ||
+        !mapping_open(&self->work, work_bytes(self), has_spare_core))
         return th_fail(error, TH_NO_MEMORY,
                        "cannot allocate %" PRIu64 " bytes; lower [run] microbatch",
                        memory_needed(self));
-    if (!(self->machine.team = workers_start(self->machine.threads)))
+    if (!self->machine.team && !(self->machine.team = workers_start(self->machine.threads)))
         return out_of_memory(error);
-    self->machine.state = (float *)self->memory.start;
+    self->machine.state = (float *)self->lasting.start;
     self->machine.gradients = self->machine.state + self->state_floats;
-    self->packed.memory = self->machine.gradients + self->gradient_floats;
+    self->packed.memory = (float *)self->work.start;
+    packed_note_change(&self->packed, (span){0, INT64_MAX});
     self->machine.work = self->packed.memory + self->packed.floats;
     return TH_OK;
 }
@@ -218,6 +233,7 @@ static const th_backend table = {.size = sizeof table,
                                  .create = create,
                                  .destroy = destroy,
                                  .variant = variant,
+                                 .claims = claims_layers,
                                  .compile = compile,
                                  .memory_needed = memory_needed,
                                  .reserve = reserve,

@@ -38,4 +38,5 @@ void mapping_close(mapping *memory)
         pthread_join(memory->toucher, NULL);
     if (memory->start)
         munmap(memory->start, memory->bytes);
+    *memory = (mapping){0};
 }

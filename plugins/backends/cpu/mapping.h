@@ -1,4 +1,4 @@
-/* The backend's one block of memory, zeroed. The first touch of a page is slow, so a thread makes
+/* A block of the backend's memory, zeroed. The first touch of a page is slow, so a thread makes
  * it while the host is still busy with the weights and the first batch. */
 #ifndef CPU_MAPPING_H
 #define CPU_MAPPING_H

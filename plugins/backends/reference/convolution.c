@@ -15,7 +15,7 @@ static int64_t weight_index(const window *w, int64_t o, int64_t c, int64_t i, in
 }
 
 /* The output position whose tap `tap` lies on input position `at`, or -1. */
-static int64_t axis_reader(const axis *along, int64_t at, int64_t tap)
+static int64_t axis_reader(const window_axis *along, int64_t at, int64_t tap)
 {
     int64_t offset = at + along->padding - tap;
     bool exists =

@@ -64,6 +64,7 @@ void concat(const call *op);
 void concat_backward(const call *op);
 void multiply_backward(const call *op);
 void elementwise(const call *op);
+void primitive(const call *op); /* by the table's definition */
 void sum_all(const call *op);
 
 /* 0 for any node but that operation's backward one. */

@@ -1,6 +1,7 @@
-/* Operations on one element at a time, and their sum. */
+/* The activations, dropout, and two sums. */
 #include "definitions.h"
 #include "ir/dropout.h"
+#include "ir/table.h"
 
 #include <math.h>
 
@@ -15,11 +16,9 @@ static double normal_below(double x)
     return erfc(-x * M_SQRT1_2) / 2;
 }
 
-static float element(const th_node *node, float a, float b, float c)
+static float element(const th_node *node, float a, float b)
 {
     switch (node->operation) {
-    case TH_OP_CONSTANT:
-        return (float)th_node_attribute(node, TH_ATTRIBUTE_VALUE);
     case TH_OP_RELU:
         return a <= 0 ? 0 : a;
     case TH_OP_RELU_BACKWARD:
@@ -36,50 +35,22 @@ static float element(const th_node *node, float a, float b, float c)
         return (float)sigmoid(a);
     case TH_OP_SIGMOID_BACKWARD:
         return (float)(a * sigmoid(b) * sigmoid(-b));
-    case TH_OP_ADD:
-        return a + b;
-    case TH_OP_SUBTRACT:
-        return a - b;
-    case TH_OP_MULTIPLY:
-        return a * b;
-    case TH_OP_DIVIDE:
-        return a / b;
-    case TH_OP_MINIMUM:
-        return a < b || isnan(a) ? a : b;
-    case TH_OP_MAXIMUM:
-        return a > b || isnan(a) ? a : b;
-    case TH_OP_SQRT:
-        return sqrtf(a);
-    case TH_OP_ABS:
-        return fabsf(a);
-    case TH_OP_GREATER:
-        return a > b ? 1 : 0;
-    case TH_OP_SELECT:
-        return a != 0 ? b : c;
-    default: /* a copy, or a flattening either way */
+    default: /* a flattening, either way */
         return a;
     }
 }
 
-/* The element of `operand` that meets element i of `whole`. */
-static int64_t broadcast_index(const th_shape *operand, const th_shape *whole, int64_t i)
-{
-    int64_t count = th_shape_count(operand);
-    if (count == 1 || count == th_shape_count(whole))
-        return i % count;
-    return i / (whole->dims[2] * whole->dims[3]) % count;
-}
-
 void elementwise(const call *op)
 {
-    int64_t count = th_shape_count(output_shape(op, 0));
-    for (int64_t i = 0; i < count; i++) {
-        float operands[3] = {0};
-        for (int input = 0; input < 3 && op->inputs[input]; input++)
-            operands[input] =
-                op->inputs[input][broadcast_index(input_shape(op, input), output_shape(op, 0), i)];
-        op->outputs[0][i] = element(op->node, operands[0], operands[1], operands[2]);
-    }
+    for (int64_t i = 0, count = th_shape_count(output_shape(op, 0)); i < count; i++)
+        op->outputs[0][i] =
+            element(op->node, op->inputs[0][i], op->inputs[1] ? op->inputs[1][i] : 0);
+}
+
+void primitive(const call *op)
+{
+    operation_evaluate(&(plain_call){
+        op->program, op->node, {op->inputs[0], op->inputs[1], op->inputs[2]}, op->outputs[0]});
 }
 
 void dropout(const call *op)
@@ -104,7 +75,7 @@ void multiply_backward(const call *op)
 {
     const th_shape *whole = input_shape(op, 0);
     int64_t total = th_shape_count(whole), count = th_shape_count(output_shape(op, 0));
-    int64_t pixels = count == total ? 1 : whole->dims[2] * whole->dims[3];
+    int64_t pixels = whole->dims[2] * whole->dims[3];
     for (int64_t at = 0; at < count; at++) {
         double sum = 0;
         for (int64_t first = at * pixels; first < total; first += count * pixels)

@@ -44,12 +44,21 @@ static int64_t first_heaviest(const call *op, int64_t n, int64_t count)
     return best;
 }
 
+static bool is_ignored(const call *op, int64_t n)
+{
+    return !has_soft_targets(op->program, op->node) &&
+           ((const int64_t *)op->inputs[1])[n] ==
+               (int64_t)th_node_attribute(op->node, TH_ATTRIBUTE_IGNORE_INDEX);
+}
+
 void cross_entropy(const call *op)
 {
     extent size = extent_of_rows(input_shape(op, 0));
     bool is_soft = has_soft_targets(op->program, op->node);
     double loss = 0, correct = 0;
     for (int64_t n = 0; n < size.batch; n++) {
+        if (is_ignored(op, n))
+            continue;
         const float *scores = op->inputs[0] + n * size.channels;
         double normalizer = log_sum_exp(scores, size.channels);
         for (int64_t k = 0; k < size.channels; k++) {
@@ -75,7 +84,10 @@ void cross_entropy_backward(const call *op)
         for (int64_t k = 0; k < size.channels; k++)
             total += smoothed_weight(op, n, k, size.channels);
         for (int64_t k = 0; k < size.channels; k++)
-            *gradient++ = (float)(*op->inputs[2] * (total * exp(scores[k] - normalizer) -
-                                                    smoothed_weight(op, n, k, size.channels)));
+            *gradient++ =
+                is_ignored(op, n)
+                    ? 0
+                    : (float)(*op->inputs[2] * (total * exp(scores[k] - normalizer) -
+                                                smoothed_weight(op, n, k, size.channels)));
     }
 }

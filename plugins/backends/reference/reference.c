@@ -1,5 +1,6 @@
 /* The backend that defines the operations: one thread, one node at a time, nothing fused. */
 #include "definitions.h"
+#include "ir/table.h"
 
 #include <internal/clock.h>
 #include <inttypes.h>
@@ -15,8 +16,9 @@ typedef struct plan {
 typedef struct backend {
     const th_host *host;
     int64_t scratch_doubles, state_floats, gradient_floats, work_floats;
-    double *scratch; /* one allocation, with the floats after it */
-    float *state, *gradients, *work;
+    float *state, *gradients; /* one allocation */
+    double *scratch;          /* and another */
+    float *work;
     plan *plans;
 } backend;
 
@@ -42,6 +44,7 @@ static void destroy(void *instance)
         free(self->plans);
         self->plans = next;
     }
+    free(self->state);
     free(self->scratch);
     free(self);
 }
@@ -101,14 +104,16 @@ static uint64_t memory_needed(void *instance)
 static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
-    self->scratch = calloc(1, memory_needed(self) + 1);
-    if (!self->scratch)
+    if (!self->state)
+        self->state = calloc(self->state_floats + self->gradient_floats + 1, sizeof(float));
+    free(self->scratch);
+    self->scratch = calloc(self->scratch_doubles + self->work_floats / 2 + 1, sizeof(double));
+    if (!self->state || !self->scratch)
         return th_fail(error, TH_NO_MEMORY,
                        "cannot allocate %" PRIu64 " bytes; lower [run] microbatch",
                        memory_needed(self));
-    self->state = (float *)(self->scratch + self->scratch_doubles);
     self->gradients = self->state + self->state_floats;
-    self->work = self->gradients + self->gradient_floats;
+    self->work = (float *)(self->scratch + self->scratch_doubles);
     return TH_OK;
 }
 
@@ -144,14 +149,16 @@ static float *operand(const backend *self, const plan *running, const th_run *gi
         return self->work + running->offsets[id];
     if (tensor->place == TH_PLACE_INPUT)
         return (float *)given->inputs[tensor->at];
+    if (tensor->place == TH_PLACE_CONSTANT)
+        return (float *)tensor->values;
     if (tensor->place == TH_PLACE_OUTPUT)
         return given->outputs[tensor->at];
     return stored(self, tensor->place, tensor->at);
 }
 
-static void (*definition(uint32_t operation))(const call *)
+static void (*definition(uint32_t code))(const call *)
 {
-    switch (operation) {
+    switch (code) {
     case TH_OP_CONV2D:
     case TH_OP_LINEAR:
         return convolution;
@@ -208,7 +215,7 @@ static void (*definition(uint32_t operation))(const call *)
     case TH_OP_SUM:
         return sum_all;
     default:
-        return elementwise;
+        return operation_has_definition(operation_find(code)) ? primitive : elementwise;
     }
 }
 
@@ -267,6 +274,7 @@ static const th_backend table = {.size = sizeof table,
                                  .create = create,
                                  .destroy = destroy,
                                  .variant = variant,
+                                 .claims = claims_layers,
                                  .compile = compile,
                                  .memory_needed = memory_needed,
                                  .reserve = reserve,

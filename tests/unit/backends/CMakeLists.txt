@@ -1,4 +1,5 @@
-add_library(backend_trials STATIC cases.c comparison.c graphs.c margin.c runner.c trial.c)
+add_library(backend_trials STATIC cases.c comparison.c graphs.c margin.c random_graphs.c runner.c
+            trial.c)
 target_link_libraries(backend_trials PUBLIC trainhost_core trainhost_ir PkgConfig::CMOCKA)
 target_compile_definitions(backend_trials PUBLIC REFERENCE_MODULE="$<TARGET_FILE:backend_reference>")
 # A case names only the fields that it needs.
@@ -6,6 +7,7 @@ set_source_files_properties(cases.c PROPERTIES COMPILE_OPTIONS -Wno-missing-fiel
 add_dependencies(backend_trials backend_reference)
 
 trainhost_add_test(backends_definitions SOURCES definitions.c LIBRARIES backend_trials)
+trainhost_add_test(backends_primitives SOURCES primitives.c LIBRARIES backend_trials)
 
 # Built even without a toolkit, for tools/gpu-check.sh to take to a machine that has one.
 add_executable(backends_cuda cuda.c cuda_device.c cuda_nccl.c)

@@ -52,6 +52,8 @@ struct test_case {
     values values;
     bool no_bias;
     bool ceil_mode;
+    bool may_cancel; /* any gradient may be 0 but for rounding, as a bias's before a softmax is */
+    bool is_decomposed;    /* no composite is claimed */
     bool is_forward_only;  /* for a loss with no parameter before it */
     bool is_backward_only; /* its one forward node is taken out */
     bool is_small;         /* enough for finite differences, which must not cross a ReLU's corner */

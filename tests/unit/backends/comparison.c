@@ -13,15 +13,16 @@ static double largest_finite(const float *floats, int64_t count)
     return largest;
 }
 
-static void assert_close(const char *what, const char *name, const float *got,
+static void assert_close(const trial *tried, const char *what, const char *name, const float *got,
                          const float *expected, int64_t count, double floor, double tolerance)
 {
     double allowed = tolerance * fmax(largest_finite(expected, count), floor);
     for (int64_t i = 0; i < count; i++)
         if (got[i] != expected[i] && !(isnan(got[i]) && isnan(expected[i])) &&
             !(fabs((double)got[i] - expected[i]) <= allowed))
-            fail_msg("%s %s[%lld] is %.9g, not within %.3g of %.9g", what, name, (long long)i,
-                     got[i], allowed, expected[i]);
+            fail_msg("%s %s[%lld] is %.9g, not within %.3g of %.9g (key %llu)", what, name,
+                     (long long)i, got[i], allowed, expected[i],
+                     (unsigned long long)tried->described->tangle);
 }
 
 void assert_outcomes_close(const trial *tried, const outcome *got, const outcome *expected,
@@ -36,18 +37,20 @@ void assert_outcomes_close(const trial *tried, const outcome *got, const outcome
         if (each->place != TH_PLACE_OUTPUT)
             continue;
         int64_t at = trial_output_at(tried, each->at);
-        assert_close("tensor", text_number(i).text, got->outputs + at, expected->outputs + at,
-                     th_shape_count(&each->shape), each->shape.rank == 1 ? floor : 0, tolerance);
+        assert_close(tried, "tensor", text_number(i).text, got->outputs + at,
+                     expected->outputs + at, th_shape_count(&each->shape),
+                     each->shape.rank == 1 ? floor : 0, tolerance);
     }
     for (size_t i = 0; i < tried->all.list.count; i++) {
         const variable *each = &tried->all.list.items[i];
         int64_t count = th_shape_count(&each->shape), at = each->gradient_at;
         if (each->role != TH_ROLE_COUNTER)
-            assert_close("state", each->name, got->state + each->at, expected->state + each->at,
-                         count, 0, tolerance);
+            assert_close(tried, "state", each->name, got->state + each->at,
+                         expected->state + each->at, count, 0, tolerance);
         if (at != NO_GRADIENT)
-            assert_close("gradient", each->name, got->gradients + at, expected->gradients + at,
-                         count, each->shape.rank == 1 ? floor : 0, tolerance);
+            assert_close(
+                tried, "gradient", each->name, got->gradients + at, expected->gradients + at, count,
+                each->shape.rank == 1 || tried->described->may_cancel ? floor : 0, tolerance);
     }
 }
 

@@ -121,7 +121,7 @@ static void test_a_resnets_convolutions_get_tensor_cores(void **state)
     (void)state;
     static const struct {
         int64_t inputs, outputs;
-        axis along;
+        window_axis along;
     } layers[] = {{3, 64, {224, 112, 7, 2, 3}},  {64, 64, {56, 56, 3, 1, 1}},
                   {64, 256, {56, 56, 1, 1, 0}},  {128, 128, {56, 28, 3, 2, 1}},
                   {256, 512, {56, 28, 1, 2, 0}}, {512, 512, {7, 7, 3, 1, 1}}};

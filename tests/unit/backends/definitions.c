@@ -1,4 +1,4 @@
-/* What holds without a second backend: the reference's gradients are the gradient_terms of its
+/* What holds without a second backend: the reference's gradients are the derivatives of its
  * forward pass, corners are as in PyTorch, and each backend refuses what it does not know. */
 #include "base/random.h"
 #include "trial.h"
@@ -17,7 +17,7 @@ static const subject subjects[] = {
 #endif
 };
 
-/* What the program's gradients are the gradient_terms of. */
+/* What the program's gradients are the derivatives of. */
 static double objective(const trial *tried)
 {
     outcome result = trial_run(tried, &reference, false);
@@ -28,7 +28,7 @@ static double objective(const trial *tried)
     return sum;
 }
 
-static double gradient(trial *tried, int64_t at)
+static double derivative(trial *tried, int64_t at)
 {
     float middle = tried->state[at], above = middle + STEP, below = middle - STEP;
     tried->state[at] = above;
@@ -54,10 +54,10 @@ static void test_finite_differences(void **state)
         const variable *each = &tried->all.list.items[i];
         for (int64_t j = 0; each->gradient_at != NO_GRADIENT && j < th_shape_count(&each->shape);
              j++) {
-            double expected = gradient(tried, each->at + j),
+            double expected = derivative(tried, each->at + j),
                    got = replaced.gradients[each->gradient_at + j];
             if (!(fabs(got - expected) <= TOLERANCE * largest))
-                fail_msg("%s[%lld] has the gradient %g, but the gradient %g", each->name,
+                fail_msg("%s[%lld] has the gradient %g, but the derivative %g", each->name,
                          (long long)j, got, expected);
         }
     }

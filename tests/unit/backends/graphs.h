@@ -18,6 +18,10 @@ case_layers residual, forked, late_addend, shared_layers, inverted_residual, sca
 
 case_layers plain_network, residual_network, dense_network, language_network, sequence_network;
 
+/* Primitives, and some layers among them, drawn by the key `tangle`. */
+case_layers random_graph;
+test_case random_case(uint64_t seed);
+
 void every_operation(const th_update *update);
 void scaled_by_sums(const th_update *update);
 

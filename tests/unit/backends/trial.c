@@ -15,6 +15,12 @@ static th_shape shape_of(const int64_t *dims, uint32_t most)
     return shape;
 }
 
+static bool claims_nothing(const th_program *program, const th_node *node, uint32_t precision)
+{
+    (void)program, (void)node, (void)precision;
+    return false;
+}
+
 /* Gives a model its case. */
 typedef struct case_options {
     th_options reader;
@@ -41,28 +47,28 @@ static th_status build_with_loss(trial *made, uint32_t kind, const text_list *fr
                                  .target = shape_of(&described->target_length, 1),
                                  .vocabulary = described->vocabulary,
                                  .label_smoothing = described->label_smoothing,
-                                 .freeze = freeze};
+                                 .freeze = freeze,
+                                 .claims = described->is_decomposed ? claims_nothing : NULL};
     return model_program_build(&recipe, kind, described->dims[0], &made->all, &made->built, error);
 }
 
-/* Layers take only activations, so x becomes a parameter after they are described. */
 static th_status build_layers(trial *made, uint32_t kind, const text_list *freeze, th_error *error)
 {
     const th_shape shape = shape_of(made->described->dims, 4);
     graph *built = graph_new(kind, &made->all);
     built->freeze = freeze;
-    int64_t index = variables_add(&made->all, "x", TH_ROLE_PARAMETER, &shape, &standard);
-    made->all.list.items[index].frozen = variables_match(freeze, "x");
-    int32_t x = graph_add_tensor(built, shape, TH_PLACE_STATE, 0);
-    th_value y = made->described->layers((th_scope){&built->builder, 0}, graph_value(built, x),
-                                         made->described);
-    built->tensor_variables.items[x] = index;
+    built->samples = shape.dims[0];
+    if (made->described->is_decomposed)
+        built->claims = claims_nothing;
+    const th_scope root = {&built->builder, 0};
+    const th_value x = root.graph->variable(root, "x", TH_ROLE_PARAMETER, &shape, &standard);
+    th_value y = made->described->layers(root, x, made->described);
     if (graph_accepts(built, y)) {
-        built->tensors.items[y.id].place = TH_PLACE_OUTPUT;
         int32_t dy = graph_add_tensor(built, built->tensors.items[y.id].shape, TH_PLACE_INPUT,
                                       INPUT_TARGETS);
         if (kind == TH_PROGRAM_TRAIN)
-            backward_derive(built, built->nodes.count, (int32_t)y.id, dy);
+            backward_derive(built, (int32_t)y.id, dy);
+        graph_place(built, (int32_t)y.id, TH_PLACE_OUTPUT, 0);
         if (kind == TH_PROGRAM_TRAIN && made->described->is_backward_only)
             built->nodes.items[0] = built->nodes.items[--built->nodes.count];
     }
@@ -155,24 +161,28 @@ static void fill_input(trial *made, const th_tensor *input, uint64_t seed)
              input->at == INPUT_SAMPLES ? made->described->values : VALUES_NORMAL, seed);
 }
 
+static void make_output(trial *made, th_tensor *tensor)
+{
+    tensor->place = TH_PLACE_OUTPUT;
+    tensor->at = (int64_t)made->output_ends.count;
+    const int64_t end = trial_output_at(made, tensor->at) + th_shape_count(&tensor->shape);
+    *list_add(&made->output_ends) = end;
+}
+
 static void bind_tensors(trial *made, int exposed, uint64_t seed)
 {
-    for (size_t i = 0; i < made->built->tensors.count; i++) {
-        th_tensor *tensor = &made->built->tensors.items[i];
-        if (tensor->place == TH_PLACE_INPUT)
-            fill_input(made, tensor, seed);
-    }
-    for (int pass = 0; pass < 2; pass++)
-        for (size_t i = 0; i < made->built->tensors.count; i++) {
-            th_tensor *tensor = &made->built->tensors.items[i];
-            if (pass == 0 ? tensor->place != TH_PLACE_OUTPUT
-                          : tensor->place != TH_PLACE_TEMPORARY || !exposed || i % exposed)
-                continue;
-            tensor->place = TH_PLACE_OUTPUT;
-            tensor->at = (int64_t)made->output_ends.count;
-            int64_t end = trial_output_at(made, tensor->at) + th_shape_count(&tensor->shape);
-            *list_add(&made->output_ends) = end;
-        }
+    th_tensor *tensors = made->built->tensors.items;
+    const size_t count = made->built->tensors.count;
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i].place == TH_PLACE_INPUT)
+            fill_input(made, &tensors[i], seed);
+    for (size_t at = 0; at == made->output_ends.count; at++)
+        for (size_t i = 0; i < count; i++)
+            if (tensors[i].place == TH_PLACE_OUTPUT && tensors[i].at == (int64_t)at)
+                make_output(made, &tensors[i]);
+    for (size_t i = 0; exposed && i < count; i += exposed)
+        if (tensors[i].place == TH_PLACE_TEMPORARY)
+            make_output(made, &tensors[i]);
 }
 
 trial *trial_new(const test_case *described, uint32_t kind, int exposed, uint64_t seed)

@@ -8,7 +8,7 @@ enum mistake {
     UNKNOWN_OPERATION,
     UNKNOWN_ATTRIBUTE,
     ZERO_STRIDE,
-    OPTIMIZERS_OPERATION,
+    HOSTS_OPERATION,
     TOO_MANY_INPUTS,
     HUGE_LAYER,
     EMPTY_LAYER,
@@ -26,6 +26,16 @@ enum mistake {
     NO_BROADCAST,
     WIDE_PADDING,
     SMALL_FOR_CEILING,
+    NO_SUCH_AXIS,
+    AXIS_TWICE,
+    TOO_FEW_AXES,
+    UNEVEN_RESHAPE,
+    TOO_MANY_AXES,
+    LONG_SLICE,
+    UNLIKE_FACTORS,
+    UNLIKE_INDEX,
+    UNEVEN_HEADS,
+    NO_SECOND_OUTPUT,
     WRONG_SCORES,
     MISTAKES,
 };
@@ -36,7 +46,7 @@ static const char *const messages[MISTAKES] = {
     [UNKNOWN_OPERATION] = "no operation 999",
     [UNKNOWN_ATTRIBUTE] = "no attribute 999",
     [ZERO_STRIDE] = "its stride cannot be 0",
-    [OPTIMIZERS_OPERATION] = "sqrt is not for models",
+    [HOSTS_OPERATION] = "no operation 1002",
     [TOO_MANY_INPUTS] = "relu: takes 1 inputs, not 2",
     [HUGE_LAYER] = "is too large",
     [EMPTY_LAYER] = "is empty",
@@ -51,13 +61,51 @@ static const char *const messages[MISTAKES] = {
     [UNEVEN_GROUPS] = "conv: 2 groups do not divide 3 channels in and 4 out",
     [WIDE_KERNEL] = "conv: its input of 8x8 is smaller than its 1x9 window",
     [UNLIKE_IMAGES] = "concat: the shapes [2, 3, 8, 8] and [2, 3, 4, 4] differ in more than",
-    [NO_BROADCAST] = "multiply: cannot broadcast [2, 3, 2, 2] over [2, 3, 8, 8]",
+    [NO_BROADCAST] = "multiply: the shapes [2, 3, 8, 8] and [2, 3, 2, 2] differ, and cannot",
     [WIDE_PADDING] = "avg_pool2d: the padding must be at most half the window",
     [SMALL_FOR_CEILING] = "max_pool2d: its input of 8x8 is smaller than its 10x10 window",
+    [NO_SUCH_AXIS] = "softmax: [2, 3, 8, 8] has no axis 4",
+    [AXIS_TWICE] = "permute: it names axis 3 twice",
+    [TOO_FEW_AXES] = "permute: needs all the axes",
+    [UNEVEN_RESHAPE] = "[2, 3, 8, 8] cannot take the shape [5, -1]",
+    [TOO_MANY_AXES] = "at most 6 dimensions",
+    [LONG_SLICE] = "reaches element 8 of an axis that has 8",
+    [UNLIKE_FACTORS] = "matmul: needs [..., M, K] and [..., K, N]",
+    [UNLIKE_INDEX] = "the index [2, 1, 8, 8] does not fit",
+    [UNEVEN_HEADS] = "attention: needs [N, H, T, D]",
+    [NO_SECOND_OUTPUT] = "output 1 of an operation that has none",
     [WRONG_SCORES] = "scores of shape [2, 4], but gives [2, 192]",
 };
 
 static enum mistake mistake;
+
+static th_value make_mistake_in_shapes(th_value x)
+{
+    switch (mistake) {
+    case NO_SUCH_AXIS:
+        return th_softmax(x, 4);
+    case AXIS_TWICE:
+        return th_permute(x, 0, 1, 3, -1);
+    case TOO_FEW_AXES:
+        return th_permute(x, 1, 0);
+    case UNEVEN_RESHAPE:
+        return th_reshape(x, 5, -1);
+    case TOO_MANY_AXES:
+        return th_reshape(x, 1, 1, 1, 1, 1, 1, -1);
+    case LONG_SLICE:
+        return th_slice(x, 2, 0, 5, 2);
+    case UNLIKE_FACTORS:
+        return th_matmul(x, th_flatten(x));
+    case UNLIKE_INDEX:
+        return th_gather(x, 3, th_argmax(x, 1));
+    case UNEVEN_HEADS:
+        return th_attention(x, th_narrow(x, 1, 0, 2), th_narrow(x, 1, 0, 2), (th_attend){0});
+    case NO_SECOND_OUTPUT:
+        return x.graph->output(th_relu(x), 1);
+    default:
+        return x;
+    }
+}
 
 static th_value make_mistake(th_scope root, th_value x)
 {
@@ -72,8 +120,8 @@ static th_value make_mistake(th_scope root, th_value x)
         return x.graph->apply(x.graph, TH_OP_RELU, &x, 1, &(th_attribute){999, 1}, 1);
     case ZERO_STRIDE:
         return th_max_pool2d(x, 2, 0, 0);
-    case OPTIMIZERS_OPERATION:
-        return th_sqrt(x);
+    case HOSTS_OPERATION:
+        return th_binary(TH_OP_CONV2D_BACKWARD_DATA, x, x);
     case TOO_MANY_INPUTS:
         return th_binary(TH_OP_RELU, x, x);
     case HUGE_LAYER:
@@ -109,7 +157,7 @@ static th_value make_mistake(th_scope root, th_value x)
     case SMALL_FOR_CEILING:
         return th_max_pool2d_ceil(x, 10, 2, 0);
     default:
-        return x;
+        return make_mistake_in_shapes(x);
     }
 }
 

@@ -1,4 +1,4 @@
-/* The operations of an update program. */
+/* The element-wise primitives, for updates and regions. */
 #include "vector.h"
 
 #include <math.h>
@@ -11,6 +11,37 @@ INLINE vector square_root(vector a)
     for (int lane = 0; lane < LANES; lane++)
         roots[lane] = sqrtf(roots[lane]);
     return load(roots);
+}
+
+INLINE vector by_lane(float (*function)(float), vector a)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = function(a[lane]);
+    return a;
+}
+
+INLINE vector power(vector a, vector b)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = powf(a[lane], b[lane]);
+    return a;
+}
+
+INLINE vector with_sign_of(vector sign, vector value)
+{
+    return (vector)((integers)magnitude(value) | ((integers)sign & INT32_MIN));
+}
+
+INLINE vector any_exponential(vector a)
+{
+    const vector small = exponential(-magnitude(a));
+    return choose(a > 0, 1 / small, small);
+}
+
+INLINE vector hyperbolic_tangent(vector a)
+{
+    const vector less = exponential_less(-2 * magnitude(a), 1);
+    return with_sign_of(a, less / (less + 2));
 }
 
 INLINE vector compute(uint32_t operation, vector a, vector b, vector c)
@@ -40,6 +71,26 @@ INLINE vector compute(uint32_t operation, vector a, vector b, vector c)
         return choose(a > b, splat(1), splat(0));
     case TH_OP_SELECT:
         return choose(a != 0, b, c);
+    case TH_OP_EQUAL:
+        return choose(a == b, splat(1), splat(0));
+    case TH_OP_EXP:
+        return any_exponential(a);
+    case TH_OP_TANH:
+        return hyperbolic_tangent(a);
+    case TH_OP_POWER:
+        return power(a, b);
+    case TH_OP_LOG:
+        return by_lane(logf, a);
+    case TH_OP_LOG1P:
+        return by_lane(log1pf, a);
+    case TH_OP_ERF:
+        return by_lane(erff, a);
+    case TH_OP_SIN:
+        return by_lane(sinf, a);
+    case TH_OP_COS:
+        return by_lane(cosf, a);
+    case TH_OP_FLOOR:
+        return by_lane(floorf, a);
     default:
         return a;
     }
@@ -72,16 +123,33 @@ INLINE void compute_all(uint32_t operation, float *result, const source *sources
                    count);
 }
 
+/* The C library does these lane by lane, so a loop of their own would gain nothing. */
+static void compute_rare(uint32_t operation, float *result, const source *sources, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector operands[2];
+        for (int j = 0; j < 2; j++)
+            operands[j] = sources[j].is_array ? load_some(sources[j].values + i, count - i, 1)
+                                              : splat(*sources[j].values);
+        store_some(result + i, compute(operation, operands[0], operands[1], operands[1]),
+                   count - i);
+    }
+}
+
 static void apply(uint32_t operation, float *result, const source sources[3], int64_t count)
 {
     static const uint32_t operations[] = {
-        OP_ADD_PRODUCT, OP_SUBTRACT_PRODUCT, TH_OP_MULTIPLY, TH_OP_ADD,     TH_OP_COPY,
-        TH_OP_SUBTRACT, TH_OP_DIVIDE,        TH_OP_SQRT,     TH_OP_MINIMUM, TH_OP_MAXIMUM,
-        TH_OP_ABS,      TH_OP_GREATER,       TH_OP_SELECT};
+        OP_ADD_PRODUCT, OP_SUBTRACT_PRODUCT, TH_OP_MULTIPLY, TH_OP_ADD,
+        TH_OP_COPY,     TH_OP_SUBTRACT,      TH_OP_DIVIDE,   TH_OP_SQRT,
+        TH_OP_MINIMUM,  TH_OP_MAXIMUM,       TH_OP_ABS,      TH_OP_GREATER,
+        TH_OP_SELECT,   TH_OP_EQUAL,         TH_OP_EXP,      TH_OP_TANH};
     UNROLLED
     for (size_t i = 0; i < TH_COUNT(operations); i++)
-        if (operation == operations[i])
+        if (operation == operations[i]) {
             compute_all(operations[i], result, sources, count);
+            return;
+        }
+    compute_rare(operation, result, sources, count);
 }
 
 static double sum(const float *values, int64_t count)
@@ -92,4 +160,15 @@ static double sum(const float *values, int64_t count)
     return lanes_sum(total);
 }
 
-const arithmetic_kernels VARIANT(arithmetic) = {apply, sum};
+static float highest(const float *values, int64_t count)
+{
+    vector most = splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES)
+        most = compute(TH_OP_MAXIMUM, most, load_some(values + i, count - i, -INFINITY), most);
+    float result = most[0];
+    for (int lane = 1; lane < LANES; lane++)
+        result = result > most[lane] || isnan(result) ? result : most[lane];
+    return result;
+}
+
+const arithmetic_kernels VARIANT(arithmetic) = {apply, sum, highest};

@@ -14,7 +14,7 @@ enum {
 /* A copy of the job that the compiler can keep in registers. */
 typedef struct sweep {
     depthwise job;
-    axis rows, columns;
+    window_axis rows, columns;
 } sweep;
 
 INLINE bool is_inside(int64_t at, int64_t count)

@@ -203,7 +203,7 @@ typedef struct lstm_kernels {
     void (*backward)(const lstm_moment *now, float *dsums, float *dcells, const float *dy);
 } lstm_kernels;
 
-/* An operand of an optimizer's arithmetic: an array, or one value that goes with every element. */
+/* An operand of element-wise arithmetic: an array, or one value that goes with every element. */
 typedef struct source {
     const float *values;
     bool is_array;
@@ -216,10 +216,11 @@ enum {
 };
 
 typedef struct arithmetic_kernels {
-    /* An element-wise operation of an update program. Sources that it lacks must be readable. */
+    /* An element-wise primitive. Sources that it lacks must be readable. */
     void (*apply)(uint32_t operation, float *result, const source sources[3], int64_t count);
     /* Of a few hundred values at most: each lane sums in fp32. */
     double (*sum)(const float *values, int64_t count);
+    float (*highest)(const float *values, int64_t count); /* NaN if any is */
 } arithmetic_kernels;
 
 typedef struct kernels {

@@ -101,7 +101,7 @@ INLINE void over_outputs(pooling job, window w)
 }
 
 /* The output positions whose windows cover input position `at`, from those of the one before. */
-INLINE span readers_after(const axis *along, span readers, int64_t at)
+INLINE span readers_after(const window_axis *along, span readers, int64_t at)
 {
     while (readers.end < along->output && axis_source(along, readers.end, 0) <= at)
         readers.end++;

@@ -66,7 +66,7 @@ static void scatter_input(const lowering *l, const matrices *from, float *dx, sp
  * row of the matrix need a vector to spare at their end. */
 static void gather_patches(const lowering *l, const matrices *to, const float *x, span units)
 {
-    const axis rows = l->window.rows, columns = l->window.columns;
+    const window_axis rows = l->window.rows, columns = l->window.columns;
     const int64_t row_stride = to->row_stride;
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         const float *corner =
@@ -86,7 +86,7 @@ static void gather_patches(const lowering *l, const matrices *to, const float *x
 INLINE void exchange_pixels(const lowering *l, const matrices *m, float *tensor, span units,
                             bool scatters)
 {
-    const axis rows = l->window.rows, columns = l->window.columns;
+    const window_axis rows = l->window.rows, columns = l->window.columns;
     const int64_t channels = l->input_channels, row_stride = m->row_stride;
     for (int64_t unit = units.begin, count; unit < units.end; unit += count) {
         int64_t i = unit % l->units / columns.output, first = unit % columns.output;

@@ -115,7 +115,7 @@ static lowering as_winograd(const builder *b, const window *w, form kind)
 static lowering as_patches(const builder *b, const window *w)
 {
     lowering l = lowering_start(b, w, FORM_PATCHES);
-    axis *axes[] = {&l.window.rows, &l.window.columns};
+    window_axis *axes[] = {&l.window.rows, &l.window.columns};
     for (int i = 0; i < 2; i++) {
         axes[i]->input += 2 * axes[i]->padding;
         axes[i]->padding = 0;
@@ -132,7 +132,7 @@ static lowering as_patches(const builder *b, const window *w)
 /* plain x -> x as FORM_PATCHES takes it */
 static void run_pad(const frame *at)
 {
-    const axis rows = at->step->window.rows, columns = at->step->window.columns;
+    const window_axis rows = at->step->window.rows, columns = at->step->window.columns;
     const int64_t width = columns.input + 2 * columns.padding;
     const float *from = at->operands[0];
     float *to = memset(at->operands[1], 0, frame_floats(at, 1) * sizeof *to);
@@ -167,7 +167,7 @@ static double cost(const builder *b, const lowering *l)
            PACK_COST * weights * l->slice_count;
 }
 
-static bool suits_winograd(const axis *along)
+static bool suits_winograd(const window_axis *along)
 {
     return along->kernel == 3 && along->stride == 1 && along->input > 1;
 }

@@ -127,7 +127,7 @@ static void multiply_blocks(const kernels *with, const banding *of, stretch s)
 /* Adds to whichever of the three the pass computes. */
 static void multiply_bands(const kernels *with, const banding *of, const depthwise *sample)
 {
-    const axis *rows = &of->window.rows, *columns = &of->window.columns;
+    const window_axis *rows = &of->window.rows, *columns = &of->window.columns;
     const int64_t inputs = kernels_padded(with, of->window.input_channels);
     for (int64_t row = 0; row < rows->output; row++)
         for (int64_t j = 0; j < columns->kernel; j++) {

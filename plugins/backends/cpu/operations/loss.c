@@ -1,6 +1,8 @@
 /* Cross-entropy. `plan_run` has checked the classes. */
 #include "operations.h"
 
+#include <string.h>
+
 enum {
     SCORES,
     TARGETS,
@@ -43,12 +45,20 @@ static loss_row row_at(const frame *at, int64_t row)
                       .smoothing = th_node_attribute(at->step->node, TH_ATTRIBUTE_LABEL_SMOOTHING)};
 }
 
+static bool is_ignored(const frame *at, const loss_row *row)
+{
+    return !row->is_soft &&
+           *row->target == (int64_t)th_node_attribute(at->step->node, TH_ATTRIBUTE_IGNORE_INDEX);
+}
+
 /* scores, targets -> sums of LOSS and CORRECT */
 static void run_rows(const frame *at)
 {
     double *sums = frame_sums(at, RESULT);
     for (int64_t n = 0; n < rows_at_hand(at); n++) {
         const loss_row row = row_at(at, n);
+        if (is_ignored(at, &row))
+            continue;
         bool is_correct;
         sums[LOSS] += at->kernels->loss->cross_entropy(&row, &is_correct);
         sums[CORRECT] += is_correct;
@@ -80,8 +90,11 @@ static void run_backward(const frame *at)
 {
     for (int64_t n = 0; n < rows_at_hand(at); n++) {
         const loss_row row = row_at(at, n);
-        at->kernels->loss->cross_entropy_backward(at->operands[RESULT] + n * row.count, &row,
-                                                  *at->operands[SCALE]);
+        float *gradient = at->operands[RESULT] + n * row.count;
+        if (is_ignored(at, &row))
+            memset(gradient, 0, row.count * sizeof *gradient);
+        else
+            at->kernels->loss->cross_entropy_backward(gradient, &row, *at->operands[SCALE]);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Steps that compute nothing: changes of layout or place, and flattening. */
+/* Steps that compute nothing: changes of layout or place, and reshaping. */
 #include "operations.h"
 
 #include <string.h>
@@ -64,8 +64,8 @@ void emit_move(builder *b, int32_t tensor, layout from, value_id origin, layout 
                             .extent = size});
 }
 
-/* Either way it keeps PyTorch's order, so the plain value serves both tensors. */
-void lower_flatten(builder *b, const th_node *node)
+/* It keeps PyTorch's order, so the plain value serves both tensors. */
+void lower_reshape(builder *b, const th_node *node)
 {
     builder_define(b, node->outputs[0], PLAIN, builder_input(b, node->inputs[0], PLAIN));
 }

@@ -4,6 +4,7 @@
 #define CPU_OPERATIONS_H
 
 #include "../plan/builder.h"
+#include "ir/regions.h"
 
 void lower_convolution(builder *b, const th_node *node);
 void lower_convolution_backward_data(builder *b, const th_node *node);
@@ -26,7 +27,10 @@ void lower_add(builder *b, const th_node *node);
 void lower_max_pool(builder *b, const th_node *node);
 void lower_max_pool_backward(builder *b, const th_node *node);
 void lower_average_pool(builder *b, const th_node *node);
-void lower_flatten(builder *b, const th_node *node);
+void lower_reshape(builder *b, const th_node *node);
+void lower_gather(builder *b, const th_node *node);
+void lower_scatter_add(builder *b, const th_node *node);
+void lower_batched_product(builder *b, const th_node *node);
 void lower_dropout(builder *b, const th_node *node);
 void lower_embedding(builder *b, const th_node *node);
 void lower_embedding_backward(builder *b, const th_node *node);
@@ -36,6 +40,8 @@ void lower_lstm(builder *b, const th_node *node);
 void lower_lstm_backward(builder *b, const th_node *node);
 void lower_cross_entropy(builder *b, const th_node *node);
 void lower_cross_entropy_backward(builder *b, const th_node *node);
+
+void lower_region(builder *b, const region *found);
 
 /* Copies a tensor from one value to another. At least one of the layouts is PLAIN. */
 void emit_move(builder *b, int32_t tensor, layout from, value_id origin, layout to,

@@ -1,5 +1,6 @@
 /* Products with another tensor, and with random factors. */
 #include "ir/dropout.h"
+#include "ir/shapes.h"
 #include "operations.h"
 
 #include <string.h>
@@ -39,21 +40,13 @@ static void run_multiply(const frame *at)
                                      frame_floats(at, 2));
 }
 
-/* Emits the product of the node's inputs, unless `multiplier` is broadcast over the first. */
-static bool emit_equal_product(builder *b, const th_node *node, int32_t multiplier)
-{
-    const th_shape *whole = builder_shape(b, node->inputs[0]), *part = builder_shape(b, multiplier);
-    if (whole->rank != part->rank || th_shape_count(whole) != th_shape_count(part))
-        return false;
-    step made = elementwise_step(b, node, run_multiply);
-    builder_emit(b, &made);
-    return true;
-}
-
 void lower_multiply(builder *b, const th_node *node)
 {
-    if (emit_equal_product(b, node, node->inputs[1]))
+    if (shape_equal(builder_shape(b, node->inputs[0]), builder_shape(b, node->inputs[1]))) {
+        step equal = elementwise_step(b, node, run_multiply);
+        builder_emit(b, &equal);
         return;
+    }
     extent size = builder_extent(b, node->inputs[0]);
     step made = {
         .run = run_scale_channels, .samples = size.batch, .is_cheap = true, .extent = size};
@@ -89,8 +82,6 @@ static void run_sample_sums(const frame *at)
 void lower_multiply_backward(builder *b, const th_node *node)
 {
     const int32_t db = node->outputs[0];
-    if (emit_equal_product(b, node, db))
-        return;
     const bool by_sample = builder_shape(b, db)->rank == 4;
     extent size = builder_extent(b, node->inputs[0]);
     step made = {

@@ -19,6 +19,12 @@ value_id builder_temporary(builder *b, int64_t floats)
     return plan_add_value(b->plan, (value){.place = TH_PLACE_TEMPORARY, .floats = floats});
 }
 
+int64_t builder_pieces(const builder *b, int64_t rows)
+{
+    const int64_t batch = b->plan->program->samples;
+    return batch >= b->machine->threads && rows % batch == 0 ? batch : rows;
+}
+
 value_id builder_sums(builder *b, int64_t doubles)
 {
     return builder_temporary(b, round_up(2 * doubles, LINE_FLOATS));
@@ -52,6 +58,7 @@ static value_id own_place(builder *b, int32_t tensor)
     const th_tensor *described = &b->plan->program->tensors[tensor];
     return plan_add_value(b->plan, (value){.place = described->place,
                                            .at = described->at,
+                                           .constant = described->values,
                                            .floats = th_shape_bytes(&described->shape) / 4});
 }
 
@@ -165,8 +172,12 @@ static const struct {
     {TH_OP_MAX_POOL2D_BACKWARD, lower_max_pool_backward},
     {TH_OP_ADAPTIVE_AVG_POOL2D, lower_average_pool},
     {TH_OP_ADAPTIVE_AVG_POOL2D_BACKWARD, lower_average_pool},
-    {TH_OP_FLATTEN, lower_flatten},
-    {TH_OP_FLATTEN_BACKWARD, lower_flatten},
+    {TH_OP_FLATTEN, lower_reshape},
+    {TH_OP_FLATTEN_BACKWARD, lower_reshape},
+    {TH_OP_RESHAPE, lower_reshape},
+    {TH_OP_GATHER, lower_gather},
+    {TH_OP_SCATTER_ADD, lower_scatter_add},
+    {TH_OP_BATCHED_PRODUCT, lower_batched_product},
     {TH_OP_ADD, lower_add},
     {TH_OP_DROPOUT, lower_dropout},
     {TH_OP_EMBEDDING, lower_embedding},
@@ -179,19 +190,28 @@ static const struct {
     {TH_OP_CROSS_ENTROPY_BACKWARD, lower_cross_entropy_backward},
 };
 
-static void lower_node(builder *b, const th_node *node)
+static void lower_by_kernel(builder *b, const th_node *node)
 {
     size_t row = 0;
     while (row < TH_COUNT(lowerings) && lowerings[row].operation != node->operation)
         row++;
-    if (row == TH_COUNT(lowerings)) {
+    if (row < TH_COUNT(lowerings))
+        lowerings[row].lower(b, node);
+    else
         b->status = th_fail(b->error, TH_UNSUPPORTED, "%s: the cpu backend has no operation %u",
                             node->name, node->operation);
-        return;
-    }
+}
+
+static void lower_node(builder *b, const th_node *node, node_fate fate)
+{
     b->node = node;
-    lowerings[row].lower(b, node);
-    for (uint32_t i = 0; i < node->output_count; i++)
+    if (!fate.is_in_regions)
+        lower_by_kernel(b, node);
+    else if (fate.ended)
+        lower_region(b, fate.ended);
+    else
+        return;
+    for (uint32_t i = 0; i < node->output_count && b->status == TH_OK; i++)
         if (node->outputs[i] != TH_NO_TENSOR) {
             b->tensors[node->outputs[i]].node = node;
             store_output(b, node->outputs[i]);
@@ -203,13 +223,17 @@ th_status plan_lower(plan *made, const machine *on, th_error *error)
     const th_program *program = made->program;
     builder b = {made, on,    calloc(program->tensor_count + 1, sizeof(tensor_record)),
                  NULL, TH_OK, error};
-    if (!b.tensors)
+    node_fate *fates = b.tensors ? regions_find(program) : NULL;
+    if (!fates) {
+        free(b.tensors);
         return out_of_memory(error);
+    }
     for (int32_t i = 0; i < program->node_count; i++)
         for (uint32_t j = 0; j < program->nodes[i].input_count; j++)
             b.tensors[program->nodes[i].inputs[j]].readers++;
     for (int32_t i = 0; i < program->node_count && b.status == TH_OK && !made->out_of_memory; i++)
-        lower_node(&b, &program->nodes[i]);
+        lower_node(&b, &program->nodes[i], fates[i]);
+    regions_free(program, fates);
     free(b.tensors);
     return made->out_of_memory ? out_of_memory(error) : b.status;
 }

@@ -46,6 +46,10 @@ static inline int64_t builder_padded(const builder *b, int64_t channels)
 
 value_id builder_temporary(builder *b, int64_t floats);
 
+/* The `samples` of a step that treats each of so many rows alone. It joins the stage of its
+ * neighbours if the rows can be cut as the batch is, as those of [N x T, C] can. */
+int64_t builder_pieces(const builder *b, int64_t rows);
+
 /* For WRITE_PART. */
 value_id builder_sums(builder *b, int64_t doubles);
 

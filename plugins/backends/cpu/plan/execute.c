@@ -42,7 +42,9 @@ static float *address(const execution *running, const frame *at, operand used)
                held->at;
     if (held->place == TH_PLACE_SCALAR)
         return &held->scalar;
-    float *start = machine_address(running->machine, running->run, held->place, held->at);
+    float *start = held->constant
+                       ? (float *)held->constant
+                       : machine_address(running->machine, running->run, held->place, held->at);
     if (operand_is_sliced(used))
         return start + step_sample_floats(at->step, held) * at->samples.begin;
     return used.use == WRITE_PART ? start + held->floats * at->task : start;

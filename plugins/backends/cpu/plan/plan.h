@@ -27,7 +27,8 @@ typedef struct value {
     int64_t floats;    /* of one part, if it has parts */
     int64_t parts;     /* see WRITE_PART */
     bool is_local;     /* `at` counts from the thread's buffer */
-    float scalar;      /* holds a TH_PLACE_SCALAR during a run */
+    const float *constant;
+    float scalar; /* holds a TH_PLACE_SCALAR during a run */
 } value;
 
 typedef enum use {

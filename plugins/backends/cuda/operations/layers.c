@@ -53,12 +53,12 @@ static bool suits_channels(const window *w)
            (side == 3 || side == 5 || side == 7) && w->columns.stride <= 2;
 }
 
-static bool takes_each_pixel(const axis *along)
+static bool takes_each_pixel(const window_axis *along)
 {
     return along->kernel == 1 && along->padding == 0 && along->output == along->input;
 }
 
-static bool always_covers(const axis *along)
+static bool always_covers(const window_axis *along)
 {
     return axis_source(along, along->output - 1, 0) <= 0 &&
            axis_source(along, 0, along->kernel) >= along->input;

@@ -53,7 +53,7 @@ typedef struct dense_product {
 } dense_product;
 extern const method dense_product_method;
 
-static inline window_axis window_axis_of(const axis *along)
+static inline window_axis window_axis_of(const window_axis *along)
 {
     return (window_axis){along->input, along->output, along->kernel, along->stride, along->padding};
 }

@@ -117,7 +117,7 @@ void layer_by_images(builder *b, const layer *job)
 }
 
 /* A patch is an image that one window covers. */
-static window_axis one_window(const axis *along)
+static window_axis one_window(const window_axis *along)
 {
     return (window_axis){.input = along->kernel, .output = 1, .kernel = along->kernel};
 }

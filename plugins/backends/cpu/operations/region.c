@@ -1,0 +1,294 @@
+/* Runs a region (ir/regions.h): a tile of positions at a time goes through all its instructions. */
+#include "operations.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    TILE = 256,
+    FIRST_STORE = REGION_MOST_LOADS,           /* operands: the loads, the stores, and then */
+    TOTALS = FIRST_STORE + REGION_MOST_STORES, /* a reduction's doubles */
+};
+
+typedef struct region_job {
+    region of;
+    int64_t piece_positions;                 /* of each of the step's `samples` */
+    int64_t piece_results;                   /* likewise; 0 where all pieces add to the same */
+    int64_t piece_floats[REGION_MOST_LOADS]; /* of a load that is read in slices; else 0 */
+    bool is_integer[REGION_MOST_LOADS];
+    bool is_dense[REGION_MOST_LOADS];  /* its elements lie in the order of the positions */
+    bool is_single[REGION_MOST_LOADS]; /* it is the same at all */
+} region_job;
+
+/* Goes through a tile in runs along the last axis. */
+typedef struct walk {
+    const region *of;
+    int64_t position[TH_MAX_RANK];
+    int64_t done, count, run;
+} walk;
+
+static walk walk_begin(const region *of, int64_t first, int64_t count)
+{
+    walk at = {.of = of, .count = count};
+    for (int axis = of->rank - 1; axis >= 0; first /= of->dims[axis--])
+        at.position[axis] = first % of->dims[axis];
+    return at;
+}
+
+static bool walk_next(walk *at)
+{
+    const int last = at->of->rank - 1;
+    at->done += at->run;
+    at->position[last] += at->run;
+    for (int axis = last; axis > 0 && at->position[axis] == at->of->dims[axis]; axis--) {
+        at->position[axis] = 0;
+        at->position[axis - 1]++;
+    }
+    at->run = smaller(at->count - at->done, at->of->dims[last] - at->position[last]);
+    return at->run > 0;
+}
+
+static int64_t walk_offset(const walk *at, const int64_t *strides)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < at->of->rank; axis++)
+        offset += at->position[axis] * strides[axis];
+    return offset;
+}
+
+/* The part of the run that is not padding. */
+static span run_inside(const walk *at, const region_load *load)
+{
+    if (load->padded_axis < 0)
+        return (span){0, at->run};
+    const int64_t here = at->position[load->padded_axis];
+    if (load->padded_axis < at->of->rank - 1)
+        return (span){0, span_has(load->inside, here) ? at->run : 0};
+    const int64_t begin = smaller(larger(load->inside.begin - here, 0), at->run);
+    return (span){begin, smaller(larger(load->inside.end - here, begin), at->run)};
+}
+
+static void fill(float *to, float with, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        to[i] = with;
+}
+
+static void copy_strided(float *to, const float *from, int64_t stride, int64_t count)
+{
+    if (stride == 1)
+        memcpy(to, from, count * sizeof *to);
+    else if (stride == 0)
+        fill(to, *from, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = from[i * stride];
+}
+
+static source load_tile(const frame *at, int index, walk runs, int64_t first, float *tile)
+{
+    const region_job *job = at->step->detail;
+    const region_load *load = &job->of.loads[index];
+    const float *values = at->operands[index];
+    const int64_t origin = load->offset - job->piece_floats[index] * at->samples.begin;
+    if (job->is_single[index])
+        return (source){values + origin, false};
+    if (job->is_dense[index])
+        return (source){values + (origin + first), true};
+    const int64_t stride = load->strides[job->of.rank - 1];
+    while (walk_next(&runs)) {
+        const span inside = run_inside(&runs, load);
+        const int64_t from = origin + walk_offset(&runs, load->strides) + inside.begin * stride;
+        float *to = tile + runs.done;
+        fill(to, load->padding, inside.begin);
+        fill(to + inside.end, load->padding, runs.run - inside.end);
+        if (job->is_integer[index])
+            for (int64_t i = 0; i < span_length(inside); i++)
+                to[inside.begin + i] = (float)((const int64_t *)values)[from + i * stride];
+        else if (span_length(inside))
+            copy_strided(to + inside.begin, values + from, stride, span_length(inside));
+    }
+    return (source){tile, true};
+}
+
+static source compute_tile(const frame *at, const region_instruction *next, const source *registers,
+                           int64_t count, float *tile)
+{
+    if (next->operation == TH_OP_CONSTANT)
+        return (source){&next->value, false};
+    const source operands[] = {registers[next->operands[0]], registers[next->operands[1]],
+                               registers[next->operands[2]]};
+    const bool is_array = operands[0].is_array || operands[1].is_array || operands[2].is_array;
+    at->kernels->arithmetic->apply(next->operation, tile, operands, is_array ? count : 1);
+    return (source){tile, is_array};
+}
+
+static double higher(double a, double b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+/* `totals` starts at element `first` of the result. */
+static void reduce_tile(const frame *at, walk runs, const float *tile, double *totals,
+                        int64_t first)
+{
+    const region *of = runs.of;
+    const bool sums = of->reduction == TH_OP_REDUCE_SUM;
+    while (walk_next(&runs)) {
+        double *to = totals + (walk_offset(&runs, of->result_strides) - first);
+        const float *from = tile + runs.done;
+        if (!of->result_strides[of->rank - 1])
+            *to = sums ? *to + at->kernels->arithmetic->sum(from, runs.run)
+                       : higher(*to, at->kernels->arithmetic->highest(from, runs.run));
+        else if (sums)
+            at->kernels->elementwise->column_sums(to, from, 1, runs.run, runs.run);
+        else
+            for (int64_t i = 0; i < runs.run; i++)
+                to[i] = higher(to[i], from[i]);
+    }
+}
+
+static void store_tile(const frame *at, int index, source from, int64_t place, int64_t count)
+{
+    float *to = at->operands[index] + place;
+    if (frame_adds_to(at, index))
+        at->kernels->arithmetic->apply(TH_OP_ADD, to, (source[]){{to, true}, from, from}, count);
+    else
+        copy_strided(to, from.values, from.is_array, count);
+}
+
+static void run_pieces(const frame *at, span pieces, double *totals)
+{
+    const region_job *job = at->step->detail;
+    const region *of = &job->of;
+    _Alignas(64) float tiles[REGION_MOST_REGISTERS + 1][TILE];
+    source registers[REGION_MOST_REGISTERS];
+    const int64_t end = pieces.end * job->piece_positions;
+    for (int64_t first = pieces.begin * job->piece_positions; first < end; first += TILE) {
+        const int64_t count = smaller(end - first, TILE);
+        const walk runs = walk_begin(of, first, count);
+        for (int i = 0; i < of->load_count; i++)
+            registers[i] = load_tile(at, i, runs, first, tiles[i]);
+        for (int i = 0, to = REGION_MOST_LOADS; i < of->instruction_count; i++, to++)
+            registers[to] = compute_tile(at, &of->instructions[i], registers, count, tiles[to]);
+        for (int i = 0; !totals && i < of->store_count; i++)
+            store_tile(at, FIRST_STORE + i, registers[of->stores[i].from],
+                       first - at->samples.begin * job->piece_positions, count);
+        if (!totals)
+            continue;
+        source terms = registers[of->stores[0].from];
+        if (!terms.is_array)
+            fill(tiles[REGION_MOST_REGISTERS], *terms.values, count);
+        reduce_tile(at, runs, terms.is_array ? terms.values : tiles[REGION_MOST_REGISTERS], totals,
+                    pieces.begin * job->piece_results);
+    }
+}
+
+static void run_elementwise(const frame *at)
+{
+    run_pieces(at, at->samples, NULL);
+}
+
+/* Each piece has results of its own. A step that is not cut into pieces has one. */
+static void run_own_results(const frame *at)
+{
+    const region_job *job = at->step->detail;
+    const int64_t each = job->piece_results, most = frame_value(at, TOTALS)->floats / 2 / each;
+    const span all = at->step->samples ? at->samples : (span){0, 1};
+    double *totals = (double *)at->operands[TOTALS];
+    for (int64_t first = all.begin; first < all.end; first += most) {
+        const span pieces = {first, smaller(first + most, all.end)};
+        for (int64_t i = 0; i < span_length(pieces) * each; i++)
+            totals[i] = job->of.reduction == TH_OP_REDUCE_SUM ? 0 : -INFINITY;
+        run_pieces(at, pieces, totals);
+        for (int64_t i = 0; i < span_length(pieces) * each; i++)
+            frame_put(at, FIRST_STORE, (first - all.begin) * each + i, totals[i]);
+    }
+}
+
+static void run_shared_sums(const frame *at)
+{
+    run_pieces(at, at->samples, frame_sums(at, TOTALS));
+}
+
+/* sums -> the result */
+static void run_totals(const frame *at)
+{
+    const double *totals = frame_totals(at, 0);
+    for (int64_t i = 0; i < frame_value(at, 1)->floats; i++)
+        frame_put(at, 1, i, totals[i]);
+}
+
+/* Whether each of so many pieces of the region reads only its own piece of the tensor. */
+static bool reads_own_piece(const region *of, const region_load *load, int64_t count,
+                            int64_t pieces)
+{
+    int64_t lowest = load->offset, highest = load->offset;
+    for (int axis = 0; axis < of->rank; axis++) {
+        const span read = axis == load->padded_axis
+                              ? load->inside
+                              : (span){0, of->dims[axis] / (axis ? 1 : pieces)};
+        lowest += read.begin * load->strides[axis];
+        highest += (read.end - 1) * load->strides[axis];
+    }
+    return load->padded_axis != 0 && load->strides[0] * of->dims[0] == count && lowest >= 0 &&
+           highest < count / pieces;
+}
+
+static void add_load(builder *b, region_job *job, int index, step *made)
+{
+    const region *of = &job->of;
+    const region_load *load = &of->loads[index];
+    const th_shape *shape = builder_shape(b, load->tensor);
+    job->is_integer[index] = shape->type == TH_INT64;
+    job->is_dense[index] = job->is_single[index] = !job->is_integer[index] && load->padded_axis < 0;
+    int64_t dense = 1;
+    for (int axis = of->rank - 1; axis >= 0; dense *= of->dims[axis--]) {
+        job->is_dense[index] &= load->strides[axis] == dense;
+        job->is_single[index] &= load->strides[axis] == 0;
+    }
+    if (made->samples && reads_own_piece(of, load, th_shape_count(shape), made->samples))
+        job->piece_floats[index] = th_shape_count(shape) / made->samples;
+    made->operands[index] = (operand){job->piece_floats[index] ? READ_SLICE : READ,
+                                      builder_input(b, load->tensor, PLAIN)};
+}
+
+static void emit_shared_sums(builder *b, step *made, int32_t result)
+{
+    const value_id sums = builder_sums(b, th_shape_count(builder_shape(b, result)));
+    made->run = run_shared_sums;
+    made->operands[TOTALS] = (operand){WRITE_PART, sums};
+    builder_emit(b, made);
+    const value_id totals = builder_output(b, result, PLAIN);
+    builder_emit(b, &(step){.run = run_totals, .operands = {{WRITE, sums}, {WRITE, totals}}});
+}
+
+void lower_region(builder *b, const region *found)
+{
+    region_job *job = plan_add_detail(b->plan, sizeof *job);
+    if (!job)
+        return;
+    job->of = *found;
+    const bool joins_pieces = found->reduction && !found->result_strides[0];
+    step made = {.run = run_elementwise, .detail = job, .method = "region"};
+    if (!joins_pieces || found->reduction == TH_OP_REDUCE_SUM)
+        made.samples = builder_pieces(b, found->dims[0]);
+    const int64_t pieces = larger(made.samples, 1);
+    job->piece_positions = region_positions(found) / pieces;
+    for (int i = 0; i < found->load_count; i++)
+        add_load(b, job, i, &made);
+    if (joins_pieces && made.samples) {
+        emit_shared_sums(b, &made, found->stores[0].tensor);
+        return;
+    }
+    for (int i = 0; i < found->store_count; i++)
+        made.operands[FIRST_STORE + i] = (operand){
+            made.samples ? WRITE_SLICE : WRITE, builder_output(b, found->stores[i].tensor, PLAIN)};
+    if (found->reduction) {
+        job->piece_results = th_shape_count(builder_shape(b, found->stores[0].tensor)) / pieces;
+        made.run = run_own_results;
+        made.operands[TOTALS] =
+            (operand){SCRATCH, builder_sums(b, larger(job->piece_results, TILE))};
+    }
+    builder_emit(b, &made);
+}
