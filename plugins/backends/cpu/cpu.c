@@ -40,13 +40,12 @@ static const th_option *const options[] = {
 
 static size_t lasting_bytes(const backend *self)
 {
-    return round_up((self->state_floats + self->gradient_floats + LINE_FLOATS) * 4,
-                    HUGE_PAGE_BYTES);
+    return (self->state_floats + self->gradient_floats + LINE_FLOATS) * 4;
 }
 
 static size_t work_bytes(const backend *self)
 {
-    return round_up((self->packed.floats + self->work_floats + LINE_FLOATS) * 4, HUGE_PAGE_BYTES);
+    return (self->packed.floats + self->work_floats + LINE_FLOATS) * 4;
 }
 
 static uint64_t memory_needed(void *instance)

@@ -3,6 +3,8 @@
 #include <internal/thread.h>
 #include <sys/mman.h>
 
+#define HUGE_PAGE_BYTES (2 << 20)
+
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* from Linux 5.14 on; it changes no value */
 #endif
@@ -20,6 +22,7 @@ static void *touch_pages(void *user)
 
 bool mapping_open(mapping *memory, size_t bytes, bool has_spare_core)
 {
+    bytes = (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return false;

@@ -8,8 +8,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define HUGE_PAGE_BYTES (2 << 20)
-
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct mapping {
     char *start;
