@@ -11,7 +11,7 @@
 
 #include <internal/clock.h>
 
-#define DUMP_MARK "\"targets\":{\"dtype\":\"I64\""
+#define DUMP_MARK(first_tensor) "\"" first_tensor "\":{\"dtype\":"
 
 static th_shape batch_shape(const th_shape *sample, int64_t count)
 {
@@ -20,20 +20,37 @@ static th_shape batch_shape(const th_shape *sample, int64_t count)
     return shape;
 }
 
+static void add_tensor(tensor_header *header, const char *name, const th_shape *sample,
+                       int64_t count)
+{
+    const th_shape shape = batch_shape(sample, count);
+    safetensors_add(header, name, &shape);
+}
+
+/* The tensors are "targets", if there are any, and "inputs", or else "inputs.0" and on. */
 static th_status dump_batch(storage *stores, const split *data, const batch *samples,
                             const char *url, th_error *error)
 {
-    TH_TRY(replace_check(stores, url, DUMP_MARK, "earlier dump", error));
-    const th_shape targets = batch_shape(&data->target, samples->count);
-    const th_shape inputs = batch_shape(&data->inputs[0], samples->count);
+    const char *mark = split_has_target(data)  ? DUMP_MARK("targets")
+                       : data->input_count > 1 ? DUMP_MARK("inputs.0")
+                                               : DUMP_MARK("inputs");
+    TH_TRY(replace_check(stores, url, mark, "earlier dump", error));
     tensor_header header = {0};
-    safetensors_add(&header, "targets", &targets);
-    safetensors_add(&header, "inputs", &inputs);
+    if (split_has_target(data))
+        add_tensor(&header, "targets", &data->target, samples->count);
+    for (int i = 0; i < data->input_count; i++) {
+        char *name = data->input_count > 1 ? text_format("inputs.%d", i) : text_copy("inputs");
+        add_tensor(&header, name, &data->inputs[i], samples->count);
+        free(name);
+    }
     json_t *metadata = json_pack("{ss}", "format", "pt");
     buffer file = safetensors_finish(&header, metadata);
     json_decref(metadata);
-    buffer_add(&file, samples->targets, (size_t)th_shape_bytes(&targets));
-    buffer_add(&file, samples->inputs[0], (size_t)th_shape_bytes(&inputs));
+    if (split_has_target(data))
+        buffer_add(&file, samples->targets, (size_t)(samples->count * split_target_bytes(data)));
+    for (int i = 0; i < data->input_count; i++)
+        buffer_add(&file, samples->inputs[i],
+                   (size_t)(samples->count * th_shape_bytes(&data->inputs[i])));
     th_status status =
         storage_put(stores, url, file.data, file.bytes, TH_WRITE_ALWAYS, NULL, error);
     free(file.data);
@@ -46,9 +63,7 @@ static th_status show_first_batch(const job *work, const split *data, const batc
     if (given->flags[FLAG_DUMP])
         TH_TRY(dump_batch(work->stores, data, samples, given->flags[FLAG_DUMP], error));
     const char *preview = given->flags[FLAG_PREVIEW];
-    return preview ? preview_write(work->stores, &data->inputs[0], samples->inputs[0],
-                                   samples->count, preview, error)
-                   : TH_OK;
+    return preview ? preview_write(work->stores, data, samples, preview, error) : TH_OK;
 }
 
 /* What an epoch held. */
@@ -58,14 +73,41 @@ typedef struct census {
     class_tally tally;
 } census;
 
+static void count_labels(const split *data, const int64_t *labels, int64_t count, census *found)
+{
+    bool tallies = classes_can_count(data) || data->config->target_kind == TH_TARGET_MASK;
+    for (int64_t i = 0; i < count; i++) {
+        if (split_ignores(data, labels[i]))
+            continue;
+        found->classes = MAX(found->classes, MIN(labels[i], INT64_MAX - 1) + 1);
+        if (tallies)
+            classes_count(&found->tally, labels[i]);
+    }
+}
+
+/* Of a value for each class. */
+static void count_marks(const split *data, const float *marks, int64_t count, census *found)
+{
+    found->classes = data->target.dims[0];
+    for (int64_t i = 0; data->config->target_kind == TH_TARGET_LABELS && i < count; i++)
+        if (marks[i] != 0)
+            classes_count(&found->tally, i % found->classes);
+}
+
+static bool has_classes(const split *data)
+{
+    uint32_t kind = data->config->target_kind;
+    return kind != TH_TARGET_REALS && kind != TH_TARGET_ANY;
+}
+
 static void count_batch(const split *data, const batch *samples, census *found)
 {
+    int64_t values = samples->count * th_shape_count(&data->target);
     found->samples += samples->count;
-    for (int64_t i = samples->count * th_shape_count(&data->target); i-- > 0;)
-        found->classes =
-            MAX(found->classes, MIN(((const int64_t *)samples->targets)[i], INT64_MAX - 1) + 1);
-    for (int64_t i = 0; classes_can_count(data) && i < samples->count; i++)
-        classes_count(&found->tally, ((const int64_t *)samples->targets)[i]);
+    if (has_classes(data) && data->target.type == TH_INT64)
+        count_labels(data, samples->targets, values, found);
+    else if (has_classes(data))
+        count_marks(data, samples->targets, values, found);
     for (int64_t i = 0; samples->keys && i < samples->count; i++)
         message_result("%s", samples->keys[i]);
 }
@@ -97,8 +139,15 @@ static void print_census(const split *data, const census *found, double seconds)
 {
     message_result("samples    %lld", (long long)found->samples);
     message_result("batches    %lld", (long long)data->pace.epoch_batches);
-    message_result("shape      %s", shape_text(&data->inputs[0]).text);
-    message_result("classes    %lld", (long long)found->classes);
+    buffer shapes = {0};
+    for (int i = 0; i < data->input_count; i++)
+        buffer_join(&shapes, ", ", shape_text(&data->inputs[i]).text);
+    message_result("shape      %s", shapes.data);
+    free(shapes.data);
+    if (split_has_target(data) && data->config->target_kind != TH_TARGET_CLASSES)
+        message_result("target     %s", shape_text(&data->target).text);
+    if (has_classes(data))
+        message_result("classes    %lld", (long long)found->classes);
     char *counts = classes_describe(&data->source.info, &found->tally);
     if (counts)
         message_result("counts     %s", counts);

@@ -64,8 +64,7 @@ static th_status note_record(void *user, const source_record *record, th_error *
     if (record->index == 0)
         *found = (finding){.object = found->object};
     found->classes = MAX(found->classes, classes);
-    const th_array *target = &record->target->array;
-    found->has_first_class |= target->shape.rank > 0 || *(const int64_t *)target->data == 0;
+    found->has_first_class |= classes <= 1 || record->target->array.shape.rank > 0;
     return TH_OK;
 }
 

@@ -22,7 +22,11 @@ json_t *index_file_entry(const char *name, int64_t samples, uint64_t bytes, uint
 
 int64_t index_file_count_classes(const source_record *record)
 {
+    if (record->target_kind != TH_TARGET_CLASSES)
+        return 0;
     const th_array *target = &record->target->array;
+    if (target->shape.type == TH_FLOAT32) /* their probabilities */
+        return target->shape.dims[0];
     int64_t highest = -1;
     for (int64_t i = th_shape_count(&target->shape); i-- > 0;)
         highest = MAX(highest, ((const int64_t *)target->data)[i]);

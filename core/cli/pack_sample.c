@@ -9,7 +9,8 @@
 static const char *const default_inputs[] = {"jpg",       "jpeg", "png",  "ppm", "webp", "pgm",
                                              "input.npy", "jfif", "bmp",  "gif", "tif",  "tiff",
                                              "avif",      "heic", "heif", NULL};
-static const char *const default_targets[] = {"cls", "target.npy", NULL};
+static const char *const default_targets[] = {"cls",      "target.npy", "mask.png", "mask.gif",
+                                              "mask.tif", "mask.tiff",  NULL};
 
 /* A dot in the last segment would end the key, readers skip a first segment like __meta__, and
  * extracting must not leave the folder. */
@@ -110,12 +111,13 @@ static const char *image_extension(const th_field *image)
 /* Reserves `chosen`, and the defaults that a reader would prefer to it. */
 static void reserve_names(text_list *taken, const char *const *defaults, const char *chosen)
 {
-    do
+    for (; *defaults && !text_equal(*defaults, chosen); defaults++)
         *list_add(taken) = text_copy(*defaults);
-    while (!text_equal(*defaults++, chosen));
+    *list_add(taken) = text_copy(chosen);
 }
 
-static void add_further_field(buffer *into, const th_field *field, text_list *taken)
+static void add_further_field(buffer *into, const th_field *field, bool has_numbered_inputs,
+                              text_list *taken)
 {
     static const char *const suffixes[] = {[AS_BYTES] = "", [AS_PNG] = ".png", [AS_NPY] = ".npy"};
     file_form form = form_of(&field->array);
@@ -123,7 +125,8 @@ static void add_further_field(buffer *into, const th_field *field, text_list *ta
     for (char *at = name; *at; at++)
         if (*at == '/' || (uint8_t)*at < ' ')
             *at = '_';
-    while (text_list_has(taken, name) || text_after(name, "__")) {
+    while (text_list_has(taken, name) || text_after(name, "__") ||
+           (has_numbered_inputs && text_after(name, "input"))) {
         char *longer = text_format("extra.%s", name);
         free(name);
         name = longer;
@@ -132,25 +135,62 @@ static void add_further_field(buffer *into, const th_field *field, text_list *ta
     add_file(into, name, &field->array, form);
 }
 
+/* Returns the extension, which is "input.npy" for a tensor. */
+static const char *choose_input_form(const th_field *input, file_form *form)
+{
+    *form = input->array.form == TH_FORM_ENCODED ? AS_BYTES
+            : form_of(&input->array) == AS_PNG   ? AS_PNG
+                                                 : AS_NPY;
+    return *form == AS_BYTES ? image_extension(input) : *form == AS_PNG ? "png" : "input.npy";
+}
+
+/* Several are numbered, as input1.jpg and input2.npy. */
+static void add_inputs(buffer *into, const source_record *record, text_list *taken)
+{
+    for (int i = 0; i < record->input_count; i++) {
+        file_form form;
+        const char *extension = choose_input_form(record->inputs[i], &form);
+        char *name = record->input_count == 1
+                         ? text_copy(extension)
+                         : text_format("input%d.%s", i + 1, form == AS_NPY ? "npy" : extension);
+        add_file(into, name, &record->inputs[i]->array, form);
+        reserve_names(taken, default_inputs, name);
+        free(name);
+    }
+}
+
+static void add_target(buffer *into, const th_field *target, text_list *taken)
+{
+    const th_array *array = target ? &target->array : NULL;
+    file_form form = !array || array_is_file(array)                            ? AS_BYTES
+                     : array->shape.rank == 0 && array->shape.type == TH_INT64 ? AS_DECIMAL
+                                                                               : AS_NPY;
+    char *name = !array               ? text_copy("")
+                 : form == AS_BYTES   ? text_format("mask.%s", image_extension(target))
+                 : form == AS_DECIMAL ? text_copy("cls")
+                                      : text_copy("target.npy");
+    if (array)
+        add_file(into, name, array, form);
+    reserve_names(taken, default_targets, name);
+    free(name);
+}
+
+static bool is_chosen(const source_record *record, const th_field *field)
+{
+    for (int i = 0; i < record->input_count; i++)
+        if (record->inputs[i] == field)
+            return true;
+    return field == record->target;
+}
+
 static void add_fields(buffer *into, const source_record *record)
 {
-    const th_array *input = &record->input->array, *target = &record->target->array;
-    file_form form = input->form == TH_FORM_ENCODED ? AS_BYTES
-                     : form_of(input) == AS_PNG     ? AS_PNG
-                                                    : AS_NPY;
-    const char *input_name = form == AS_BYTES ? image_extension(record->input)
-                             : form == AS_PNG ? "png"
-                                              : "input.npy";
-    const char *target_name = target->shape.rank == 0 ? "cls" : "target.npy";
-    add_file(into, input_name, input, form);
-    add_file(into, target_name, target, target->shape.rank == 0 ? AS_DECIMAL : AS_NPY);
-
     text_list taken = {0};
-    reserve_names(&taken, default_inputs, input_name);
-    reserve_names(&taken, default_targets, target_name);
+    add_inputs(into, record, &taken);
+    add_target(into, record->target, &taken);
     for (const th_field *one = record->fields; one < record->fields + record->field_count; one++)
-        if (one != record->input && one != record->target)
-            add_further_field(into, one, &taken);
+        if (!is_chosen(record, one))
+            add_further_field(into, one, record->input_count > 1, &taken);
     text_list_free(&taken);
 }
 

@@ -93,6 +93,10 @@ const th_option *const schedule_keys[] = {
         TH_OPTION("max_bad_samples", TH_OPTION_INTEGER, "undecodable samples to pass over",        \
                   .fallback = "0", .range = "[0, 1000000]", .flags = TH_OPTION_PER_SPLIT),         \
         TH_OPTION("exif", TH_OPTION_BOOL, "turn photos upright", .fallback = "true"),              \
+        TH_OPTION("mask_values", TH_OPTION_INTEGER, "what masks hold for each class, in order",    \
+                  .range = "[0, 65535]", .max_items = MOST_ITEMS),                                 \
+        TH_OPTION("mask_safe", TH_OPTION_TEXT, "outside transforms that move no pixel",            \
+                  .max_items = MOST_ITEMS),                                                        \
         TH_OPTION("check_normalize", TH_OPTION_BOOL, "refuse another `normalize` than training's", \
                   .fallback = "true", .flags = TH_OPTION_PER_SPLIT),                               \
         TH_OPTION("batches", TH_OPTION_INTEGER, "end each epoch after this many",                  \

@@ -92,7 +92,8 @@ static void count_cache(const split *data, class_tally *seen)
         seen->is_void = !records && data->source.shards[index].samples > 0;
         for (int64_t i = 0; records && i < packed_shard_count(records); i++) {
             const th_array target = packed_shard_record(records, i).target;
-            classes_count(seen, target.shape.rank == 0 ? *(const int64_t *)target.data : -1);
+            bool is_class = target.shape.type == TH_INT64 && target.shape.rank == 0;
+            classes_count(seen, is_class ? *(const int64_t *)target.data : -1);
         }
     }
 }

@@ -2,7 +2,7 @@
 #ifndef CORE_DATA_CLASSES_H
 #define CORE_DATA_CLASSES_H
 
-#include "data/split.h"
+#include "data/target.h"
 
 /* Zeroed, it is empty. Use free(counts.items). */
 typedef struct class_tally {
@@ -10,10 +10,9 @@ typedef struct class_tally {
     bool is_void;         /* a label was no class's */
 } class_tally;
 
-/* Whether a sample's target is one class. */
 static inline bool classes_can_count(const split *data)
 {
-    return data->target.rank == 0 && !data->source.info.is_text;
+    return target_is_one_class(data) && !data->source.info.is_text;
 }
 
 void classes_count(class_tally *seen, int64_t label);

@@ -43,6 +43,7 @@ static uint64_t source_key(const source *data)
         key = mix_text(key, text);
         free(text);
     }
+    key = random_bits(key, data->config->target_kind);
     for (int64_t i = 0; data->info.class_names && i < data->info.classes; i++)
         key = mix_text(key, data->info.class_names[i]);
     return key;

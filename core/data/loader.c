@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "base/thread.h"
 #include "data/rank_sync.h"
+#include "data/sample.h"
 
 #define SLOTS 3 /* the batch in use, and two ahead */
 #define SLOT_ALIGNMENT 64
@@ -34,11 +35,10 @@ typedef struct worker {
 struct loader {
     split *data;
     loader_range range;
-    int64_t sample_bytes;
-    int64_t target_count;
-    char *inputs;    /* of all slots */
-    worker *workers; /* the caller first */
-    int started;     /* helpers */
+    int64_t sample_bytes; /* of all its inputs */
+    char *inputs;         /* of all slots */
+    worker *workers;      /* the caller first */
+    int started;          /* helpers */
 
     pthread_mutex_t lock;
     pthread_cond_t work_waits;
@@ -101,10 +101,11 @@ static th_status prepare_sample(worker *self, slot *place, int64_t i, th_error *
         made->keys[i] = text_copy(one.key);
     }
     bool is_bad;
-    th_status status =
-        split_prepare(feed->data, place->epoch, place->places[i], &one, &self->memory,
-                      made->inputs[0] + i * feed->sample_bytes,
-                      (int64_t *)made->targets + i * feed->target_count, &is_bad, error);
+    th_status status = sample_prepare(feed->data, place->epoch, place->places[i], &self->memory,
+                                      &one, &is_bad, error);
+    if (status == TH_OK)
+        return sample_write(feed->data, place->places[i], &one, made->inputs, made->targets, i,
+                            error);
     if (is_bad)
         place->faults[i] = text_copy(error->message);
     return is_bad ? TH_OK : status;
@@ -163,16 +164,34 @@ static void *help(void *user)
     return NULL;
 }
 
+static int64_t input_bytes(const split *data)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < data->input_count; i++)
+        bytes += th_shape_bytes(&data->inputs[i]);
+    return bytes;
+}
+
 uint64_t loader_memory(const split *data)
 {
-    uint64_t sample = (uint64_t)(th_shape_bytes(&data->inputs[0]) + th_shape_bytes(&data->target));
+    uint64_t sample = (uint64_t)(input_bytes(data) + split_target_bytes(data));
     return SLOTS * (uint64_t)split_most_samples(data) * sample +
            (uint64_t)(data->rules.window / data->rules.ranks) * sizeof(int64_t);
 }
 
+/* Where an input starts in a slot's memory; for `input_count`, where the next slot's does. */
+static uint64_t input_offset(const split *data, int input)
+{
+    int64_t offset = 0;
+    for (int i = 0; i < input; i++)
+        offset +=
+            round_up(split_most_samples(data) * th_shape_bytes(&data->inputs[i]), SLOT_ALIGNMENT);
+    return (uint64_t)offset;
+}
+
 static uint64_t slot_input_bytes(const loader *feed)
 {
-    return (uint64_t)round_up(split_most_samples(feed->data) * feed->sample_bytes, SLOT_ALIGNMENT);
+    return input_offset(feed->data, feed->data->input_count);
 }
 
 void *loader_inputs(const loader *feed, uint64_t *bytes)
@@ -188,9 +207,11 @@ static th_status allocate_slot(const loader *feed, slot *place, th_error *error)
     place->places = memory_new(count * sizeof *place->places);
     place->faults = memory_new(count * sizeof *place->faults);
     made->keys = feed->range.with_keys ? memory_new(count * sizeof *made->keys) : NULL;
-    made->inputs[0] = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
-    return memory_large(count * (uint64_t)feed->target_count * sizeof(int64_t), "a batch",
-                        &made->targets, error);
+    char *first = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
+    for (int i = 0; i < feed->data->input_count; i++)
+        made->inputs[i] = first + input_offset(feed->data, i);
+    uint64_t target_bytes = count * (uint64_t)split_target_bytes(feed->data);
+    return target_bytes ? memory_large(target_bytes, "a batch", &made->targets, error) : TH_OK;
 }
 
 static th_status set_up(loader *feed, th_error *error)
@@ -217,8 +238,7 @@ th_status loader_start(split *data, loader_range range, loader **started, th_err
     loader *feed = memory_new(sizeof *feed);
     *feed = (loader){.data = data,
                      .range = range,
-                     .sample_bytes = th_shape_bytes(&data->inputs[0]),
-                     .target_count = th_shape_count(&data->target),
+                     .sample_bytes = input_bytes(data),
                      .workers = memory_new((size_t)(range.helpers + 1) * sizeof(worker)),
                      .lock = PTHREAD_MUTEX_INITIALIZER,
                      .work_waits = PTHREAD_COND_INITIALIZER,
@@ -234,13 +254,18 @@ th_status loader_start(split *data, loader_range range, loader **started, th_err
     return status;
 }
 
+static void move_row(char *rows, int64_t bytes, int64_t from, int64_t to)
+{
+    memcpy(rows + to * bytes, rows + from * bytes, (size_t)bytes);
+}
+
 static void move_sample(const loader *feed, batch *made, int64_t from, int64_t to)
 {
-    memcpy(made->inputs[0] + to * feed->sample_bytes, made->inputs[0] + from * feed->sample_bytes,
-           (size_t)feed->sample_bytes);
-    memcpy((int64_t *)made->targets + to * feed->target_count,
-           (int64_t *)made->targets + from * feed->target_count,
-           (size_t)feed->target_count * sizeof(int64_t));
+    const split *data = feed->data;
+    for (int i = 0; i < data->input_count; i++)
+        move_row(made->inputs[i], th_shape_bytes(&data->inputs[i]), from, to);
+    if (made->targets)
+        move_row(made->targets, split_target_bytes(data), from, to);
     if (made->keys) {
         char *key = made->keys[to];
         made->keys[to] = made->keys[from];

@@ -1,6 +1,7 @@
 #include "data/mixing.h"
 
 #include "base/message.h"
+#include "data/target.h"
 
 #define FEWEST_BATCHES 4
 #define FEWEST_SAMPLES 64
@@ -29,7 +30,7 @@ static void count_batch(mixing *seen, const batch *samples)
 void mixing_watch(mixing *seen, const split *data, const batch *samples)
 {
     bool shuffled_whole = data->rules.shuffle && data->rules.window == data->samples;
-    if (seen->has_warned || shuffled_whole || data->target.rank != 0 || samples->count == 0)
+    if (seen->has_warned || shuffled_whole || !target_is_one_class(data) || samples->count == 0)
         return;
     count_batch(seen, samples);
     /* The model's classes are no guide: it may have far more than the data. */

@@ -1,18 +1,22 @@
-/* The records, each a multiple of 8 bytes: a head, the dimensions, the target, the input, the key.
- * Then where each starts, and a tail. */
+/* The records, each a multiple of 8 bytes: a head; for the target and then each input, the
+ * dimensions and the values, from a multiple of 8; the key; the names of several inputs. Then where
+ * each record starts, and a tail. */
 #include "data/packed_shard.h"
 
 #include "base/checksum.h"
 
 #include <sys/mman.h>
 
+typedef struct array_head {
+    uint8_t form;
+    uint8_t type; /* 0 for a target that is absent */
+    uint8_t rank;
+} array_head;
+
 typedef struct head {
     uint64_t bytes; /* of the record */
-    uint8_t form;
-    uint8_t type;
-    uint8_t rank;
-    uint8_t target_rank;
-    uint32_t reserved;
+    uint8_t input_count;
+    array_head arrays[]; /* the target's, then the inputs' */
 } head;
 
 typedef struct tail {
@@ -21,19 +25,52 @@ typedef struct tail {
     uint32_t seal; /* the CRC of all before it */
 } tail;
 
-static uint64_t own_bytes(const source_record *given)
+static uint64_t aligned(uint64_t offset)
 {
-    const th_shape *input = &given->input->array.shape;
-    const th_shape *target = &given->target->array.shape;
-    int64_t dims = (int64_t)(input->rank + target->rank) * (int64_t)sizeof(int64_t);
-    int64_t key = (int64_t)strlen(given->key) + 1;
-    return sizeof(head) +
-           (uint64_t)round_up(dims + th_shape_bytes(target) + th_shape_bytes(input) + key, 8);
+    return (offset + 7) & ~UINT64_C(7);
+}
+
+static uint64_t head_bytes(int input_count)
+{
+    return offsetof(head, arrays) + (uint64_t)(1 + input_count) * sizeof(array_head);
+}
+
+/* Returns the offset after the data, which it writes unless `into` is NULL. */
+static uint64_t put(char *into, uint64_t at, const void *data, uint64_t bytes)
+{
+    if (into && bytes)
+        memcpy(into + at, data, bytes);
+    return at + bytes;
+}
+
+/* Returns the record's bytes, and writes it unless `into` is NULL. */
+static uint64_t put_record(char *into, const source_record *given)
+{
+    uint64_t at = head_bytes(given->input_count);
+    for (int i = 0; i <= given->input_count; i++) {
+        const th_field *field = i ? given->inputs[i - 1] : given->target;
+        const th_array *array = field ? &field->array : &(const th_array){0};
+        const th_shape *shape = &array->shape;
+        const array_head about = {(uint8_t)array->form, (uint8_t)shape->type, (uint8_t)shape->rank};
+        put(into, offsetof(head, arrays) + (uint64_t)i * sizeof about, &about, sizeof about);
+        at = put(into, aligned(at), shape->dims, shape->rank * sizeof *shape->dims);
+        at = put(into, at, array->data, field ? (uint64_t)th_shape_bytes(shape) : 0);
+    }
+    at = put(into, at, given->key, strlen(given->key) + 1);
+    for (int i = 0; given->input_count > 1 && i < given->input_count; i++) {
+        const char *name = given->inputs[i]->name ? given->inputs[i]->name : "";
+        at = put(into, at, name, strlen(name) + 1);
+    }
+    if (into) {
+        ((head *)into)->bytes = aligned(at);
+        ((head *)into)->input_count = (uint8_t)given->input_count;
+    }
+    return aligned(at);
 }
 
 uint64_t packed_shard_record_bytes(const source_record *given)
 {
-    return own_bytes(given) + sizeof(uint64_t);
+    return put_record(NULL, given) + sizeof(uint64_t);
 }
 
 uint64_t packed_shard_overhead(void)
@@ -55,27 +92,12 @@ static th_status resize(packed_shard *records, uint64_t bytes, th_error *error)
     return TH_OK;
 }
 
-static char *put(char *at, const void *data, int64_t bytes)
-{
-    return bytes ? mempcpy(at, data, (size_t)bytes) : at;
-}
-
 th_status packed_shard_add(packed_shard *records, const source_record *given, th_error *error)
 {
-    const th_array *input = &given->input->array;
-    const th_array *target = &given->target->array;
-    const head first = {
-        own_bytes(given),           (uint8_t)input->form,        (uint8_t)input->shape.type,
-        (uint8_t)input->shape.rank, (uint8_t)target->shape.rank, 0};
-    if (records->bytes + first.bytes > records->mapped)
-        TH_TRY(resize(records, MAX(MIB, 2 * (records->bytes + first.bytes)), error));
-    char *at = put(records->data + records->bytes, &first, sizeof first);
-    at = put(at, input->shape.dims, first.rank * (int64_t)sizeof(int64_t));
-    at = put(at, target->shape.dims, first.target_rank * (int64_t)sizeof(int64_t));
-    at = put(at, target->data, th_shape_bytes(&target->shape));
-    at = put(at, input->data, th_shape_bytes(&input->shape));
-    put(at, given->key, (int64_t)strlen(given->key) + 1);
-    records->bytes += first.bytes;
+    uint64_t end = records->bytes + put_record(NULL, given);
+    if (end > records->mapped)
+        TH_TRY(resize(records, MAX(MIB, 2 * end), error));
+    records->bytes += put_record(records->data + records->bytes, given);
     return TH_OK;
 }
 
@@ -129,15 +151,21 @@ uint32_t packed_shard_checksum(const packed_shard *records)
 
 record packed_shard_record(const packed_shard *records, int64_t index)
 {
-    const head *first = (const head *)(records->data + starts_of(records)[index]);
-    const int64_t *dims = (const int64_t *)(first + 1);
-    record found = {.input = {{first->type, first->rank, {0}}, .form = first->form},
-                    .target.shape = {TH_INT64, first->target_rank, {0}}};
-    memcpy(found.input.shape.dims, dims, first->rank * sizeof *dims);
-    memcpy(found.target.shape.dims, dims + first->rank, first->target_rank * sizeof *dims);
-    const int64_t *target = found.target.data = dims + first->rank + first->target_rank;
-    const char *input = found.input.data = target + th_shape_count(&found.target.shape);
-    found.key = input + th_shape_bytes(&found.input.shape);
+    const char *start = records->data + starts_of(records)[index];
+    const head *first = (const head *)start;
+    record found = {.input_count = first->input_count};
+    uint64_t at = head_bytes(found.input_count);
+    for (int i = first->arrays[0].type ? 0 : 1; i <= found.input_count; i++) {
+        const array_head about = first->arrays[i];
+        th_array *array = i ? &found.inputs[i - 1] : &found.target;
+        *array = (th_array){{about.type, about.rank, {0}}, .form = about.form};
+        memcpy(array->shape.dims, start + aligned(at), about.rank * sizeof(int64_t));
+        at = aligned(at) + about.rank * sizeof(int64_t);
+        array->data = start + at;
+        at += (uint64_t)th_shape_bytes(&array->shape);
+    }
+    found.key = start + at;
+    found.names = found.input_count > 1 ? strchr(found.key, 0) + 1 : NULL;
     return found;
 }
 

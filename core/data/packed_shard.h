@@ -6,7 +6,7 @@
 #include "data/source.h"
 
 /* Rises when the layout changes; it is part of a cached file's name. */
-#define PACKED_SHARD_VERSION 1
+#define PACKED_SHARD_VERSION 2
 
 typedef struct packed_shard {
     char *data;
@@ -17,8 +17,10 @@ typedef struct packed_shard {
 
 typedef struct record {
     const char *key;
-    th_array input;
-    th_array target;
+    th_array target; /* zeroed for none */
+    int input_count;
+    th_array inputs[MAX_INPUTS];
+    const char *names; /* of several inputs' fields, each after the NUL of the one before */
 } record;
 
 /* What a record adds to a packed shard, and what a packed shard takes beside its records. */

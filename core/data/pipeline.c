@@ -4,11 +4,11 @@
 #include "ir/shapes.h"
 #include "plugin/services.h"
 
+#include <internal/image_layout.h>
+
 typedef struct sample_in_work {
     th_sample sample; /* first, so that a th_sample * is a sample_in_work * */
-    scratch *memory;
-    const pipeline *line;
-    uint64_t random_key; /* the sample's, from which each transform's comes */
+    const pipeline_pass *pass;
 } sample_in_work;
 
 void scratch_free(scratch *memory)
@@ -19,19 +19,26 @@ void scratch_free(scratch *memory)
     *memory = (scratch){0};
 }
 
-static void *allocate(th_sample *sample, uint64_t bytes)
+th_status scratch_take(scratch *memory, uint64_t bytes, void **taken, th_error *error)
 {
-    scratch *memory = ((sample_in_work *)sample)->memory;
     if (memory->used == memory->blocks.count)
         *list_add(&memory->blocks) = (scratch_block){0};
     scratch_block *block = &memory->blocks.items[memory->used++];
     if (!block->memory || block->bytes < bytes) {
-        th_error ignored;
         free(block->memory);
-        block->bytes = bytes;
-        memory_large(bytes, "a sample", &block->memory, &ignored);
+        *block = (scratch_block){.bytes = bytes};
+        TH_TRY(memory_large(bytes, "a sample", &block->memory, error));
     }
-    return block->memory;
+    *taken = block->memory;
+    return TH_OK;
+}
+
+static void *allocate(th_sample *sample, uint64_t bytes)
+{
+    void *taken = NULL;
+    th_error ignored;
+    scratch_take(((sample_in_work *)sample)->pass->memory, bytes, &taken, &ignored);
+    return taken;
 }
 
 static th_status create_transform(const component *part, void **instance, th_error *error)
@@ -45,26 +52,36 @@ static th_status create_transform(const component *part, void **instance, th_err
     return TH_OK;
 }
 
-static th_status create_decoder(pipeline *line, const split_config *config, th_error *error)
+static th_status create_decoder(const split_config *config, const char *key, const char *text,
+                                void **instance, th_error *error)
 {
     const options *keys = config->dataset.options;
     const plugin *decoder = config->decoder;
     options *given = options_new(keys->owner, decoder->name, keys->origin, NULL, decoder->options);
-    options_give(given, "channels", line->channels == 1 ? "1" : "3", keys->origin);
+    options_give(given, key, text, keys->origin);
     options_give(given, "exif", options_text(keys, "exif"), keys->origin);
     options_complete(given);
     TH_TRY(settings_report(keys->owner, error));
-    TH_TRY(create_transform(&(component){decoder, given}, &line->decoder_instance, error));
-    line->decoder = decoder;
-    return TH_OK;
+    return create_transform(&(component){decoder, given}, instance, error);
+}
+
+static th_status create_decoders(pipeline *line, const split_config *config, th_error *error)
+{
+    TH_TRY(create_decoder(config, "channels", line->channels == 1 ? "1" : "3",
+                          &line->decoder_instance, error));
+    line->decoder = config->decoder;
+    if (config->target_kind != TH_TARGET_MASK && config->target_kind != TH_TARGET_ANY)
+        return TH_OK;
+    return create_decoder(config, "mask", "true", &line->mask_decoder, error);
 }
 
 th_status pipeline_open(pipeline *line, const split_config *config, int64_t channels,
                         th_error *error)
 {
-    *line = (pipeline){.transforms = &config->transforms, .channels = channels};
+    *line = (pipeline){
+        .keys = config->dataset.options, .transforms = &config->transforms, .channels = channels};
     if (config->decoder)
-        TH_TRY(create_decoder(line, config, error));
+        TH_TRY(create_decoders(line, config, error));
     for (size_t i = 0; i < config->transforms.count; i++) {
         void *instance = NULL;
         TH_TRY(create_transform(&config->transforms.items[i], &instance, error));
@@ -79,6 +96,8 @@ void pipeline_close(pipeline *line)
         line->transforms->items[i].plugin->transform.destroy(line->instances.items[i]);
     if (line->decoder)
         line->decoder->transform.destroy(line->decoder_instance);
+    if (line->mask_decoder)
+        line->decoder->transform.destroy(line->mask_decoder);
     free(line->instances.items);
     *line = (pipeline){0};
 }
@@ -93,66 +112,36 @@ th_status pipeline_check_array(const th_array *array, th_error *error)
         return th_fail(error, TH_FAILED, "its plugin gives an array that this host does not know");
     if (shape_check(shape, error) != TH_OK)
         return TH_DAMAGED;
-    if (array->form == TH_FORM_IMAGE && (shape->rank != 3 || shape->type == TH_INT64))
+    if (array->form != TH_FORM_IMAGE)
+        return TH_OK;
+    if (!image_is_well_formed(array))
         return th_fail(error, TH_FAILED, "an image must be [H, W, C] of bytes or floats");
-    if (array->form == TH_FORM_IMAGE && shape->dims[0] * shape->dims[1] > TH_MAX_PIXELS)
+    const th_extent size = image_extent(array);
+    if (size.height * size.width > TH_MAX_PIXELS)
         return th_fail(error, TH_DAMAGED, "the image %s has more than %s pixels",
                        shape_text(shape).text, text_number(TH_MAX_PIXELS).text);
     return TH_OK;
 }
 
-/* Grey to colour, or colour to grey with Pillow's weights, which are ITU-R 601's. */
-static void convert_pixels(const th_array *image, int64_t pixels, void *into)
-{
-    bool to_colour = image->shape.dims[2] == 1;
-    if (image->shape.type == TH_UINT8) {
-        const uint8_t *from = image->data;
-        uint8_t *to = into;
-        for (int64_t i = 0; to_colour && i < pixels; i++)
-            to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
-        for (int64_t i = 0; !to_colour && i < pixels; i++, from += 3)
-            to[i] = (uint8_t)((19595 * from[0] + 38470 * from[1] + 7471 * from[2] + 32768) >> 16);
-    } else {
-        const float *from = image->data;
-        float *to = into;
-        for (int64_t i = 0; to_colour && i < pixels; i++)
-            to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
-        for (int64_t i = 0; !to_colour && i < pixels; i++, from += 3)
-            to[i] = 0.299F * from[0] + 0.587F * from[1] + 0.114F * from[2];
-    }
-}
-
-static th_status convert_channels(th_sample *sample, int64_t channels, th_error *error)
-{
-    th_array converted = sample->input;
-    int64_t *dims = converted.shape.dims;
-    if (converted.form != TH_FORM_IMAGE || dims[2] == channels)
-        return TH_OK;
-    if (dims[2] != 1 && dims[2] != 3)
-        return th_fail(error, TH_DAMAGED, "the image %s has neither 1 nor 3 channels",
-                       shape_text(&converted.shape).text);
-    dims[2] = channels;
-    void *pixels = allocate(sample, (uint64_t)th_shape_bytes(&converted.shape));
-    if (!pixels)
-        return th_fail(error, TH_NO_MEMORY, "no memory for the image");
-    convert_pixels(&sample->input, dims[0] * dims[1], pixels);
-    converted.data = pixels;
-    sample->input = converted;
-    return TH_OK;
-}
-
 static th_region wanted_part(const th_sample *sample, th_extent size)
 {
-    const sample_in_work *work = (const sample_in_work *)sample;
-    const pipeline *line = work->line;
+    const pipeline_pass *pass = ((const sample_in_work *)sample)->pass;
+    const pipeline *line = pass->line;
     const th_transform *first =
         line->instances.count ? &line->transforms->items[0].plugin->transform : NULL;
     if (!first || !first->part_read)
         return (th_region){.size = size};
-    return first->part_read(line->instances.items[0], random_bits(work->random_key, 0), size);
+    return first->part_read(line->instances.items[0], random_bits(pass->random_key, 0), size);
 }
 
-static th_status decode(const pipeline *line, th_sample *sample, th_error *error)
+static sample_in_work begin_work(const pipeline_pass *pass, const th_array *input)
+{
+    return (sample_in_work){{.size = sizeof(th_sample), .input = *input, .allocate = allocate},
+                            pass};
+}
+
+static th_status decode(const pipeline *line, const void *instance, th_sample *sample,
+                        th_error *error)
 {
     if (th_shape_count(&sample->input.shape) == 0)
         return th_fail(error, TH_DAMAGED, "it is empty");
@@ -160,70 +149,101 @@ static th_status decode(const pipeline *line, th_sample *sample, th_error *error
         return TH_OK;
     if (!line->decoder)
         return th_fail(error, TH_FAILED, "its data set's plugin lacks the flag TH_DATASET_ENCODED");
-    sample->wanted_part = wanted_part;
-    TH_TRY(line->decoder->transform.apply(line->decoder_instance, sample, error));
-    sample->wanted_part = NULL;
+    TH_TRY(line->decoder->transform.apply(instance, sample, error));
     return pipeline_check_array(&sample->input, error);
 }
 
-th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,
-                         th_array *input, th_error *error)
+th_status pipeline_decode(const pipeline_pass *pass, th_array *input, th_error *error)
 {
-    const th_sample sample = {.size = sizeof sample, .input = *input, .allocate = allocate};
-    sample_in_work work = {sample, memory, line, random_key};
-    memory->used = 0;
-    TH_TRY(decode(line, &work.sample, error));
-    TH_TRY(convert_channels(&work.sample, line->channels, error));
+    sample_in_work work = begin_work(pass, input);
+    work.sample.wanted_part = wanted_part;
+    TH_TRY(decode(pass->line, pass->line->decoder_instance, &work.sample, error));
+    TH_TRY(image_set_channels(&work.sample, pass->line->channels, error));
+    *input = work.sample.input;
+    return TH_OK;
+}
+
+th_status pipeline_decode_mask(const pipeline_pass *pass, th_array *mask, th_error *error)
+{
+    sample_in_work work = begin_work(pass, mask);
+    th_status status = decode(pass->line, pass->line->mask_decoder, &work.sample, error);
+    *mask = work.sample.input;
+    return status == TH_OK ? TH_OK : th_fail(error, status, "its mask: %s", error->message);
+}
+
+static bool is_mask_safe(const pipeline *line, const plugin *transform)
+{
+    if (transform->transform.flags & TH_TRANSFORM_MASK_SAFE)
+        return true;
+    const th_options *keys = &line->keys->reader;
+    for (uint32_t i = 0; i < keys->count(keys, "mask_safe"); i++)
+        if (text_equal(keys->text(keys, "mask_safe", i), transform->name))
+            return true;
+    return false;
+}
+
+/* Of a field that the transform has just had. */
+static th_status check_field(const pipeline *line, const plugin *transform, const th_array *image,
+                             const th_sample_field *field, th_error *error)
+{
+    TH_TRY(pipeline_check_array(&field->array, error));
+    if (!field->is_mask)
+        return TH_OK;
+    if (!is_mask_safe(line, transform))
+        return th_fail(error, TH_INVALID,
+                       "it does not say that it keeps a mask on its image; if it moves no pixel, "
+                       "set `mask_safe = %s`, and else see TH_TRANSFORM_MASK_SAFE",
+                       transform->name);
+    if (image->form == TH_FORM_IMAGE && !tensor_covers(&field->array.shape, image_extent(image)))
+        return th_fail(error, TH_INVALID, "it makes the image %s, but leaves its mask %s",
+                       shape_text(&image->shape).text, shape_text(&field->array.shape).text);
+    return TH_OK;
+}
+
+static th_status apply_transform(const pipeline *line, size_t index, th_sample *sample,
+                                 th_error *error)
+{
+    const plugin *transform = line->transforms->items[index].plugin;
+    TH_TRY(transform->transform.apply(line->instances.items[index], sample, error));
+    TH_TRY(pipeline_check_array(&sample->input, error));
+    for (uint64_t i = 0; i < sample->field_count; i++)
+        TH_TRY(check_field(line, transform, &sample->input, &sample->fields[i], error));
+    return TH_OK;
+}
+
+th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_sample_field *fields,
+                             size_t field_count, th_error *error)
+{
+    const pipeline *line = pass->line;
+    sample_in_work work = begin_work(pass, input);
+    work.sample.fields = fields;
+    work.sample.field_count = field_count;
     for (size_t i = 0; i < line->instances.count; i++) {
-        const plugin *each = line->transforms->items[i].plugin;
-        work.sample.random_key = random_bits(random_key, i);
-        th_status status = each->transform.apply(line->instances.items[i], &work.sample, error);
-        if (status == TH_OK)
-            status = pipeline_check_array(&work.sample.input, error);
+        work.sample.random_key = random_bits(pass->random_key, i);
+        th_status status = apply_transform(line, i, &work.sample, error);
         if (status != TH_OK)
-            return th_fail(error, status, "%s: %s", each->name, error->message);
+            return th_fail(error, status, "%s: %s", line->transforms->items[i].plugin->name,
+                           error->message);
     }
     *input = work.sample.input;
     return TH_OK;
 }
 
-th_shape pipeline_final_shape(const th_array *result)
+th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,
+                         th_array *input, th_error *error)
 {
-    th_shape shape = result->shape;
-    if (result->form == TH_FORM_IMAGE)
-        return (th_shape){TH_FLOAT32, 3, {shape.dims[2], shape.dims[0], shape.dims[1]}};
-    if (shape.type == TH_UINT8)
-        shape.type = TH_FLOAT32;
-    return shape;
+    const pipeline_pass pass = {line, random_key, memory};
+    memory->used = 0;
+    TH_TRY(pipeline_decode(&pass, input, error));
+    return pipeline_transform(&pass, input, NULL, 0, error);
 }
 
-/* Inlined with a constant `channels`, so that the compiler can use vectors. */
-static inline void write_planes(const th_array *result, int64_t pixels, int64_t channels,
-                                float *restrict into)
+th_shape pipeline_final_shape(const th_array *result)
 {
-    const uint8_t *restrict bytes = result->data;
-    const float *restrict floats = result->data;
-    float divisor = result->form == TH_FORM_IMAGE ? 255 : 1;
-    for (int64_t channel = 0; channel < channels; channel++, into += pixels) {
-        if (result->shape.type == TH_UINT8)
-            for (int64_t i = 0; i < pixels; i++)
-                into[i] = (float)bytes[i * channels + channel] / divisor;
-        else
-            for (int64_t i = 0; i < pixels; i++)
-                into[i] = floats[i * channels + channel];
-    }
+    return array_model_shape(result);
 }
 
 void pipeline_write_final(const th_array *result, void *into)
 {
-    int64_t channels = result->form == TH_FORM_IMAGE ? result->shape.dims[2] : 1;
-    int64_t pixels = th_shape_count(&result->shape) / channels;
-    if (channels == 1 && result->shape.type != TH_UINT8)
-        memcpy(into, result->data, (size_t)th_shape_bytes(&result->shape));
-    else if (channels == 1)
-        write_planes(result, pixels, 1, into);
-    else if (channels == 3)
-        write_planes(result, pixels, 3, into);
-    else
-        write_planes(result, pixels, channels, into);
+    array_write_for_model(result, into);
 }

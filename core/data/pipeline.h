@@ -1,5 +1,4 @@
-/* From a record's input to what the model gets: decoding, channels, the transforms, then floats
- * [C, H, W]. */
+/* Runs the decoder and the transforms on a sample's arrays. */
 #ifndef CORE_DATA_PIPELINE_H
 #define CORE_DATA_PIPELINE_H
 
@@ -9,6 +8,8 @@
 typedef struct pipeline {
     const plugin *decoder; /* NULL for none */
     void *decoder_instance;
+    void *mask_decoder;  /* another instance, where the targets may be masks */
+    const options *keys; /* of the split */
     const components *transforms;
     LIST(void *) instances;
     int64_t channels; /* what images become: 1 or 3 */
@@ -28,6 +29,9 @@ typedef struct scratch {
 
 void scratch_free(scratch *memory);
 
+/* For the sample in work, until `used` is set to 0 for the next. */
+th_status scratch_take(scratch *memory, uint64_t bytes, void **taken, th_error *error);
+
 /* The caller closes it, also after a failure. */
 th_status pipeline_open(pipeline *line, const split_config *config, int64_t channels,
                         th_error *error);
@@ -36,7 +40,21 @@ void pipeline_close(pipeline *line);
 /* Holds what a plugin hands over to the SDK's rules and to the limits on size. */
 th_status pipeline_check_array(const th_array *array, th_error *error);
 
-/* Replaces `input` with the result, which lives until `memory` is used again. */
+/* A sample on its way. */
+typedef struct pipeline_pass {
+    const pipeline *line;
+    uint64_t random_key; /* from which each transform's comes */
+    scratch *memory;     /* holds the results */
+} pipeline_pass;
+
+/* Each replaces the array with its result. The first leaves unset the pixels that the transforms
+ * will not read; the second gives the numbers in an image file as a tensor. */
+th_status pipeline_decode(const pipeline_pass *pass, th_array *input, th_error *error);
+th_status pipeline_decode_mask(const pipeline_pass *pass, th_array *mask, th_error *error);
+th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_sample_field *fields,
+                             size_t field_count, th_error *error);
+
+/* Decodes and transforms a sample that is one input. That lives until `memory` is used again. */
 th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,
                          th_array *input, th_error *error);
 

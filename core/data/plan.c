@@ -136,6 +136,45 @@ static bool shape_from_json(const json_t *stored, th_shape *shape)
     return dims && shape->rank < TH_MAX_RANK && shape_check(shape, &ignored) == TH_OK;
 }
 
+static json_t *describe_input(const split *data, int index)
+{
+    json_t *about = shape_to_json(&data->inputs[index]);
+    if (data->input_count > 1)
+        json_object_set_new(about, "name", json_printable(data->input_names[index]));
+    return about;
+}
+
+/* "sample" is the first input. */
+static void add_shapes(json_t *plan, const split *data)
+{
+    json_object_set_new(plan, "sample", describe_input(data, 0));
+    if (data->input_count > 1)
+        json_object_set_new(plan, "further_inputs", json_array());
+    for (int i = 1; i < data->input_count; i++)
+        json_array_append_new(json_object_get(plan, "further_inputs"), describe_input(data, i));
+    json_object_set_new(plan, "target",
+                        split_has_target(data) ? shape_to_json(&data->target) : json_null());
+}
+
+static bool recall_shapes(split *data, const json_t *plan)
+{
+    const json_t *further = json_object_get(plan, "further_inputs");
+    if (json_array_size(further) >= MAX_INPUTS)
+        return false;
+    data->input_count = 1 + (int)json_array_size(further);
+    for (int i = 0; i < data->input_count; i++) {
+        const json_t *about =
+            i ? json_array_get(further, (size_t)i - 1) : json_object_get(plan, "sample");
+        const char *name = json_member_text(about, "name");
+        snprintf(data->input_names[i], INPUT_NAME_BYTES, "%s", name ? name : "input");
+        if (!shape_from_json(about, &data->inputs[i]))
+            return false;
+    }
+    const json_t *target = json_object_get(plan, "target");
+    data->target = (th_shape){0};
+    return json_is_null(target) || shape_from_json(target, &data->target);
+}
+
 /* Plans share an entry for as long as it holds, since each checkpoint has one for every shard. */
 static json_t *describe_shard(shard *one)
 {
@@ -176,9 +215,7 @@ bool plan_recall_first_look(split *data, const json_t *stored)
     char *difference = plan_difference(stored, current, MEND_DAMAGED);
     json_decref(current);
     data->scale = json_member_number(stored, "scale");
-    bool recalled = !difference && data->scale > 0 &&
-                    shape_from_json(json_object_get(stored, "sample"), &data->inputs[0]) &&
-                    shape_from_json(json_object_get(stored, "target"), &data->target);
+    bool recalled = !difference && data->scale > 0 && recall_shapes(data, stored);
     free(difference);
     return recalled;
 }
@@ -272,10 +309,11 @@ json_t *plan_describe(const split *data)
     json_t *bad = json_array();
     for (size_t i = 0; i < data->bad.count; i++)
         json_array_append_new(bad, json_integer(data->bad.items[i]));
-    return json_pack("{sI sI so so sf so so}", "lanes", (json_int_t)data->rules.lanes,
-                     "shuffle_window", (json_int_t)data->rules.window, "sample",
-                     shape_to_json(&data->inputs[0]), "target", shape_to_json(&data->target),
-                     "scale", data->scale, "bad_samples", bad, "shards", describe_shards(data));
+    json_t *plan = json_pack("{sI sI sf so so}", "lanes", (json_int_t)data->rules.lanes,
+                             "shuffle_window", (json_int_t)data->rules.window, "scale", data->scale,
+                             "bad_samples", bad, "shards", describe_shards(data));
+    add_shapes(plan, data);
+    return plan;
 }
 
 char *plan_difference(const json_t *stored, const json_t *current, enum mending allowed)

@@ -42,8 +42,10 @@ static th_status take(void *user, const source_record *given, th_error *error)
         job->bytes = packed_shard_overhead();
         state->checksum = 0;
     }
-    state->checksum =
-        add_array(add_array(state->checksum, &given->input->array), &given->target->array);
+    for (int i = 0; i < given->input_count; i++)
+        state->checksum = add_array(state->checksum, &given->inputs[i]->array);
+    if (given->target)
+        state->checksum = add_array(state->checksum, &given->target->array);
     TH_TRY(grow(state, job->bytes + packed_shard_record_bytes(given), error));
     if (state->overflowed)
         return TH_OK;

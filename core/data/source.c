@@ -147,7 +147,8 @@ th_status source_open_through(source *data, const run_config *run, const split_c
         .classes = classes && classes->class_names ? classes->classes : 0,
         .shuffled = (uint32_t)options_integer(dataset->options, "shuffle"),
         .has_begun = run->has_begun,
-        .inherits_source = config->inherits_source};
+        .inherits_source = config->inherits_source,
+        .target_kind = config->target_kind};
     progress_note wait = {0};
     progress_begin(&wait, "opening the data of [%s]", config->section);
     th_status status = TH_DAMAGED;
@@ -209,16 +210,42 @@ static th_status copy_fields(reading *reader, const th_record *given, th_error *
 {
     if (given->field_count > MAX_FIELDS || reader->count == MAX_SHARD_SAMPLES)
         return th_fail(error, TH_DAMAGED, "it has too many fields, or its shard too many samples");
-    if (given->input >= given->field_count || given->target >= given->field_count)
-        return th_fail(error, TH_FAILED, "the data set's plugin gives no input or no target");
     reader->fields.count = 0;
     for (uint32_t i = 0; i < given->field_count; i++) {
         th_field *field = list_add(&reader->fields);
         module_copy_struct(field, sizeof *field, given->fields[i]);
         TH_TRY(pipeline_check_array(&field->array, error));
     }
-    if (reader->fields.items[given->target].array.shape.type != TH_INT64)
+    return TH_OK;
+}
+
+static th_status choose_inputs(const th_record *given, source_record *record, th_error *error)
+{
+    if (given->further_input_count >= MAX_INPUTS)
+        return th_fail(error, TH_INVALID, "it has more than %d inputs", MAX_INPUTS);
+    for (uint32_t i = 0; i <= given->further_input_count; i++) {
+        uint32_t index = i ? given->further_inputs[i - 1] : given->input;
+        if (index >= given->field_count)
+            return th_fail(error, TH_FAILED, "the data set's plugin gives no input");
+        record->inputs[record->input_count++] = &record->fields[index];
+    }
+    return TH_OK;
+}
+
+static th_status choose_target(const th_record *given, source_record *record, th_error *error)
+{
+    uint32_t kind = record->target_kind;
+    if (given->target == TH_NO_TARGET && kind == TH_TARGET_ANY)
+        return TH_OK;
+    if (given->target >= given->field_count)
+        return th_fail(error, TH_FAILED, "the data set's plugin gives no target");
+    record->target = &record->fields[given->target];
+    const th_array *target = &record->target->array;
+    bool are_probabilities = target->shape.type == TH_FLOAT32 && target->shape.rank == 1;
+    if (kind == TH_TARGET_CLASSES && target->shape.type != TH_INT64 && !are_probabilities)
         return th_fail(error, TH_DAMAGED, "its target is not a whole number");
+    if (array_is_file(target) && kind != TH_TARGET_MASK && kind != TH_TARGET_ANY)
+        return th_fail(error, TH_DAMAGED, "its target is a file, but the task takes numbers");
     return TH_OK;
 }
 
@@ -229,12 +256,17 @@ static th_status pass_record(void *user, const th_record *theirs, th_error *erro
     module_copy_struct(&given, sizeof given, theirs);
     const char *key = given.key ? given.key : "";
     th_status status = copy_fields(reader, &given, error);
+    source_record record = {.index = reader->count++,
+                            .key = key,
+                            .field_count = given.field_count,
+                            .fields = reader->fields.items,
+                            .target_kind = reader->data->config->target_kind};
+    if (status == TH_OK)
+        status = choose_inputs(&given, &record, error);
+    if (status == TH_OK)
+        status = choose_target(&given, &record, error);
     if (status != TH_OK)
         return source_blame(reader->data, reader->shard, key, status, error);
-    const th_field *fields = reader->fields.items;
-    const source_record record = {reader->count++,      key,
-                                  given.field_count,    fields,
-                                  &fields[given.input], &fields[given.target]};
     status = reader->take(reader->user, &record, error);
     reader->refused = status != TH_OK;
     return status;

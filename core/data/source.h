@@ -61,14 +61,21 @@ th_status source_open_through(source *data, const run_config *run, const split_c
  * What a format needs to unpack them, and one record, come on top for each. */
 uint64_t source_reading_bytes(const source *data);
 
+static inline bool array_is_file(const th_array *array)
+{
+    return array->form == TH_FORM_ENCODED && array->shape.type == TH_UINT8;
+}
+
 /* A record whose arrays were checked. It lives for the call that gets it. */
 typedef struct source_record {
     int64_t index; /* in its shard */
     const char *key;
     uint32_t field_count;
     const th_field *fields;
-    const th_field *input; /* among the fields */
-    const th_field *target;
+    const th_field *inputs[MAX_INPUTS]; /* among the fields */
+    int input_count;
+    const th_field *target; /* NULL for none */
+    uint32_t target_kind;
 } source_record;
 
 /* After damage the shard is read once more, and the records then start again at index 0. */

@@ -1,36 +1,13 @@
 #include "data/split.h"
 
 #include "base/message.h"
-#include "base/random.h"
 #include "config/doubt.h"
 #include "data/plan.h"
-#include "ir/shapes.h"
+#include "data/sample.h"
+#include "data/target.h"
 #include "ranks/team.h"
 
 #include <inttypes.h>
-
-/* The decoder shows the first bytes of what is no file that it knows. */
-static bool may_be_raw_pixels(const split *data, const th_error *failure)
-{
-    return options_find(data->config->dataset.options, "shape") &&
-           strstr(failure->message, "bytes begin with");
-}
-
-static th_status transform_record(const split *data, int64_t epoch, sample_place place,
-                                  const record *one, scratch *memory, th_array *result,
-                                  th_error *error)
-{
-    uint64_t key = random_bits(random_bits(data->rules.seed, RANDOM_TRANSFORM), (uint64_t)epoch);
-    key = random_bits(key, (uint64_t)(data->starts[place.shard] + place.index));
-    *result = one->input;
-    th_status status = pipeline_apply(&data->transforms, key, memory, result, error);
-    if (status == TH_DAMAGED && may_be_raw_pixels(data, error))
-        th_error_set(error,
-                     "%s; if they are raw pixels, set `shape` to their height, width and channels",
-                     error->message);
-    return status == TH_OK ? TH_OK
-                           : source_blame(&data->source, place.shard, one->key, status, error);
-}
 
 static int64_t most_bad_samples(const split *data)
 {
@@ -46,9 +23,11 @@ static th_status refuse_bad_sample(const split *data, const char *cause, th_erro
 
 /* Takes the shapes from the first good sample of a shard that is at hand, and counts the bad ones.
  */
-static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, th_error *error)
+static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, bool *is_bad,
+                                th_error *error)
 {
     const packed_shard *records = cache_peek(data->cache, index);
+    *is_bad = records != NULL; /* until one is good */
     if (!records)
         return th_fail(error, TH_INVALID,
                        "[%s] has no room for a second shard; raise [cache] limit",
@@ -56,14 +35,12 @@ static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, th_err
     scratch memory = {0};
     th_status status = TH_DAMAGED;
     for (int64_t i = 0;
-         i < packed_shard_count(records) && *bad <= most_bad_samples(data) && status == TH_DAMAGED;
-         i++) {
-        const record one = packed_shard_record(records, i);
-        th_array result;
-        status = transform_record(data, 0, (sample_place){index, i}, &one, &memory, &result, error);
-        data->inputs[0] = pipeline_final_shape(&result);
-        data->target = one.target.shape;
-        *bad += status == TH_DAMAGED;
+         i < packed_shard_count(records) && *bad <= most_bad_samples(data) && *is_bad; i++) {
+        record one = packed_shard_record(records, i);
+        status = sample_prepare(data, 0, (sample_place){index, i}, &memory, &one, is_bad, error);
+        if (status == TH_OK)
+            sample_set_shapes(data, &one);
+        *bad += *is_bad;
     }
     scratch_free(&memory);
     return status;
@@ -78,8 +55,9 @@ static th_status find_shapes(split *data, th_error *error)
         if (index < 0)
             return th_fail(error, TH_DAMAGED, "%s; no sample that was tried is any better",
                            error->message);
-        th_status status = find_shapes_in(data, index, &bad, error);
-        if (status != TH_DAMAGED)
+        bool is_bad;
+        th_status status = find_shapes_in(data, index, &bad, &is_bad, error);
+        if (!is_bad)
             return status;
     }
     return refuse_bad_sample(data, error->message, error);
@@ -146,8 +124,6 @@ th_status split_open(split *data, const run_config *run, const split_config *con
                      storage *stores, const split_start *start, th_error *error)
 {
     *data = (split){.config = config,
-                    .input_count = 1,
-                    .input_names = {"input"},
                     .cache_limit = start->cache_limit,
                     .accepts_repairs = options_integer(run->checkpoint, "accept_repairs")};
     TH_TRY(shared_cache_open(config, run->cache, &data->shared, error));
@@ -197,93 +173,11 @@ uint64_t split_total_bytes(const split *data)
     return (uint64_t)fmin(bytes, 0x1p62);
 }
 
-/* Whether the format can count labels from 1, and does not. */
-static bool counts_from_zero(const split *data)
-{
-    const options *keys = data->config->dataset.options;
-    return options_find(keys, "first_label") && !options_integer(keys, "first_label");
-}
-
-static bool has_several_ones(const th_array *target)
-{
-    const int64_t *weights = target->data;
-    int64_t ones = 0, zeros = 0, count = th_shape_count(&target->shape);
-    for (int64_t i = 0; i < count; i++) {
-        ones += weights[i] == 1;
-        zeros += weights[i] == 0;
-    }
-    return ones > 1 && ones + zeros == count;
-}
-
-static th_status check_target(const split *data, int64_t index, const record *one, th_error *error)
-{
-    if (data->is_one_hot && has_several_ones(&one->target)) {
-        th_error_set(error, "its target marks several classes, but the loss is a softmax, in which "
-                            "they compete, so this is no multi-label training; give each sample "
-                            "one class, or train a model for each label");
-        return source_blame(&data->source, index, one->key, TH_INVALID, error);
-    }
-    const int64_t *labels = one->target.data;
-    for (int64_t i = th_shape_count(&one->target.shape); data->classes && i-- > 0;) {
-        if ((labels[i] >= 0 && labels[i] < data->classes) ||
-            (data->has_ignored_label && labels[i] == data->ignored_label))
-            continue;
-        th_error_set(error,
-                     "its label is %" PRId64 ", but the model's classes run from 0 to %" PRId64
-                     "; see [model] classes%s",
-                     labels[i], data->classes - 1,
-                     labels[i] == data->classes && counts_from_zero(data)
-                         ? ", or set `first_label = 1` if the labels are counted from 1"
-                         : "");
-        return source_blame(&data->source, index, one->key, TH_DAMAGED, error);
-    }
-    return TH_OK;
-}
-
-/* Labels from 1 also fit a model with a class too many, which a count of the labels gives. */
-static void warn_of_unused_zero(const split *data, int64_t classes)
-{
-    enum {
-        ENOUGH_OF_EACH = 32
-    };
-    if (!counts_from_zero(data) || data->target.rank > 0 || data->source.info.class_names ||
-        classes < 3 || classes > data->samples + 1)
-        return;
-    bool *is_used = memory_new((size_t)classes * sizeof *is_used);
-    int64_t samples = 0, used = 0;
-    for (int64_t index = 0; index < data->rules.shard_count; index++) {
-        const packed_shard *records = cache_peek(data->cache, index);
-        for (int64_t i = 0; records && i < packed_shard_count(records); i++, samples++) {
-            int64_t label = *(const int64_t *)packed_shard_record(records, i).target.data;
-            if (label >= 0 && label < classes && !is_used[label])
-                used += is_used[label] = true;
-        }
-    }
-    if (!is_used[0] && used == classes - 1 &&
-        samples >= MIN(data->samples, ENOUGH_OF_EACH * classes))
-        message_warning(
-            "[%s] has the labels 1 to %" PRId64 " and no 0, so class 0 is never learnt; if "
-            "they are counted from 1, set `first_label = 1` for a model of %" PRId64 " classes",
-            data->config->section, classes - 1, classes - 1);
-    free(is_used);
-}
-
-static th_status check_targets_at_hand(const split *data, th_error *error)
-{
-    for (int64_t index = 0; index < data->rules.shard_count; index++) {
-        const packed_shard *records = cache_peek(data->cache, index);
-        for (int64_t i = 0; records && i < packed_shard_count(records); i++) {
-            const record one = packed_shard_record(records, i);
-            TH_TRY(check_target(data, index, &one, error));
-        }
-    }
-    return TH_OK;
-}
-
 th_status split_expect_weights(split *data, const run_config *run, th_error *error)
 {
+    data->checks_targets = true;
     data->is_one_hot = !data->source.info.is_text; /* a text's ids may be anything */
-    th_status status = check_targets_at_hand(data, error);
+    th_status status = target_check_cached(data, error);
     data->is_one_hot &= !run->has_begun;
     return status == TH_OK ? TH_OK : doubt(run, error);
 }
@@ -297,9 +191,10 @@ void split_ignore_label(split *data, int64_t label)
 th_status split_set_classes(split *data, int64_t classes, th_error *error)
 {
     data->classes = classes;
-    TH_TRY(check_targets_at_hand(data, error));
+    data->checks_targets = true;
+    TH_TRY(target_check_cached(data, error));
     if (data->config && text_equal(data->config->section, "train"))
-        warn_of_unused_zero(data, classes ? classes : data->source.info.classes);
+        target_warn_of_unused_zero(data, classes ? classes : data->source.info.classes);
     return TH_OK;
 }
 
@@ -314,33 +209,6 @@ int64_t split_most_samples(const split *data)
 {
     return divide_up(MIN(data->pace.batch_size, data->pace.epoch_samples),
                      MAX(data->rules.ranks, 1));
-}
-
-th_status split_prepare(const split *data, int64_t epoch, sample_place place, const record *one,
-                        scratch *memory, void *input, int64_t *target, bool *is_bad,
-                        th_error *error)
-{
-    th_array result;
-    th_status status = transform_record(data, epoch, place, one, memory, &result, error);
-    *is_bad = status == TH_DAMAGED;
-    TH_TRY(status);
-    TH_TRY(check_target(data, place.shard, one, error));
-    th_shape shape = pipeline_final_shape(&result);
-    if (!shape_equal(&shape, &data->inputs[0])) {
-        th_error_set(error,
-                     "it becomes %s, but the first sample %s; give all one size, as with "
-                     "resize([height, width])",
-                     shape_text(&shape).text, shape_text(&data->inputs[0]).text);
-        return source_blame(&data->source, place.shard, one->key, TH_INVALID, error);
-    }
-    if (!shape_equal(&one->target.shape, &data->target)) {
-        th_error_set(error, "its target is %s, but the first sample's %s",
-                     shape_text(&one->target.shape).text, shape_text(&data->target).text);
-        return source_blame(&data->source, place.shard, one->key, TH_DAMAGED, error);
-    }
-    pipeline_write_final(&result, input);
-    memcpy(target, one->target.data, (size_t)th_shape_bytes(&data->target));
-    return TH_OK;
 }
 
 th_status split_note_bad(split *data, int64_t number, const char *cause, th_error *error)

@@ -28,7 +28,7 @@ typedef struct split {
     /* What the first shard showed: one sample, as the model and the task get it. */
     th_shape inputs[MAX_INPUTS]; /* fp32 or int64 */
     int input_count;
-    char input_names[MAX_INPUTS][INPUT_NAME_BYTES]; /* of their fields */
+    char input_names[MAX_INPUTS][INPUT_NAME_BYTES]; /* of several, their fields'; else "input" */
     /* By the config's `target_kind`:
      *   CLASSES  int64 of any shape; or fp32 [K], the classes' probabilities
      *   REALS    fp32 of any shape
@@ -43,7 +43,8 @@ typedef struct split {
 
     uint64_t *estimates; /* of each shard's bytes in the cache */
     uint64_t window_bytes;
-    int64_t classes; /* that the targets must be among; 0 for any */
+    int64_t classes;     /* that the targets must be among; 0 for any */
+    bool checks_targets; /* from split_set_classes on */
     bool has_ignored_label;
     int64_t ignored_label; /* allowed beside the classes */
     bool is_one_hot;       /* a target may not have several ones */
@@ -82,8 +83,13 @@ static inline int64_t split_target_bytes(const split *data)
  * a mask's 255. Targets may hold it, and masks are padded with it. */
 void split_ignore_label(split *data, int64_t label);
 
+static inline bool split_ignores(const split *data, int64_t label)
+{
+    return data->has_ignored_label && label == data->ignored_label;
+}
+
 /* From now on every target must fit that many classes, in the way of its kind; those at hand are
- * checked at once. It asks nothing of REALS and ANY. */
+ * checked at once. Reals must be finite, and of ANY it asks nothing. 0 is any number. */
 th_status split_set_classes(split *data, int64_t classes, th_error *error);
 
 /* The same for targets that the loss takes as the classes' weights (config/doubt.h). */
@@ -92,12 +98,6 @@ th_status split_expect_weights(split *data, const run_config *run, th_error *err
 /* This rank's part of batch `index` of an epoch, and the most that any rank has of any. */
 slice split_slice(const split *data, int64_t index);
 int64_t split_most_samples(const split *data);
-
-/* Transforms a record as it is in `epoch`, and writes it in the shapes `inputs` and `target`.
- * `*is_bad` is set where the failure is one that max_bad_samples may pass over. */
-th_status split_prepare(const split *data, int64_t epoch, sample_place place, const record *one,
-                        scratch *memory, void *input, int64_t *target, bool *is_bad,
-                        th_error *error);
 
 /* Passes over a bad sample, whose `cause` it says the first time, unless there are too many. */
 th_status split_pass_over(split *data, sample_place place, const char *cause, th_error *error);

@@ -44,6 +44,8 @@ static th_status apply(const void *transform, th_sample *sample, th_error *error
     return TH_OK;
 }
 
+/* It moves no pixel, so a sample's mask stays right. A run says so with `mask_safe = cutout`; with
+ * TH_TARGET_SDK 2, the flag TH_TRANSFORM_MASK_SAFE spares it that. */
 static const th_transform transform = {.size = sizeof transform,
                                        .flags = TH_TRANSFORM_RANDOM,
                                        .create = create,

@@ -79,9 +79,13 @@ def test_what_a_member_may_hold(data):
     write_tar(data, [gzip.compress(row.encode("utf-16")) for row in rows], "json.gz")
     keys = {"target": "json.gz.b;json.gz.a.größe", "class_names": "cat, dog, e, f, g"}
     assert targets(data, **keys) == [2, 3, 1, 4, 1]
-    for value in "1.5", "null", "NaN", "[1, 2]":
+    for value in "1.5", "null", "NaN", '["dog"]':
         write_tar(data, [b'{"label": %s}' % value.encode()], "json")
         assert f'"json.label" holds {value}, which' in data.failure(target="json.label")
+    write_tar(data, [b'{"label": [1, 2]}'], "json")
+    assert "add up to 3, so they are not the classes' probabilities" in data.failure(
+        target="json.label"
+    )
 
 
 def test_a_field_comes_before_a_member_or_a_folder(data):

@@ -8,6 +8,7 @@ from support import batches, images
 pytestmark = pytest.mark.sanitized
 
 GAP = 2
+LINE = 9  # of a caption
 
 
 def preview(host, arrays, **train):
@@ -17,8 +18,17 @@ def preview(host, arrays, **train):
     return np.array(Image.open(host.folder / "sheet.png"))
 
 
+def caption_of_zero(tile):
+    """One line under the tile, with the class that `preview` gives all images."""
+    rows = ["", " ###", "#   #", "#  ##", "# # #", "##  #", "#   #", " ###", ""]
+    line = np.zeros((LINE, *tile.shape[1:]), np.uint8)
+    line[:, 1:6][np.array([list(row.ljust(5)) for row in rows]) == "#"] = 255
+    return line
+
+
 def sheet_of(arrays, columns, zoom=1):
     tiles = [array.repeat(zoom, 0).repeat(zoom, 1) for array in arrays]
+    tiles = [np.concatenate([tile, caption_of_zero(tile)]) for tile in tiles]
     height, width = (side + GAP for side in tiles[0].shape[:2])
     rows = -(-len(tiles) // columns)
     sheet = np.full((rows * height - GAP, columns * width - GAP, *tiles[0].shape[2:]), 128)

@@ -42,10 +42,12 @@ static th_status take(void *user, const source_record *one, th_error *error)
     const th_array *target = &one->target->array;
     if (!*one->key)
         return th_fail(error, TH_FAILED, "record %" PRId64 " has no key", one->index);
-    if (one->input->array.form == TH_FORM_ENCODED &&
-        !(tested.plugin->dataset.flags & TH_DATASET_ENCODED))
-        return th_fail(error, TH_FAILED, "it gives image files, but lacks TH_DATASET_ENCODED");
-    for (int64_t i = 0; data.info.classes && i < th_shape_count(&target->shape); i++) {
+    for (int i = 0; i < one->input_count; i++)
+        if (one->inputs[i]->array.form == TH_FORM_ENCODED &&
+            !(tested.plugin->dataset.flags & TH_DATASET_ENCODED))
+            return th_fail(error, TH_FAILED, "it gives image files, but lacks TH_DATASET_ENCODED");
+    bool has_labels = data.info.classes && target->shape.type == TH_INT64;
+    for (int64_t i = 0; has_labels && i < th_shape_count(&target->shape); i++) {
         int64_t label = ((const int64_t *)target->data)[i];
         if (label < 0 || label >= data.info.classes)
             return th_fail(error, TH_FAILED,
@@ -53,7 +55,9 @@ static th_status take(void *user, const source_record *one, th_error *error)
                            one->key, label, data.info.classes);
     }
     *digest = checksum_crc32c(one->index ? *digest : 0, one->key, strlen(one->key));
-    *digest = add_array(add_array(*digest, &one->input->array), target);
+    for (int i = 0; i < one->input_count; i++)
+        *digest = add_array(*digest, &one->inputs[i]->array);
+    *digest = add_array(*digest, target);
     return TH_OK;
 }
 

@@ -79,7 +79,7 @@ static th_status read_ndarray(const char *detail, stored_numbers *numbers, th_er
     return TH_OK;
 }
 
-static th_status read_pil(const th_host *host, byte_buffer *memory, stored_numbers *numbers,
+static th_status read_pil(const th_host *host, sample_field *one, stored_numbers *numbers,
                           th_error *error)
 {
     int64_t width, height, length;
@@ -92,13 +92,15 @@ static th_status read_pil(const th_host *host, byte_buffer *memory, stored_numbe
                                     length,
                                     numbers->data + length,
                                     numbers->bytes - length};
-    return picture_convert(&picture, host, memory, numbers, error);
+    return one->is_mask ? picture_read_numbers(&picture, &one->converted, numbers, error)
+                        : picture_convert(&picture, host, &one->converted, numbers, error);
 }
 
 static th_status decode_column(const sample *record, sample_field *one, const void *user,
                                th_error *error)
 {
-    static const char *const plain[] = {"bytes", "jpeg", "png", "str", "str_int", "json"};
+    static const char *const plain[] = {"bytes",   "jpeg",      "png",         "str",
+                                        "str_int", "str_float", "str_decimal", "json"};
     const columns *schema = user;
     const char *encoding =
         json_string_value(json_array_get(schema->encodings, one - record->fields));
@@ -111,7 +113,7 @@ static th_status decode_column(const sample *record, sample_field *one, const vo
     if (strncmp(encoding, "ndarray", 7) == 0)
         TH_TRY(read_ndarray(encoding + 7, &numbers, error));
     else if (strcmp(encoding, "pil") == 0)
-        TH_TRY(read_pil(schema->host, &one->converted, &numbers, error));
+        TH_TRY(read_pil(schema->host, one, &numbers, error));
     else if (!read_type(encoding, &numbers))
         return th_fail(error, TH_FAILED,
                        "has the encoding \"%.40s\", which can be neither input nor target",

@@ -18,8 +18,12 @@ typedef struct mds_set {
     uint64_t name_bytes;
 } mds_set;
 
-static const th_option *const options[] = {SAMPLE_OPTIONS("image;img;x", "label;class;y"),
-                                           SPLIT_OPTION, NULL};
+#define USUAL_INPUT "image;img;x"
+#define USUAL_TARGET "label;class;y"
+#define USUAL_MASK "mask;label;y"
+
+static const th_option *const options[] = {SAMPLE_OPTIONS(USUAL_INPUT, USUAL_TARGET), SPLIT_OPTION,
+                                           NULL};
 
 static int64_t count_shards(const mds_set *set)
 {
@@ -213,12 +217,13 @@ static void destroy(void *dataset)
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
+    static const usual_fields usual = {USUAL_INPUT, USUAL_TARGET, USUAL_MASK};
     mds_set *set = malloc(sizeof *set);
     if (!set)
         return fail_memory(error);
     *set = (mds_set){.host = context->host,
                      .io = context->io,
-                     .rules = sample_rules_read(context, &set->labels),
+                     .rules = sample_rules_read(context, &usual, &set->labels),
                      .schemas = json_array()};
     th_status status = labels_read(&set->labels, context, error);
     if (status == TH_OK)

@@ -120,12 +120,61 @@ static void warn_of_loss(const th_host *host, const struct mode *mode)
     host->say(TH_LEVEL_WARNING, warning.message);
 }
 
+static bool has_mode(const stored_picture *picture, const char *name)
+{
+    return strlen(name) == picture->mode_bytes &&
+           memcmp(name, picture->mode, picture->mode_bytes) == 0;
+}
+
+/* Checks the size, and gives the bytes of a row. */
+static th_status measure_rows(const stored_picture *picture, int64_t bits, int64_t *stride,
+                              th_error *error)
+{
+    int64_t height = picture->height, width = picture->width;
+    *stride = (width * bits + 7) / 8;
+    if (height == 0 || width == 0 || height > TH_MAX_PIXELS / width)
+        return th_fail(error, TH_DAMAGED, "is a picture of no pixels, or of more than %s",
+                       grouped(TH_MAX_PIXELS).text);
+    if ((uint64_t)(height * *stride) != picture->bytes)
+        return th_fail(error, TH_DAMAGED, "has %s bytes of pixels, which do not fit its size",
+                       grouped(picture->bytes).text);
+    return TH_OK;
+}
+
+th_status picture_read_numbers(const stored_picture *picture, byte_buffer *memory,
+                               stored_numbers *numbers, th_error *error)
+{
+    static const struct {
+        const char *mode;
+        char kind;
+        uint32_t width;
+    } plain[] = {{"L", 'u', 1}, {"P", 'u', 1}, {"I;16", 'u', 2}, {"I", 'i', 4}, {"F", 'f', 4}};
+    int64_t height = picture->height, width = picture->width, stride;
+    *numbers = (stored_numbers){'u', 1, {0, 2, {height, width}}, picture->data, picture->bytes};
+    for (size_t index = 0; index < TH_COUNT(plain); index++)
+        if (has_mode(picture, plain[index].mode)) {
+            numbers->kind = plain[index].kind;
+            numbers->width = plain[index].width;
+            return TH_OK;
+        }
+    if (!has_mode(picture, "1"))
+        return th_fail(error, TH_DAMAGED,
+                       "is a picture of mode %.*s, but a mask's is P, L, 1, I, I;16 or F",
+                       (int)smaller(picture->mode_bytes, 16), picture->mode);
+    TH_TRY(measure_rows(picture, 1, &stride, error));
+    TH_TRY(bytes_resize(memory, height * width, error));
+    for (int64_t at = 0; at < height * width; at++)
+        memory->data[at] = read_bit(picture->data + at / width * stride, at % width) > 0;
+    numbers->data = memory->data;
+    numbers->bytes = memory->bytes;
+    return TH_OK;
+}
+
 th_status picture_convert(const stored_picture *picture, const th_host *host, byte_buffer *memory,
                           stored_numbers *pixels, th_error *error)
 {
     const struct mode *mode = modes;
-    while (strlen(mode->name) != picture->mode_bytes ||
-           memcmp(mode->name, picture->mode, picture->mode_bytes) != 0)
+    while (!has_mode(picture, mode->name))
         if (++mode == modes + TH_COUNT(modes))
             return th_fail(error, TH_DAMAGED, "is a picture of an unknown mode");
     int64_t height = picture->height, width = picture->width;
@@ -134,13 +183,8 @@ th_status picture_convert(const stored_picture *picture, const th_host *host, by
     if (!mode->grey && !mode->colour)
         return TH_OK;
 
-    int64_t stride = (width * mode->bits + 7) / 8, channels = mode->grey ? 1 : 3;
-    if (height == 0 || width == 0 || height > TH_MAX_PIXELS / width)
-        return th_fail(error, TH_DAMAGED, "is a picture of no pixels, or of more than %s",
-                       grouped(TH_MAX_PIXELS).text);
-    if ((uint64_t)(height * stride) != picture->bytes)
-        return th_fail(error, TH_DAMAGED, "has %s bytes of pixels, which do not fit its size",
-                       grouped(picture->bytes).text);
+    int64_t stride, channels = mode->grey ? 1 : 3;
+    TH_TRY(measure_rows(picture, mode->bits, &stride, error));
     TH_TRY(bytes_resize(memory, height * width * channels, error));
     for (int64_t row = 0; row < height; row++)
         if (!convert_row(mode, picture->data + row * stride, width,

@@ -17,4 +17,8 @@ typedef struct stored_picture {
 th_status picture_convert(const stored_picture *picture, const th_host *host, byte_buffer *memory,
                           stored_numbers *pixels, th_error *error);
 
+/* The same for a mask: the numbers [H, W] of a picture that has one band. */
+th_status picture_read_numbers(const stored_picture *picture, byte_buffer *memory,
+                               stored_numbers *numbers, th_error *error);
+
 #endif

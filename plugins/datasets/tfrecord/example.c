@@ -83,12 +83,27 @@ static th_status add_numbers(const sample *record, span values, bool are_floats,
     return TH_OK;
 }
 
+/* Makes the field a text with a line for each of the list's strings. */
+static th_status join_lines(const sample *record, span list, sample_field *one, th_error *error)
+{
+    for (wire_field item; list.at < list.end;) {
+        TH_TRY(next_field(record, &list, &item, error));
+        if (item.number != LIST_VALUE)
+            continue;
+        TH_TRY(bytes_append(&one->converted, item.value.at, span_bytes(item.value), error));
+        TH_TRY(bytes_append(&one->converted, "\n", 1, error));
+    }
+    sample_set_bytes(one, one->converted.data, one->converted.bytes);
+    return TH_OK;
+}
+
 static th_status read_list(const sample *record, const wire_field *list, sample_field *one,
                            th_error *error)
 {
     bool are_floats = list->number == FEATURE_FLOATS;
     span rest = list->value, last = rest;
     int64_t items = 0;
+    bool may_be_names = list->number == FEATURE_BYTES && record->rules->kind == TH_TARGET_LABELS;
     TH_TRY(bytes_resize(&one->converted, 0, error));
     for (wire_field item; rest.at < rest.end;) {
         TH_TRY(next_field(record, &rest, &item, error));
@@ -99,6 +114,8 @@ static th_status read_list(const sample *record, const wire_field *list, sample_
             TH_TRY(add_numbers(record, item.value, are_floats, &one->converted, error));
     }
     int64_t count = (int64_t)one->converted.bytes / (are_floats ? 4 : 8);
+    if (may_be_names && items > 1)
+        return join_lines(record, list->value, one, error);
     if (count > 0)
         one->field.array = (th_array){{are_floats ? TH_FLOAT32 : TH_INT64, 1, {count}},
                                       .data = one->converted.data};

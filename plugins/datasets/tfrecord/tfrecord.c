@@ -11,8 +11,12 @@ enum {
     HEADER_BYTES = LENGTH_BYTES + CHECKSUM_BYTES,
 };
 
+#define USUAL_INPUT "image;image/encoded;image_raw"
+#define USUAL_TARGET "label;image/class/label"
+#define USUAL_MASK "mask;segmentation_mask;image/segmentation/class/encoded"
+
 static const th_option *const options[] = {
-    SHARD_SET_OPTIONS("image;image/encoded;image_raw", "label;image/class/label"),
+    SHARD_SET_OPTIONS(USUAL_INPUT, USUAL_TARGET),
     NULL,
 };
 
@@ -100,7 +104,8 @@ static th_status read_file(shard_set *set, byte_stream **stream, sample *record,
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
-    static const shard_format format = {is_shard, read_file, tfds_complete};
+    static const shard_format format = {
+        {USUAL_INPUT, USUAL_TARGET, USUAL_MASK}, is_shard, read_file, tfds_complete};
     return shard_set_create(&format, context, dataset, info, error);
 }
 

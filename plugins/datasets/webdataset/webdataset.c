@@ -11,9 +11,12 @@ enum warning {
     WARNED_OF_SURPLUS = 2,
 };
 
+#define USUAL_INPUT "jpg;jpeg;png;ppm;webp;pgm;input.npy;jfif;bmp;gif;tif;tiff;avif;heic;heif"
+#define USUAL_TARGET "cls;target.npy"
+#define USUAL_MASK "target.npy;mask.png;mask.gif;mask.tif;mask.tiff;mask.npy;seg.png"
+
 static const th_option *const options[] = {
-    SHARD_SET_OPTIONS("jpg;jpeg;png;ppm;webp;pgm;input.npy;jfif;bmp;gif;tif;tiff;avif;heic;heif",
-                      "cls;target.npy"),
+    SHARD_SET_OPTIONS(USUAL_INPUT, USUAL_TARGET),
     NULL,
 };
 
@@ -156,7 +159,8 @@ static th_status read_tar(shard_set *set, byte_stream **stream, sample *record, 
 static th_status create(const th_dataset_context *context, void **dataset, th_dataset_info *info,
                         th_error *error)
 {
-    static const shard_format format = {is_shard, read_tar, NULL};
+    static const shard_format format = {
+        {USUAL_INPUT, USUAL_TARGET, USUAL_MASK}, is_shard, read_tar, NULL};
     return shard_set_create(&format, context, dataset, info, error);
 }
 

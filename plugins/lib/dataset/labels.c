@@ -34,6 +34,8 @@ static th_status note_class(label_rules *rules, const char *name, int64_t number
 {
     if (!rules->classes)
         rules->classes = json_object();
+    if (number >= rules->count)
+        rules->count = number + 1;
     char *key = unicode_composed(name);
     bool failed = !key || json_object_set_new_nocheck(
                               rules->classes, key,

@@ -17,6 +17,7 @@ typedef struct label_rules {
     int64_t first;
     string_list names; /* none where it goes by an index's, or by numbers */
     json_t *classes;   /* by composed name; -1 for a name that several have */
+    int64_t count;     /* of the classes that have names */
     bool has_numerals; /* among `class_names`, so a text is never taken for a number */
     bool is_learning;  /* an unknown name joins `names`; for one thread only */
 } label_rules;

@@ -18,6 +18,13 @@ typedef struct stored_numbers {
 th_status numbers_convert(const stored_numbers *numbers, byte_buffer *memory, th_array *array,
                           th_error *error);
 
+/* Of an array of bytes or int64. */
+static inline int64_t numbers_integer_at(const th_array *array, int64_t index)
+{
+    return array->shape.type == TH_UINT8 ? ((const uint8_t *)array->data)[index]
+                                         : ((const int64_t *)array->data)[index];
+}
+
 /* Reads the header of a .npy file; `numbers` then points into the file. Messages as above. */
 th_status npy_parse(const uint8_t *file, uint64_t bytes, stored_numbers *numbers, th_error *error);
 

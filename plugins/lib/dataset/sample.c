@@ -12,20 +12,40 @@
 
 enum {
     MOST_LISTED = 12,
-    READERS = 8, /* of the host, which may each hold a sample */
+    MOST_INPUTS = 8, /* that the host takes */
+    READERS = 8,     /* of the host, which may each hold a sample */
 };
 
-sample_rules sample_rules_read(const th_dataset_context *context, label_rules *labels)
+sample_rules sample_rules_read(const th_dataset_context *context, const usual_fields *usual,
+                               label_rules *labels)
 {
     const th_options *options = context->options;
     sample_rules rules = {.input = th_option_text(options, "input"),
                           .target = th_option_text(options, "target"),
+                          .kind = context->target_kind,
                           .shape.rank = options->count(options, "shape"),
                           .most_bytes = sample_limit(context),
                           .labels = labels};
     for (uint32_t axis = 0; axis < rules.shape.rank; axis++)
         rules.shape.dims[axis] = options->integer(options, "shape", axis);
+    rules.has_usual_input = strcmp(rules.input, usual->input) == 0;
+    rules.has_usual_target = strcmp(rules.target, usual->target) == 0;
+    if (rules.has_usual_target && rules.kind == TH_TARGET_MASK)
+        rules.target = usual->mask;
     return rules;
+}
+
+bool names_cut(name_list *names, char separator, name_list *first)
+{
+    while (names->at < names->end && (*names->at == ' ' || *names->at == separator))
+        names->at++;
+    first->at = names->at;
+    while (names->at < names->end && *names->at != separator)
+        names->at++;
+    first->end = names->at;
+    while (first->end > first->at && first->end[-1] == ' ')
+        first->end--;
+    return first->at < first->end;
 }
 
 uint64_t sample_limit(const th_dataset_context *context)
@@ -71,6 +91,7 @@ static void release_fields(sample *record)
         free(one->name.data);
         free(one->stored.data);
         free(one->converted.data);
+        free(one->prepared.data);
         *one = (sample_field){0};
     }
     record->most_used = 0;
@@ -82,16 +103,15 @@ void sample_free(sample *record)
         return;
     release_fields(record);
     free(record->key.data);
-    free(record->widened[0].data);
-    free(record->widened[1].data);
+    free(record->joined.data);
     free(record);
 }
 
 th_status sample_begin(sample *record, const char *key, size_t bytes, th_error *error)
 {
     uint64_t idle = 0;
-    for (uint32_t index = 0; index < record->most_used; index++)
-        idle += record->fields[index].stored.capacity + record->fields[index].converted.capacity;
+    for (sample_field *one = record->fields; one < record->fields + record->most_used; one++)
+        idle += one->stored.capacity + one->converted.capacity + one->prepared.capacity;
     if (idle > MOST_IDLE_BYTES)
         release_fields(record);
     record->count = 0;
@@ -155,7 +175,7 @@ th_status sample_add(sample *record, const char *name, size_t bytes, sample_fiel
         record->most_used = record->count;
     TH_TRY(bytes_assign(&one->name, name, bytes, error));
     one->field = (th_field){.size = sizeof one->field, .name = (const char *)one->name.data};
-    one->is_decoded = false;
+    one->is_decoded = one->is_input = one->is_mask = false;
     sample_set_bytes(one, "", 0);
     return TH_OK;
 }
@@ -168,17 +188,41 @@ sample_field *sample_find(sample *record, const char *name, size_t bytes)
     return index < 0 ? NULL : &record->fields[index];
 }
 
-static th_status choose_input(sample *record, sample_field **chosen, th_error *error)
+typedef struct input_list {
+    uint32_t count;
+    uint32_t indices[MOST_INPUTS];
+} input_list;
+
+/* input1.jpg, input2.npy and so on, as `pack` writes several inputs. */
+static void choose_numbered_inputs(const sample *record, input_list *chosen)
 {
-    const char *names = record->rules->input;
-    for (const char *name = names; *name; name += strspn(name, "; ")) {
-        size_t bytes = strcspn(name, ";");
-        *chosen = sample_find(record, name, bytes);
-        if (*chosen)
-            return TH_OK;
-        name += bytes;
+    for (uint32_t index = 0; index < record->count && chosen->count < MOST_INPUTS; index++) {
+        char start[24];
+        int bytes = snprintf(start, sizeof start, "input%" PRIu32 ".", chosen->count + 1);
+        if (strncmp(record->fields[index].field.name, start, bytes) == 0)
+            chosen->indices[chosen->count++] = index;
     }
-    th_error_set(error, "has no field \"%.200s\"", names);
+}
+
+static th_status choose_inputs(sample *record, input_list *chosen, th_error *error)
+{
+    name_list parts = names_of(record->rules->input), part = parts;
+    sample_field *found = NULL;
+    while (names_cut(&parts, ',', &part)) {
+        if (chosen->count == MOST_INPUTS)
+            return th_fail(error, TH_INVALID, "`input` names more than %d fields", MOST_INPUTS);
+        found = NULL;
+        for (name_list names = part, name; !found && names_cut(&names, ';', &name);)
+            found = sample_find(record, name.at, name.end - name.at);
+        if (!found)
+            break;
+        chosen->indices[chosen->count++] = found - record->fields;
+    }
+    if (!found && record->rules->has_usual_input)
+        choose_numbered_inputs(record, chosen);
+    if (found || (record->rules->has_usual_input && chosen->count > 1))
+        return TH_OK;
+    th_error_set(error, "has no field \"%.*s\"", (int)smaller(part.end - part.at, 200), part.at);
     sample_fail_fields(record, error);
     return TH_DAMAGED;
 }
@@ -248,27 +292,44 @@ th_status sample_decode(const sample *record, sample_field *one, sample_decoder 
     return status == TH_OK ? TH_OK : sample_place_error(record, one, status, error);
 }
 
+/* `shape` is the first input's. */
+static th_status prepare_inputs(sample *record, const input_list *inputs, sample_decoder decode,
+                                const void *user, th_error *error)
+{
+    for (uint32_t number = 0; number < inputs->count; number++) {
+        sample_field *input = &record->fields[inputs->indices[number]];
+        if (input->is_input)
+            continue;
+        input->is_input = true;
+        TH_TRY(sample_decode(record, input, decode, user, error));
+        th_status status = shape_input(number ? &(th_shape){0} : &record->rules->shape,
+                                       &input->field.array, &input->prepared, error);
+        if (status != TH_OK)
+            return sample_place_error(record, input, status, error);
+    }
+    return TH_OK;
+}
+
 th_status sample_emit(sample *record, sample_decoder decode, const void *user, th_error *error)
 {
-    sample_field *input;
-    TH_TRY(choose_input(record, &input, error));
-    TH_TRY(sample_decode(record, input, decode, user, error));
-    th_status status =
-        shape_input(&record->rules->shape, &input->field.array, &record->widened[0], error);
-    if (status != TH_OK)
-        return sample_place_error(record, input, status, error);
+    input_list inputs = {0};
+    TH_TRY(choose_inputs(record, &inputs, error));
+    TH_TRY(prepare_inputs(record, &inputs, decode, user, error));
     uint32_t target;
-    TH_TRY(target_prepare(record, input, decode, user, &target, error));
+    TH_TRY(target_prepare(record, &record->fields[inputs.indices[0]].field.array, decode, user,
+                          &target, error));
 
     const th_field *fields[MOST_FIELDS];
     const th_record whole = {.size = sizeof whole,
                              .field_count = record->count,
                              .key = (const char *)record->key.data,
                              .fields = fields,
-                             .input = input - record->fields,
-                             .target = target};
+                             .input = inputs.indices[0],
+                             .target = target,
+                             .further_inputs = inputs.indices + 1,
+                             .further_input_count = inputs.count - 1};
     for (uint32_t index = 0; index < record->count; index++) {
-        if (index != whole.input)
+        if (!record->fields[index].is_input && index != target)
             record->fields[index].field.array.form = TH_FORM_TENSOR;
         fields[index] = &record->fields[index].field;
     }

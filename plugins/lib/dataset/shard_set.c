@@ -77,7 +77,7 @@ th_status shard_set_create(const shard_format *format, const th_dataset_context 
                        .host = context->host,
                        .io = context->io,
                        .has_begun = context->has_begun,
-                       .rules = sample_rules_read(context, &set->labels)};
+                       .rules = sample_rules_read(context, &format->usual, &set->labels)};
     th_status status = find_shards(set, context, error);
     if (status != TH_OK) {
         shard_set_destroy(set);

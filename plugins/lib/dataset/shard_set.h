@@ -16,6 +16,7 @@
 typedef struct shard_set shard_set;
 
 typedef struct shard_format {
+    usual_fields usual;
     bool (*is_shard)(const char *name); /* picks from a folder, by name alone */
     /* Emits the records of the stored bytes in `*stream`, to which it may add layers. */
     th_status (*read)(shard_set *set, byte_stream **stream, sample *record, th_error *error);

@@ -1,21 +1,13 @@
 #include "target.h"
 
 #include <internal/encoding.h>
-#include <math.h>
 
-#include "json_span.h"
+#include "numbers.h"
+#include "target_values.h"
 
 enum {
-    MOST_MEMBER_BYTES = 1 << 15,
     MOST_LISTED = 12,
 };
-
-static th_status set_class(sample_field *one, int64_t label, th_error *error)
-{
-    TH_TRY(bytes_assign(&one->converted, &label, sizeof label, error));
-    one->field.array = (th_array){.shape.type = TH_INT64, .data = one->converted.data};
-    return TH_OK;
-}
 
 /* Where the field is a JSON object, adds to the message how to pick from it. */
 static bool suggest_members(const sample_field *one, th_error *error)
@@ -36,65 +28,6 @@ static bool suggest_members(const sample_field *one, th_error *error)
     return true;
 }
 
-static th_status convert_text(const sample *record, sample_field *one, th_error *error)
-{
-    const th_array *array = &one->field.array;
-    int64_t label;
-    th_status status =
-        labels_find_text(record->rules->labels, array->data, array->shape.dims[0], &label, error);
-    if (status == TH_OK)
-        return set_class(one, label, error);
-    th_error hint = {"holds JSON"};
-    if (suggest_members(one, &hint))
-        *error = hint;
-    return status;
-}
-
-static th_status convert_numbers(sample *record, const th_array *input, th_array *array,
-                                 th_error *error)
-{
-    if (array->shape.type == TH_FLOAT32)
-        return th_fail(error, TH_DAMAGED, "holds reals, but a target is made of integers");
-    int64_t count = th_shape_count(&array->shape);
-    byte_buffer *memory = &record->widened[1];
-    TH_TRY(bytes_resize(memory, count * sizeof(int64_t), error));
-    for (int64_t index = 0; index < count; index++) {
-        int64_t number = array->shape.type == TH_UINT8 ? ((const uint8_t *)array->data)[index]
-                                                       : ((const int64_t *)array->data)[index];
-        TH_TRY(labels_find_number(record->rules->labels, number, (int64_t *)memory->data + index,
-                                  error));
-    }
-    bool per_token = input->shape.type == TH_INT64 && th_shape_count(&input->shape) == 1;
-    *array = (th_array){.shape = count == 1 && !per_token ? (th_shape){0} : array->shape,
-                        .data = memory->data};
-    array->shape.type = TH_INT64;
-    return TH_OK;
-}
-
-/* pandas writes the integers of a column with gaps as reals. */
-static th_status convert_member(const sample *record, json_span text, int64_t *label,
-                                th_error *error)
-{
-    size_t bytes = json_span_bytes(text);
-    json_t *value =
-        bytes <= MOST_MEMBER_BYTES ? json_loadb(text.at, bytes, JSON_DECODE_ANY, NULL) : NULL;
-    double number = json_number_value(value);
-    th_status status;
-    if (json_is_string(value))
-        status = labels_find_text(record->rules->labels, json_string_value(value),
-                                  json_string_length(value), label, error);
-    else if (json_is_boolean(value))
-        status = labels_find_number(record->rules->labels, json_is_true(value), label, error);
-    else if (json_is_number(value) && number == floor(number) && fabs(number) <= 0x1p53)
-        status = labels_find_number(record->rules->labels, (int64_t)number, label, error);
-    else
-        status =
-            th_fail(error, TH_DAMAGED, "holds %.*s, which is neither a class's number nor a name",
-                    (int)smaller(bytes, 40), text.at);
-    json_decref(value);
-    return status;
-}
-
 /* `path` is a member's name, or several with dots between them. */
 static bool find_member(json_span object, const char *path, size_t bytes, json_span *value)
 {
@@ -112,7 +45,8 @@ static bool find_member(json_span object, const char *path, size_t bytes, json_s
 typedef struct attempt {
     const char *name;
     size_t bytes;
-    sample_field *found; /* NULL where the sample has no such thing */
+    const th_array *input; /* the sample's first */
+    sample_field *found;   /* NULL where the sample has no such thing */
 } attempt;
 
 /* `holder` has the JSON, and its name starts the attempt's. */
@@ -132,10 +66,10 @@ static th_status take_member(sample *record, const sample_field *holder, attempt
                          one->bytes - skipped, &value))
         status = sample_add(record, one->name, one->bytes, &one->found, error);
     if (status == TH_OK && one->found) {
-        int64_t label;
-        status = convert_member(record, value, &label, error);
-        status = status == TH_OK ? set_class(one->found, label, error)
-                                 : sample_place_error(record, one->found, status, error);
+        one->found->is_decoded = true; /* it is none of the format's fields */
+        status = target_from_json(record, one->input, value, one->found, error);
+        if (status != TH_OK)
+            sample_place_error(record, one->found, status, error);
     }
     free(text.converted);
     return status;
@@ -176,63 +110,117 @@ static th_status try_folder(sample *record, attempt *one, th_error *error)
     if (strcmp(record->rules->target, TARGET_FOLDER) != 0 || !find_folder(record, &name, &bytes))
         return TH_OK;
     TH_TRY(sample_add(record, one->name, one->bytes, &one->found, error));
+    one->found->is_decoded = true;
     TH_TRY(bytes_assign(&one->found->stored, name, bytes, error));
     int64_t label;
     th_status status = labels_find_name(record->rules->labels,
                                         (const char *)one->found->stored.data, &label, error);
-    return status == TH_OK ? set_class(one->found, label, error)
+    return status == TH_OK ? target_from_class(label, one->found, error)
                            : sample_place_error(record, one->found, status, error);
 }
 
-static th_status try_field(sample *record, const sample_field *input, sample_decoder decode,
-                           const void *user, attempt *one, th_error *error)
+static th_status try_field(sample *record, sample_decoder decode, const void *user, attempt *one,
+                           th_error *error)
 {
     sample_field *field = one->found = sample_find(record, one->name, one->bytes);
     if (!field)
         return TH_OK;
-    if (field == input)
+    if (field->is_input)
         return th_fail(error, TH_INVALID, "%s: `input` and `target` name the same field, \"%s\"",
-                       record->url, input->field.name);
+                       record->url, field->field.name);
+    field->is_mask = record->rules->kind == TH_TARGET_MASK;
     TH_TRY(sample_decode(record, field, decode, user, error));
-    th_status status =
-        field->field.array.form == TH_FORM_ENCODED
-            ? convert_text(record, field, error)
-            : convert_numbers(record, &input->field.array, &field->field.array, error);
-    return status == TH_OK ? TH_OK : sample_place_error(record, field, status, error);
+    th_status status = target_from_field(record, one->input, field, error);
+    if (status == TH_OK)
+        return TH_OK;
+    th_error hint = {"holds JSON"};
+    if (suggest_members(field, &hint))
+        *error = hint;
+    return sample_place_error(record, field, status, error);
 }
 
-static th_status fail_absent(const sample *record, th_error *error)
+static th_status fail_absent(const sample *record, name_list names, th_error *error)
 {
     const char *target = record->rules->target, *folder;
     int bytes;
     bool wants_folder = strcmp(target, TARGET_FOLDER) == 0;
-    th_error_set(error, "has no field \"%.200s\"%s", target,
-                 wants_folder ? ", and no folder in its key" : "");
+    th_error_set(error, "has no field \"%.*s\"%s", (int)smaller(names.end - names.at, 200),
+                 names.at, wants_folder ? ", and no folder in its key" : "");
     sample_fail_fields(record, error);
     for (uint32_t index = 0; index < record->count; index++)
         if (suggest_members(&record->fields[index], error))
             break;
-    if (find_folder(record, &folder, &bytes))
+    if (record->rules->kind != TH_TARGET_MASK && find_folder(record, &folder, &bytes))
         th_error_set(error, "%s; if its class is \"%.*s\", set `target = folder`", error->message,
                      (int)smaller(bytes, 80), folder);
     return TH_DAMAGED;
 }
 
-th_status target_prepare(sample *record, const sample_field *input, sample_decoder decode,
+/* Takes the first of a;b;c that the sample can answer. */
+static th_status try_names(sample *record, sample_decoder decode, const void *user, name_list names,
+                           attempt *one, th_error *error)
+{
+    for (name_list name; !one->found && names_cut(&names, ';', &name);) {
+        one->name = name.at;
+        one->bytes = name.end - name.at;
+        TH_TRY(try_field(record, decode, user, one, error));
+        if (!one->found)
+            TH_TRY(try_member(record, decode, user, one, error));
+        if (!one->found)
+            TH_TRY(try_folder(record, one, error));
+    }
+    return TH_OK;
+}
+
+/* Adds a part's numbers to a list of reals. */
+static th_status join_part(sample *record, const sample_field *part, th_error *error)
+{
+    const th_array *array = &part->field.array;
+    if (array->form == TH_FORM_ENCODED || record->rules->kind == TH_TARGET_MASK) {
+        th_error_set(error, "is a mask, so `target` cannot join it with others");
+        return sample_place_error(record, part, TH_INVALID, error);
+    }
+    for (int64_t index = 0; index < th_shape_count(&array->shape); index++) {
+        float real = array->shape.type == TH_FLOAT32 ? ((const float *)array->data)[index]
+                                                     : (float)numbers_integer_at(array, index);
+        TH_TRY(bytes_append(&record->joined, &real, sizeof real, error));
+    }
+    return TH_OK;
+}
+
+static th_status add_joined(sample *record, uint32_t *chosen, th_error *error)
+{
+    const char *name = record->rules->target;
+    sample_field *whole;
+    TH_TRY(sample_add(record, name, strlen(name), &whole, error));
+    int64_t count = (int64_t)(record->joined.bytes / sizeof(float));
+    whole->field.array = (th_array){{TH_FLOAT32, 1, {count}}, .data = record->joined.data};
+    *chosen = whole - record->fields;
+    return TH_OK;
+}
+
+th_status target_prepare(sample *record, const th_array *input, sample_decoder decode,
                          const void *user, uint32_t *chosen, th_error *error)
 {
-    for (const char *name = record->rules->target; *name; name += strspn(name, "; ")) {
-        attempt one = {name, strcspn(name, ";"), NULL};
-        TH_TRY(try_field(record, input, decode, user, &one, error));
-        if (!one.found)
-            TH_TRY(try_member(record, decode, user, &one, error));
-        if (!one.found)
-            TH_TRY(try_folder(record, &one, error));
-        if (one.found) {
-            *chosen = one.found - record->fields;
+    const sample_rules *rules = record->rules;
+    *chosen = TH_NO_TARGET;
+    if (rules->kind == TH_TARGET_ANY && strcmp(rules->target, TARGET_NONE) == 0)
+        return TH_OK;
+    name_list parts = names_of(rules->target), part;
+    bool is_joined = strchr(rules->target, ',');
+    record->joined.bytes = 0;
+    while (names_cut(&parts, ',', &part)) {
+        attempt one = {.input = input};
+        TH_TRY(try_names(record, decode, user, part, &one, error));
+        if (!one.found && rules->kind == TH_TARGET_ANY && rules->has_usual_target)
             return TH_OK;
-        }
-        name += one.bytes;
+        if (!one.found)
+            return fail_absent(record, part, error);
+        if (is_joined)
+            TH_TRY(join_part(record, one.found, error));
+        *chosen = one.found - record->fields;
     }
-    return fail_absent(record, error);
+    if (*chosen == TH_NO_TARGET)
+        return fail_absent(record, parts, error);
+    return is_joined ? add_joined(record, chosen, error) : TH_OK;
 }

@@ -5,10 +5,11 @@
 #include "sample.h"
 
 #define TARGET_FOLDER "folder"
+#define TARGET_NONE "none"
 
-/* Makes the field `*chosen` hold the classes, by the first name in `target` that the sample can
- * answer; that may add a field. The input is ready. */
-th_status target_prepare(sample *record, const sample_field *input, sample_decoder decode,
+/* Makes the field `*chosen` hold the target, by the first name in `target` that the sample can
+ * answer; that may add a field. Or it is TH_NO_TARGET. `input` is the first, and is ready. */
+th_status target_prepare(sample *record, const th_array *input, sample_decoder decode,
                          const void *user, uint32_t *chosen, th_error *error);
 
 #endif

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "masks.h"
+
 th_status extent_read(const th_options *options, th_extent *size, th_error *error)
 {
     uint32_t last = options->count(options, "size") - 1;
@@ -81,11 +83,27 @@ static void gather_row(const char *in, int64_t step, int64_t count, int64_t pixe
         gather_pixels(in, step, count, pixel, out);
 }
 
+/* `last` is the last place where the axis is mirrored, and else 0. */
+static int64_t mirrored_source(const void *last, int64_t at)
+{
+    return llabs(*(const int64_t *)last - at);
+}
+
+static th_status reorient_masks(th_sample *sample, th_extent old, unsigned orientation,
+                                th_error *error)
+{
+    const int64_t last_row = orientation & MIRROR_ROWS ? old.height - 1 : 0;
+    const int64_t last_column = orientation & MIRROR_COLUMNS ? old.width - 1 : 0;
+    const axis_map rows = {mirrored_source, &last_row}, columns = {mirrored_source, &last_column};
+    return orientation & TRANSPOSE ? masks_move(sample, columns, rows, true, error)
+                                   : masks_move(sample, rows, columns, false, error);
+}
+
 th_status image_reorient(th_sample *sample, unsigned orientation, th_error *error)
 {
     if (!orientation)
         return TH_OK;
-    th_extent size = image_extent(&sample->input);
+    th_extent old = image_extent(&sample->input), size = old;
     int64_t pixel = image_pixel_bytes(&sample->input);
     th_extent step = {size.width * pixel, pixel}; /* in the old image, along each new axis */
     const char *first = sample->input.data;
@@ -108,5 +126,5 @@ th_status image_reorient(th_sample *sample, unsigned orientation, th_error *erro
     for (int64_t row = part.top; row < part.top + part.size.height; row++)
         gather_row(first + row * step.height + part.left * step.width, step.width, part.size.width,
                    pixel, (char *)out + (row * size.width + part.left) * pixel);
-    return TH_OK;
+    return reorient_masks(sample, old, orientation, error);
 }

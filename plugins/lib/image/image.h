@@ -2,6 +2,7 @@
 #ifndef IMAGE_IMAGE_H
 #define IMAGE_IMAGE_H
 
+#include <internal/image_layout.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <trainhost/plugin.h>
@@ -27,21 +28,16 @@ th_status extent_check(th_extent size, th_status status, th_error *error);
 th_status instance_keep(const void *settings, size_t bytes, void **transform, th_error *error);
 
 /* The tables of transforms whose instances come from instance_keep: `create`, `apply`, and any
- * further slots by name. */
+ * further slots by name. One that moves pixels must move the masks too (masks.h). */
 #define FLAGGED_TRANSFORM(flags_, create_, ...)                                                    \
     {                                                                                              \
-        .size = sizeof(th_transform), .flags = (flags_), .create = (create_), .destroy = free,     \
-        .apply = __VA_ARGS__                                                                       \
+        .size = sizeof(th_transform), .flags = (flags_) | TH_TRANSFORM_MASK_SAFE,                  \
+        .create = (create_), .destroy = free, .apply = __VA_ARGS__                                 \
     }
 #define FIXED_TRANSFORM(...) FLAGGED_TRANSFORM(0, __VA_ARGS__)
 #define RANDOM_TRANSFORM(...) FLAGGED_TRANSFORM(TH_TRANSFORM_RANDOM, __VA_ARGS__)
 
 th_status image_check(const th_array *image, th_error *error);
-
-static inline th_extent image_extent(const th_array *image)
-{
-    return (th_extent){image->shape.dims[0], image->shape.dims[1]};
-}
 
 static inline int64_t image_pixel_bytes(const th_array *image)
 {
@@ -62,13 +58,7 @@ enum orientation {
     TRANSPOSE = 4,
 };
 
-/* In a decoder, it sets only the wanted part. */
+/* With its masks. In a decoder, it sets only the wanted part. */
 th_status image_reorient(th_sample *sample, unsigned orientation, th_error *error);
-
-/* Pillow's grey for a colour, with ITU-R 601's weights. */
-static inline uint8_t grey_of_bytes(const uint8_t *rgb)
-{
-    return (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
-}
 
 #endif

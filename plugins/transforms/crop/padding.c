@@ -4,13 +4,12 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    FILLED = -1, /* in place of a row or a column of the image */
-};
+#include "image/masks.h"
 
 typedef struct axis {
     padding_mode mode;
     int64_t before, length, padded_length;
+    int64_t first; /* of the part that is cut out */
 } axis;
 
 /* Which of `length` places stands at `at`, which may be outside them. */
@@ -32,6 +31,12 @@ static int64_t axis_source(const axis *line, int64_t at)
 {
     at = fold(line->mode, at, line->padded_length);
     return at == FILLED ? FILLED : fold(line->mode, at - line->before, line->length);
+}
+
+static int64_t part_source(const void *rule, int64_t at)
+{
+    const axis *line = rule;
+    return axis_source(line, line->first + at);
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
@@ -111,8 +116,8 @@ th_status padding_crop(const padding *margins, th_region part, th_sample *sample
 {
     const th_array old = sample->input;
     th_extent size = image_extent(&old), padded = padding_extent(margins, size);
-    axis rows = {margins->mode, margins->before.height, size.height, padded.height};
-    axis columns = {margins->mode, margins->before.width, size.width, padded.width};
+    axis rows = {margins->mode, margins->before.height, size.height, padded.height, part.top};
+    axis columns = {margins->mode, margins->before.width, size.width, padded.width, part.left};
     int64_t pixel = image_pixel_bytes(&old), row_bytes = part.size.width * pixel;
     void *pixels;
     TH_TRY(check_fill(margins, &old.shape, error));
@@ -130,5 +135,6 @@ th_status padding_crop(const padding *margins, th_region part, th_sample *sample
             copy_row(&columns, part, pixel, (const char *)old.data + source * size.width * pixel,
                      filled, out);
     }
-    return TH_OK;
+    return masks_move(sample, (axis_map){part_source, &rows}, (axis_map){part_source, &columns},
+                      false, error);
 }

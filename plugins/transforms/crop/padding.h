@@ -29,7 +29,8 @@ typedef struct padding {
 th_extent padding_extent(const padding *margins, th_extent image);
 
 /* `part` counts from the padded image's corner. Where it reaches beyond that image, that is padded
- * in its turn, which for mirroring is not the same as wider margins. */
+ * in its turn, which for mirroring is not the same as wider margins. Masks are cut alike, but
+ * have a fill of their own. */
 th_status padding_crop(const padding *margins, th_region part, th_sample *sample, th_error *error);
 
 #endif

@@ -15,6 +15,9 @@ typedef struct decoding {
     span file;
     th_sample *sample; /* becomes an image of bytes: grey, RGB, or RGB and a byte to be ignored */
     bool wants_grey;   /* the caller converts it, so this matters only where a file has its own */
+    /* For a mask: a palette's indices, and grey levels unscaled. A PNG file's 16 bits then come as
+     * two channels, the high byte first. */
+    bool wants_numbers;
     bool reads_exif;
     unsigned orientation; /* enum orientation: what is left to do to it */
     bool is_clipped;      /* it held values that no byte can */

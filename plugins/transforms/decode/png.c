@@ -73,6 +73,42 @@ static th_status read_orientation(spng_ctx *library, decoding *job, th_error *er
     return TH_OK;
 }
 
+/* In place, so from the end. The rows come packed, and each starts with a new byte. */
+static void unpack_bits(uint8_t *numbers, th_extent size, int bits)
+{
+    int64_t stride = (size.width * bits + 7) / 8;
+    for (int64_t row = size.height; row-- > 0;)
+        for (int64_t column = size.width; column-- > 0;) {
+            uint8_t packed = numbers[row * stride + column * bits / 8];
+            numbers[row * size.width + column] =
+                packed >> (8 - bits - column * bits % 8) & ((1 << bits) - 1);
+        }
+}
+
+/* Of grey or a palette. */
+static th_status read_numbers(spng_ctx *library, th_extent size, int bits, th_sample *sample,
+                              th_error *error)
+{
+    void *numbers;
+    TH_TRY(image_replace(sample, TH_UINT8, size, bits == 16 ? 2 : 1, &numbers, error));
+    size_t bytes = th_shape_bytes(&sample->input.shape);
+    memset(numbers, 0, bytes); /* an interlaced file's bits are added to what is there */
+    TH_TRY(translate(spng_decode_image(library, numbers, bytes, SPNG_FMT_RAW, 0), error));
+    if (bits < 8)
+        unpack_bits(numbers, size, bits);
+    return TH_OK;
+}
+
+static th_status read_colours(spng_ctx *library, th_extent size, bool grey, th_sample *sample,
+                              th_error *error)
+{
+    void *pixels;
+    TH_TRY(image_replace(sample, TH_UINT8, size, grey ? 1 : 3, &pixels, error));
+    size_t bytes = th_shape_bytes(&sample->input.shape);
+    int format = grey ? SPNG_FMT_G8 : SPNG_FMT_RGB8;
+    return translate(spng_decode_image(library, pixels, bytes, format, 0), error);
+}
+
 static th_status read_image(spng_ctx *library, decoding *job, th_error *error)
 {
     struct spng_ihdr header;
@@ -83,12 +119,13 @@ static th_status read_image(spng_ctx *library, decoding *job, th_error *error)
     th_extent size = {header.height, header.width};
     TH_TRY(extent_check(size, TH_DAMAGED, error));
 
-    bool grey = header.color_type == SPNG_COLOR_TYPE_GRAYSCALE && header.bit_depth <= 8;
-    void *pixels;
-    TH_TRY(image_replace(job->sample, TH_UINT8, size, grey ? 1 : 3, &pixels, error));
-    size_t bytes = th_shape_bytes(&job->sample->input.shape);
-    int format = grey ? SPNG_FMT_G8 : SPNG_FMT_RGB8;
-    TH_TRY(translate(spng_decode_image(library, pixels, bytes, format, 0), error));
+    bool grey = header.color_type == SPNG_COLOR_TYPE_GRAYSCALE;
+    if (job->wants_numbers && (grey || header.color_type == SPNG_COLOR_TYPE_INDEXED))
+        TH_TRY(read_numbers(library, size, header.bit_depth, job->sample, error));
+    else if (job->wants_numbers && header.bit_depth == 16)
+        return th_fail(error, TH_DAMAGED, "a mask of 16 bits must be grey, without alpha");
+    else
+        TH_TRY(read_colours(library, size, grey && header.bit_depth <= 8, job->sample, error));
     return job->reads_exif ? read_orientation(library, job, error) : TH_OK;
 }
 

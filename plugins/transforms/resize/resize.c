@@ -1,4 +1,8 @@
-/* torchvision's Resize and RandomResizedCrop: bilinear, with antialiasing. */
+/* torchvision's Resize and RandomResizedCrop: bilinear, with antialiasing. Masks take the
+ * nearest neighbour. */
+#include <math.h>
+
+#include "image/masks.h"
 #include "random_part.h"
 #include "resample.h"
 
@@ -28,6 +32,29 @@ static const th_option *const crop_options[] = {
     NULL,
 };
 
+typedef struct stretch {
+    int64_t first, length, new_length;
+} stretch;
+
+/* PyTorch's mode "nearest", which works in single precision. */
+static int64_t nearest_source(const void *rule, int64_t at)
+{
+    const stretch *line = rule;
+    if (line->new_length == line->length)
+        return line->first + at;
+    float scale = (float)line->length / (float)line->new_length;
+    return line->first + SMALLER((int64_t)floorf((float)at * scale), line->length - 1);
+}
+
+static th_status scale_part(th_sample *sample, th_region part, th_extent size, th_error *error)
+{
+    const stretch rows = {part.top, part.size.height, size.height};
+    const stretch columns = {part.left, part.size.width, size.width};
+    TH_TRY(resample(sample, part, size, error));
+    return masks_move(sample, (axis_map){nearest_source, &rows},
+                      (axis_map){nearest_source, &columns}, false, error);
+}
+
 static th_status resize_create(const th_transform_context *context, void **transform,
                                th_error *error)
 {
@@ -46,7 +73,7 @@ static th_status resize_apply(const void *transform, th_sample *sample, th_error
     else if (self->keeps_aspect)
         to.width = to.height * from.width / from.height;
     TH_TRY(extent_check(to, TH_INVALID, error));
-    return resample(sample, (th_region){.size = from}, to, error);
+    return scale_part(sample, (th_region){.size = from}, to, error);
 }
 
 static th_status crop_create(const th_transform_context *context, void **transform, th_error *error)
@@ -70,7 +97,7 @@ static th_status crop_apply(const void *transform, th_sample *sample, th_error *
     const resized_crop *self = transform;
     TH_TRY(image_check(&sample->input, error));
     th_region part = crop_part(self, sample->random_key, image_extent(&sample->input));
-    return resample(sample, part, self->size, error);
+    return scale_part(sample, part, self->size, error);
 }
 
 /* The middle 87.5% of each side, by ImageNet's convention. */

@@ -42,7 +42,18 @@ typedef struct th_record {
     const th_field *const *fields;
     uint32_t input;  /* the index of the field that the model sees */
     uint32_t target; /* and of the one that it predicts, of int64: a class has rank 0 */
+#if TH_TARGET_SDK >= 2
+    /* For a model with several inputs: the indices of the second and later ones, 7 at most. */
+    const uint32_t *further_inputs;
+    uint32_t further_input_count;
+    uint32_t reserved;
+#endif
 } th_record;
+
+#if TH_TARGET_SDK >= 2
+/* A record's `target` where it has none, which only TH_TARGET_ANY allows. */
+#define TH_NO_TARGET UINT32_MAX
+#endif
 
 /* Takes one record, and copies it. A failure ends the shard: pass it on. */
 typedef th_status (*th_emit)(void *user, const th_record *record, th_error *error);
@@ -76,7 +87,9 @@ typedef struct th_shard {
 } th_shard;
 
 #if TH_TARGET_SDK >= 2
-/* What the run's task takes for a sample's target. */
+/* What the run's task takes for a sample's target. A record may hold it in any type of number, and
+ * the host converts it. A mask may be an image file, as TH_FORM_ENCODED. For labels, one class will
+ * do where the data set names its classes. */
 enum th_target_kind {
     TH_TARGET_CLASSES = 0, /* int64: a class, or ids; or fp32 [classes]: their probabilities */
     TH_TARGET_REALS = 1,   /* fp32 of any shape */
@@ -106,11 +119,13 @@ typedef struct th_dataset_context {
     uint32_t has_begun;
     /* [eval] has no `source` of its own, so [train]'s must hold a split for it. */
     uint32_t inherits_source;
+    uint32_t target_kind; /* enum th_target_kind */
+    uint32_t unused;
 #endif
 } th_dataset_context;
 
 enum th_dataset_flag {
-    TH_DATASET_ENCODED = 1,       /* inputs may be TH_FORM_ENCODED */
+    TH_DATASET_ENCODED = 1,       /* inputs and masks may be TH_FORM_ENCODED */
     TH_DATASET_NAMES_CLASSES = 2, /* numbers its classes by name, so [eval] needs [train]'s */
 };
 

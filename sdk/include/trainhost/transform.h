@@ -18,6 +18,16 @@ typedef struct th_region {
     th_extent size;
 } th_region;
 
+#if TH_TARGET_SDK >= 2
+/* A sample's target, or one of its inputs that is no image. */
+typedef struct th_sample_field {
+    th_array array; /* of int64 or fp32; replace it as you would `input` */
+    uint32_t is_target;
+    uint32_t is_mask; /* it is [..., H, W], with a value for each pixel of the image */
+    double fill;      /* of a mask, for a pixel that shows no part of the image */
+} th_sample_field;
+#endif
+
 typedef struct th_sample th_sample;
 struct th_sample {
     uint32_t size;
@@ -38,12 +48,22 @@ struct th_sample {
     /* For a decoder, else NULL: the part of its result that will be read, if that has `size`. It
      * may leave the other pixels unset. */
     th_region (*wanted_part)(const th_sample *sample, th_extent size);
+
+#if TH_TARGET_SDK >= 2
+    /* The sample's other fields. Of several images each is `input` in its turn, with the same
+     * `random_key`, and only the first comes with these. */
+    th_sample_field *fields;
+    uint64_t field_count;
+#endif
 };
 
 enum th_transform_flag {
     TH_TRANSFORM_RANDOM = 1, /* [eval] does not inherit it, but its `fixed_form` */
 #if TH_TARGET_SDK >= 2
     TH_TRANSFORM_CLAMPS = 2, /* floats to 0..1, so it must come before `normalize` */
+    /* It moves no pixel, or moves the masks among `fields` alike. Without this it is refused for a
+     * sample that has a mask. */
+    TH_TRANSFORM_MASK_SAFE = 4,
 #endif
 };
 

@@ -106,14 +106,20 @@ static uint32_t no_checksum(uint32_t crc, const void *data, uint64_t bytes)
     return crc;
 }
 
+static uint32_t target_kind;
+
 /* Copies each field as the host would, so that the sanitizer sees a shape that claims too much. */
 static th_status check_record(void *user, const th_record *record, th_error *error)
 {
     (void)error;
     ++*(int64_t *)user;
-    REQUIRE(record->key && record->input < record->field_count &&
-            record->target < record->field_count);
-    REQUIRE(record->fields[record->target]->array.shape.type == TH_INT64);
+    REQUIRE(record->key && record->input < record->field_count);
+    REQUIRE(record->target < record->field_count ||
+            (record->target == TH_NO_TARGET && target_kind == TH_TARGET_ANY));
+    if (target_kind == TH_TARGET_CLASSES) {
+        const th_shape *target = &record->fields[record->target]->array.shape;
+        REQUIRE(target->type == TH_INT64 || (target->type == TH_FLOAT32 && target->rank == 1));
+    }
     for (uint32_t index = 0; index < record->field_count; index++) {
         const th_array *array = &record->fields[index]->array;
         int64_t bytes = th_shape_bytes(&array->shape);
@@ -164,10 +170,12 @@ void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
                                 .count = option_count,
                                 .integer = option_integer,
                                 .text = option_text};
-    read_shards(&(th_dataset_context){.size = sizeof(th_dataset_context),
-                                      .host = &host,
-                                      .options = &options,
-                                      .io = &io.table,
-                                      .source = source,
-                                      .memory_limit = MEMORY_LIMIT});
+    for (target_kind = TH_TARGET_CLASSES; target_kind <= TH_TARGET_ANY; target_kind++)
+        read_shards(&(th_dataset_context){.size = sizeof(th_dataset_context),
+                                          .target_kind = target_kind,
+                                          .host = &host,
+                                          .options = &options,
+                                          .io = &io.table,
+                                          .source = source,
+                                          .memory_limit = MEMORY_LIMIT});
 }

@@ -17,6 +17,7 @@ typedef struct owning_sample {
 typedef struct chosen_options {
     th_options reader;
     int64_t channels;
+    bool reads_masks;
 } chosen_options;
 
 static void *allocate(th_sample *sample, uint64_t bytes)
@@ -36,23 +37,30 @@ static th_region middle(const th_sample *sample, th_extent size)
 static int64_t read_integer(const th_options *options, const char *name, uint32_t item)
 {
     (void)item;
-    return strcmp(name, "channels") == 0 ? ((const chosen_options *)options)->channels : 1;
+    const chosen_options *chosen = (const chosen_options *)options;
+    if (strcmp(name, "mask") == 0)
+        return chosen->reads_masks;
+    return strcmp(name, "channels") == 0 ? chosen->channels : 1;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+static void decode_file(const uint8_t *data, size_t bytes, bool reads_masks)
 {
     const th_transform *table = trainhost_plugins()[0]->table;
-    const chosen_options options = {{.integer = read_integer}, bytes % 2 ? 1 : 3};
+    const chosen_options options = {{.integer = read_integer}, bytes % 2 ? 1 : 3, reads_masks};
     void *transform;
     th_error error;
     REQUIRE(table->create(&(th_transform_context){.options = &options.reader}, &transform,
                           &error) == TH_OK);
 
     const th_array file = {{TH_UINT8, 1, {(int64_t)bytes}}, TH_FORM_ENCODED, .data = data};
-    owning_sample owner = {.sample = {.input = file, .allocate = allocate, .wanted_part = middle}};
+    owning_sample owner = {.sample = {.input = file,
+                                      .allocate = allocate,
+                                      .wanted_part = reads_masks ? NULL : middle}};
     th_status status = table->apply(transform, &owner.sample, &error);
     const th_array *image = &owner.sample.input;
-    if (status == TH_OK)
+    if (status == TH_OK && reads_masks)
+        REQUIRE(image->form == TH_FORM_TENSOR && image->shape.rank == 2);
+    else if (status == TH_OK)
         REQUIRE(image->form == TH_FORM_IMAGE && image->shape.dims[2] == options.channels &&
                 th_shape_count(&image->shape) > 0);
     else /* the modules are not installed beside a fuzzer */
@@ -61,5 +69,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     while (owner.count > 0)
         free(owner.blocks[--owner.count]);
     table->destroy(transform);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    decode_file(data, bytes, false);
+    decode_file(data, bytes, true);
     return 0;
 }

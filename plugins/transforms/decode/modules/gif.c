@@ -90,6 +90,8 @@ static th_status read_image(GifFileType *library, decoding *job, th_error *error
     TH_TRY(extent_check((th_extent){frame->Height, frame->Width}, TH_DAMAGED, error));
     TH_TRY(extent_check(size, TH_DAMAGED, error));
     const ColorMapObject *palette = frame->ColorMap ? frame->ColorMap : library->SColorMap;
+    if (job->wants_numbers)
+        palette = NULL;
     void *pixels;
     TH_TRY(image_replace(job->sample, TH_UINT8, size, palette ? 3 : 1, &pixels, error));
     memset(pixels, background, size.height * size.width);

@@ -14,7 +14,7 @@ typedef struct tiff_page {
     th_extent size;
     uint16_t photometric, bits, format, samples;
     int colours; /* the first samples of a pixel; 0 where the library converts them */
-    bool is_planar, is_premultiplied;
+    bool is_planar, is_premultiplied, wants_numbers;
     const uint16_t *palette[3];
     int64_t channels; /* of `pixels`, which hold samples until convert_colours */
     uint8_t *pixels;
@@ -95,7 +95,7 @@ static th_status read_layout(tiff_page *page, th_error *error)
             "its kind of %d-bit samples is not supported; scale them to 8 or 16 unsigned bits",
             page->bits);
     const uint16_t **map = page->palette;
-    if (page->photometric == PHOTOMETRIC_PALETTE &&
+    if (page->photometric == PHOTOMETRIC_PALETTE && !page->wants_numbers &&
         !TIFFGetField(page->library, TIFFTAG_COLORMAP, &map[0], &map[1], &map[2]))
         return th_fail(error, TH_DAMAGED, "it lacks its palette");
     uint16_t count, *kinds;
@@ -124,9 +124,10 @@ static uint32_t sample_at(const uint8_t *row, int64_t index, int bits)
 
 static uint8_t level_of(tiff_page *page, uint32_t sample)
 {
-    if (page->bits < 8)
+    bool is_scaled = has_levels(page) && !page->wants_numbers;
+    if (is_scaled && page->bits < 8)
         return (uint8_t)(sample * (double)UINT8_MAX / ((1 << page->bits) - 1));
-    if (has_levels(page))
+    if (is_scaled)
         return sample >> (page->bits - 8);
     float real;
     memcpy(&real, &sample, sizeof real);
@@ -214,13 +215,14 @@ static void convert_colours(const tiff_page *page, bool wants_grey)
 {
     uint8_t *end = page->pixels + page->size.height * page->size.width * page->channels;
     bool is_inverted = page->photometric == PHOTOMETRIC_MINISWHITE && has_levels(page);
+    int white = page->wants_numbers && page->bits < 8 ? (1 << page->bits) - 1 : UINT8_MAX;
     for (uint8_t *pixel = page->pixels; pixel < end; pixel += page->channels) {
         for (int channel = 0; page->is_premultiplied && channel < page->colours; channel++) {
             uint8_t alpha = pixel[page->colours];
             pixel[channel] = alpha ? unmultiplied(pixel[channel], alpha) : 0;
         }
         if (is_inverted)
-            *pixel = UINT8_MAX - *pixel;
+            *pixel = white - *pixel;
         if (page->photometric == PHOTOMETRIC_SEPARATED)
             rgb_of_cmyk(pixel, pixel);
         else if (page->photometric == PHOTOMETRIC_CIELAB)
@@ -249,6 +251,7 @@ th_status tiff_page_read(TIFF *library, decoding *job, th_error *error)
 {
     tiff_page page = {
         .library = library,
+        .wants_numbers = job->wants_numbers,
         .size = {long_field(library, TIFFTAG_IMAGELENGTH), long_field(library, TIFFTAG_IMAGEWIDTH)},
         .photometric = short_field(library, TIFFTAG_PHOTOMETRIC),
         .bits = short_field(library, TIFFTAG_BITSPERSAMPLE),
