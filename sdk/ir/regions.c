@@ -63,6 +63,12 @@ static const th_shape *shape_of(const finder *f, int32_t tensor)
     return &f->program->tensors[tensor].shape;
 }
 
+/* A buffer has several values in turn, so no region may look through the copy that assigns it. */
+static bool is_in_state(const finder *f, int32_t tensor)
+{
+    return f->program->tensors[tensor].place == TH_PLACE_STATE;
+}
+
 static bool is_view(uint32_t code)
 {
     return code == TH_OP_PERMUTE || code == TH_OP_EXPAND || code == TH_OP_SLICE ||
@@ -100,7 +106,7 @@ static void survey(const finder *f)
         for (uint32_t i = 0; i < node->input_count; i++)
             f->facts[node->inputs[i]].readers++;
         for (const int32_t *id = node->outputs; id < node->outputs + node->output_count; id++)
-            if (*id != TH_NO_TENSOR) {
+            if (*id != TH_NO_TENSOR && !is_in_state(f, *id)) {
                 f->facts[*id].writer = index;
                 f->facts[*id].is_image =
                     shape_of(f, *id)->rank == 4 && (is_kept || !operation_has_definition(row));
@@ -331,14 +337,15 @@ static void build_region(finder *f, const th_node *last)
     region *made = f->made;
     const th_shape *result = shape_of(f, last->outputs[0]);
     made->reduction = is_reduction(last->operation) ? last->operation : 0;
-    const int32_t first = made->reduction ? last->inputs[0] : last->outputs[0];
+    const int32_t first =
+        made->reduction || is_in_state(f, last->outputs[0]) ? last->inputs[0] : last->outputs[0];
     f->space = *shape_of(f, first);
     f->member_count = f->decided = f->loads = f->instructions = 0;
     f->stores = 1;
     made->stores[0].tensor = last->outputs[0];
     add_member(f, first, identity(&f->space), 1);
     for (int32_t next; (next = latest_member(f)) != NONE; f->order[f->decided++] = next)
-        decide(f, &f->members[next], next == 0 && !made->reduction);
+        decide(f, &f->members[next], next == 0 && first == last->outputs[0]);
     while (f->decided)
         give_register(f, &f->members[f->order[--f->decided]]);
     for (; made->store_count < f->stores; made->store_count++) /* they named members so far */

@@ -122,6 +122,10 @@ static void compare_with_decomposition(const test_case *whole, uint32_t kind)
     outcome expected = trial_run(claimed, &reference, false),
             got = trial_run(decomposed, &reference, false);
     assert_outcomes_close(claimed, &got, &expected, TOLERANCE);
+#ifdef CPU_MODULE
+    if (kind == TH_PROGRAM_TRAIN)
+        check_on_cpu(decomposed, &got, 3);
+#endif
     outcome_free(&expected);
     outcome_free(&got);
     trial_free(claimed);
