@@ -35,8 +35,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GRE
   target_link_options(emulated_backend PRIVATE -fsanitize=undefined)
 endif()
 
-trainhost_add_plugin(backend_cuda_emulated SOURCES ${cuda}/front.c LIBRARIES ${CMAKE_DL_LIBS}
-                     FOLDER ${folder})
+trainhost_add_plugin(backend_cuda_emulated SOURCES ${cuda}/front.c
+                     LIBRARIES trainhost_ir ${CMAKE_DL_LIBS} FOLDER ${folder})
 set_target_properties(backend_cuda_emulated PROPERTIES OUTPUT_NAME backend_cuda)
 target_compile_definitions(backend_cuda_emulated PRIVATE
   DRIVER_LIBRARY="$<TARGET_FILE:emulated_gpu>")

@@ -29,9 +29,9 @@ cuda_keep_options_for_c()
 # All but the kernels and NVIDIA's libraries, for which the tests have stand-ins.
 add_library(cuda_host OBJECT
   arena.c backend.c convolver.c device.c state_copy.c
-  operations/elementwise.c operations/layers.c operations/loss.c operations/lstm.c
-  operations/movement.c operations/normalization.c operations/pooling.c operations/products.c
-  operations/sums.c operations/update.c operations/winograd.c
+  operations/elementwise.c operations/indexed.c operations/layers.c operations/loss.c
+  operations/lstm.c operations/movement.c operations/normalization.c operations/pooling.c
+  operations/products.c operations/region.c operations/sums.c operations/update.c operations/winograd.c
   plan/builder.c plan/execute.c plan/merge.c plan/placement.c plan/plan.c plan/streams.c
   plan/upload.c)
 target_include_directories(cuda_host PUBLIC .)
@@ -62,6 +62,6 @@ if(TRAINHOST_WERROR)
 endif()
 install(TARGETS cuda_backend DESTINATION ${TRAINHOST_PLUGIN_DIR}/cuda COMPONENT backend-cuda)
 
-trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES ${CMAKE_DL_LIBS}
+trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES trainhost_ir ${CMAKE_DL_LIBS}
   DEPENDS ${CUDART_PACKAGE} ${CUBLAS_PACKAGE} libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR})
 add_dependencies(backend_cuda cuda_backend)

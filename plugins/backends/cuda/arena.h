@@ -1,4 +1,5 @@
-/* The device's memory as one allocation, and the pinned memory through which batches reach it. */
+/* The device's memory as two allocations, one that lasts and one for the plans, and the pinned
+ * memory through which batches reach it. */
 #ifndef CUDA_ARENA_H
 #define CUDA_ARENA_H
 
@@ -17,7 +18,8 @@ enum area {
     AREA_STATE,
     AREA_GRADIENTS,
     AREA_BLAS,
-    AREA_TABLES, /* written once, by `reserve` */
+    /* These move when further plans are reserved. */
+    AREA_TABLES, /* written by `reserve` */
     AREA_WORK,   /* which the plans share */
     AREA_INPUTS, /* once for each landing */
     AREA_COUNT
@@ -40,7 +42,8 @@ typedef struct fetch {
 typedef struct arena {
     int64_t bytes[AREA_COUNT], output_bytes;
     char *starts[AREA_COUNT]; /* that of the inputs is the running plan's landing */
-    char *pinned_outputs;
+    uint64_t held_bytes;      /* of the device */
+    char *pinned_outputs;     /* the start of the pinned memory that moves */
     landing landings[LANDINGS];
     uint32_t next_landing;
     cudaStream_t copy_stream;
@@ -54,13 +57,14 @@ static inline int64_t arena_rounded(int64_t bytes)
     return (bytes + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
 }
 
-uint64_t arena_device_bytes(const arena *memory);
 uint64_t arena_pinned_bytes(const arena *memory);
 
 /* TH_NO_MEMORY, with advice, unless it fits into `available` bytes, which the GPU `has`. */
 th_status arena_check(const arena *memory, uint64_t available, const char *has, th_error *error);
 
-/* Clears the state and the gradients in the order of `stream`. */
+/* The first call clears the state and the gradients in the order of `stream`. A later one replaces
+ * the areas that move, which nothing may be using; it keeps them where the new ones would not fit.
+ */
 th_status arena_reserve(arena *memory, cudaStream_t stream, th_error *error);
 void arena_free(arena *memory);
 

@@ -52,6 +52,14 @@ static uint32_t precision(void *instance)
     return ((const backend *)instance)->gpu.precision;
 }
 
+static th_status fill_plan(plan *made, device *gpu, arena *memory, th_error *error)
+{
+    TH_TRY(plan_build(made, gpu, error));
+    TH_TRY(plan_place(made, memory, error));
+    return arena_check(memory, gpu->total_bytes, "in all", error);
+}
+
+/* A program that is refused leaves the backend as it was. */
 static th_status compile(void *instance, const th_program *program, void **result, th_error *error)
 {
     backend *self = instance;
@@ -59,10 +67,15 @@ static th_status compile(void *instance, const th_program *program, void **resul
     if (!made)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     *made = (plan){.next = self->plans, .program = program};
-    *result = self->plans = made;
-    TH_TRY(plan_build(made, &self->gpu, error));
-    TH_TRY(plan_place(made, &self->memory, error));
-    return arena_check(&self->memory, self->gpu.total_bytes, "in all", error);
+    arena larger = self->memory;
+    const th_status status = fill_plan(made, &self->gpu, &larger, error);
+    if (status == TH_OK) {
+        self->memory = larger;
+        *result = self->plans = made;
+    } else {
+        plan_free(made);
+    }
+    return status;
 }
 
 static uint64_t memory_needed(void *instance)
@@ -80,18 +93,27 @@ static th_status transfer(const backend *self, void *to, const void *from, int64
     return TH_OK;
 }
 
+static th_status write_tables(const backend *self, const plan *of, th_error *error)
+{
+    for (const value *each = of->values.items; each < of->values.items + of->values.count; each++)
+        if (each->area == AREA_TABLES)
+            TH_TRY(transfer(self, self->memory.starts[AREA_TABLES] + each->offset,
+                            each->constant ? each->constant : each->contents, each->bytes,
+                            cudaMemcpyHostToDevice, error));
+    return TH_OK;
+}
+
 static th_status reserve(void *instance, th_error *error)
 {
     backend *self = instance;
+    /* It is the last to end in each run, since it waits for the inputs and for the side stream. */
+    CUDA_TRY(cudaStreamSynchronize, main_stream(&self->gpu));
+    for (plan *each = self->plans; each; each = each->next)
+        plan_drop_graphs(each);
     TH_TRY(arena_reserve(&self->memory, main_stream(&self->gpu), error));
     TH_TRY(device_take_workspaces(&self->gpu, self->memory.starts[AREA_BLAS], error));
     for (const plan *each = self->plans; each; each = each->next)
-        for (int32_t i = 0; i < each->values.count; i++) {
-            const value *table = &each->values.items[i];
-            if (table->area == AREA_TABLES)
-                TH_TRY(transfer(self, self->memory.starts[AREA_TABLES] + table->offset,
-                                table->contents, table->bytes, cudaMemcpyHostToDevice, error));
-        }
+        TH_TRY(write_tables(self, each, error));
     return TH_OK;
 }
 

@@ -1,4 +1,5 @@
 /* The plugin: it looks for a GPU, and only then opens the backend proper. */
+#include "ir/nodes.h"
 #include "sibling.h"
 
 #include <trainhost/plugin.h>
@@ -97,6 +98,7 @@ static const th_backend table = {.size = sizeof table,
                                  .create = create,
                                  .destroy = forward_destroy,
                                  .variant = forward_variant,
+                                 .claims = claims_layers,
                                  .compile = forward_compile,
                                  .memory_needed = forward_memory_needed,
                                  .reserve = forward_reserve,

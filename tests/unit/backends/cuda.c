@@ -2,7 +2,8 @@
  *
  *     backends_cuda MODULE [fp32|tf32|bf16|nccl|load [REFERENCE_MODULE]]
  *
- * `load` only opens the backend, and prints its variant. */
+ * `load` only opens the backend, and prints its variant. RANDOM_GRAPHS in the environment sets how
+ * many of those are run. */
 #include "cuda_suite.h"
 #include "plugin/module.h"
 #include "plugin/services.h"
@@ -13,7 +14,7 @@
 
 const char *module_path;
 uint32_t local_rank;
-static uint32_t precision;
+uint32_t precision;
 
 static int64_t read_true(const th_options *options, const char *name, uint32_t item)
 {
@@ -65,7 +66,7 @@ outcome run_on(const runner *on, const trial *tried, bool accumulate)
 }
 
 /* With all fusion, a second run follows one on NaNs, and a third accumulates. */
-static void check_program(const test_case *described, uint32_t kind, int exposed, uint64_t seed)
+void check_program(const test_case *described, uint32_t kind, int exposed, uint64_t seed)
 {
     trial *tried = trial_new(described, kind, exposed, seed);
     runner on;
@@ -90,7 +91,7 @@ static void check_program(const test_case *described, uint32_t kind, int exposed
     trial_free(tried);
 }
 
-static uint32_t kind_of(const test_case *described)
+uint32_t kind_of(const test_case *described)
 {
     return described->is_forward_only ? TH_PROGRAM_EVALUATE : TH_PROGRAM_TRAIN;
 }
@@ -132,7 +133,7 @@ static void test_wide_agreement(void **state)
 }
 
 /* Sizes at which a kernel shares out its work differently. */
-static void check_large_sizes(void (*check)(const test_case *described))
+static void check_large_sizes(void (*check)(const test_case *described, uint64_t seed))
 {
     static const struct {
         const char *name;
@@ -165,13 +166,13 @@ static void check_large_sizes(void (*check)(const test_case *described))
         large.channels = variants[i].channels;
         large.classes = variants[i].classes;
         large.groups = large.groups ? large.channels : 0;
-        check(&large);
+        check(&large, 1);
     }
 }
 
-static void check_exactly(const test_case *described)
+static void check_exactly(const test_case *described, uint64_t seed)
 {
-    check_program(described, TH_PROGRAM_TRAIN, 0, 1);
+    check_program(described, TH_PROGRAM_TRAIN, 0, seed);
 }
 
 static void test_large_sizes(void **state)
@@ -214,21 +215,28 @@ static double distance(const float *got, const float *expected, int64_t count)
     return difference == 0 ? 0 : sqrt(difference / whole);
 }
 
-static bool has_corners(const th_program *program)
+bool has_operation(const trial *tried, uint32_t operation)
 {
-    for (int32_t i = 0; i < program->node_count; i++)
-        if (program->nodes[i].operation == TH_OP_RELU_BACKWARD ||
-            program->nodes[i].operation == TH_OP_MAX_POOL2D_BACKWARD)
+    for (size_t i = 0; i < tried->built->nodes.count; i++)
+        if (tried->built->nodes.items[i].operation == operation)
             return true;
     return false;
 }
 
+/* The gradients of abs, minimum and maximum are made of comparisons. */
+static bool has_corners(const trial *tried)
+{
+    return has_operation(tried, TH_OP_RELU_BACKWARD) ||
+           has_operation(tried, TH_OP_MAX_POOL2D_BACKWARD) || has_operation(tried, TH_OP_GREATER) ||
+           has_operation(tried, TH_OP_EQUAL);
+}
+
 /* A few roundings, each of 2^-9 in bf16 and 2^-11 in TF32. Where that share of the ReLUs flips, a
  * gradient moves by about its square root. */
-static void check_rounded(const test_case *described)
+void check_rounded(const test_case *described, uint64_t seed)
 {
     const double rounding = precision == TH_PRECISION_BF16 ? 0x1p-9 : 0x1p-11;
-    trial *tried = trial_new(described, kind_of(described), 0, 1);
+    trial *tried = trial_new(described, kind_of(described), 0, seed);
     runner on;
     open_cuda(&on, tried);
     outcome expected = trial_run(tried, &reference, false), got = run_on(&on, tried, false);
@@ -236,9 +244,9 @@ static void check_rounded(const test_case *described)
                               trial_output_at(tried, (int64_t)tried->output_ends.count));
     double gradients = distance(got.gradients, expected.gradients, tried->all.gradient_floats);
     if (!(outputs <= 10 * rounding &&
-          gradients <= (has_corners(&tried->built->program) ? 5 * sqrt(rounding) : 10 * rounding)))
-        fail_msg("%s: the outputs are off by %.3g, and the gradients by %.3g", described->name,
-                 outputs, gradients);
+          gradients <= (has_corners(tried) ? 5 * sqrt(rounding) : 10 * rounding)))
+        fail_msg("%s, seed %llu: the outputs are off by %.3g, and the gradients by %.3g",
+                 described->name, (unsigned long long)seed, outputs, gradients);
     runner_close(&on);
     outcome_free(&got);
     outcome_free(&expected);
@@ -248,7 +256,7 @@ static void check_rounded(const test_case *described)
 static void test_rounded_agreement(void **state)
 {
     const test_case described = can_be_widened(*state) ? widened(*state) : *(test_case *)*state;
-    check_rounded(&described);
+    check_rounded(&described, 1);
 }
 
 static void test_rounded_large_sizes(void **state)
@@ -257,7 +265,7 @@ static void test_rounded_large_sizes(void **state)
     check_large_sizes(check_rounded);
 }
 
-static bool survives_rounding(const test_case *described)
+bool survives_rounding(const test_case *described)
 {
     return described->values == VALUES_NORMAL && !described->update;
 }
@@ -277,12 +285,12 @@ int main(int count, char **arguments)
         precision = text_equal(arguments[2], "bf16") ? TH_PRECISION_BF16 : TH_PRECISION_TF32;
         const struct CMUnitTest large[] = {cmocka_unit_test(test_rounded_large_sizes)};
         int failed = cases_run(arguments[2], test_rounded_agreement, survives_rounding);
-        return failed + cmocka_run_group_tests(large, NULL, NULL) != 0;
+        return failed + run_primitive_tests() + cmocka_run_group_tests(large, NULL, NULL) != 0;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_large_sizes),
                                        cmocka_unit_test(test_activations_are_close_everywhere)};
     int failed = cases_run("agreement", test_agreement, NULL);
     failed += cases_run("wide", test_wide_agreement, can_be_widened);
-
+    failed += run_primitive_tests();
     return failed + run_device_tests() + cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -1,5 +1,6 @@
 /* What the backend's interface promises of a device, besides the numbers. */
 #include "cuda_suite.h"
+#include "graphs.h"
 
 typedef struct hearing {
     const runner *on;
@@ -31,18 +32,16 @@ static void hear_interval(void *listener, const th_interval *spent)
     ((hearing *)listener)->intervals += spent->node != NULL;
 }
 
-static void test_gradients_are_reported_early_and_final(void **state)
+static void check_reports(const test_case *described)
 {
-    (void)state;
-    trial *tried = trial_new(case_named("network: residual"), TH_PROGRAM_TRAIN, 0, 1);
+    trial *tried = trial_new(described, TH_PROGRAM_TRAIN, 0, 1);
     runner on;
     open_cuda(&on, tried);
     outcome plain = run_on(&on, tried, false);
     hearing heard = {.on = &on, .expected = plain.gradients, .from = tried->all.gradient_floats};
-    float results[2];
     th_run run = {.size = sizeof run,
                   .inputs = (const void *const *)tried->inputs,
-                  .outputs = (void *[]){&results[0], &results[1]},
+                  .outputs = (void *[]){plain.outputs, plain.outputs + 1},
                   .scalars = (const double[]){LOSS_WEIGHT},
                   .listener = &heard,
                   .gradients_ready = hear_gradients,
@@ -63,6 +62,26 @@ static void test_gradients_are_reported_early_and_final(void **state)
     runner_close(&on);
     outcome_free(&plain);
     trial_free(tried);
+}
+
+/* Each parameter's gradient is one and the same tensor, in another shape. */
+static th_value many_addends(th_scope root, th_value x, const test_case *given)
+{
+    const th_shape flat = {TH_FLOAT32, 1, {given->dims[0] * given->dims[1]}};
+    const th_initializer first = th_init_normal(0.1);
+    for (int i = 0; i < 30; i++) {
+        const th_value addend = root.graph->variable(th_child(root, "%d", i), "weight",
+                                                     TH_ROLE_PARAMETER, &flat, &first);
+        x = th_add(x, th_reshape_to(addend, th_shape_of(x)));
+    }
+    return th_sin(x);
+}
+
+static void test_gradients_are_reported_early_and_final(void **state)
+{
+    (void)state;
+    check_reports(case_named("network: residual"));
+    check_reports(&(test_case){.layers = many_addends, .dims = {4, 8}});
 }
 
 /* Runs that nothing waits for, on a batch in pinned memory. From the second on they are replayed.
@@ -123,11 +142,75 @@ static void test_copy_keeps_the_state_of_its_moment(void **state)
     trial_free(tried);
 }
 
+static th_value waved(th_scope root, th_value x, const test_case *given)
+{
+    const th_value wave = th_sin(th_arange(root.graph, given->dims[1]));
+    return th_tanh(th_multiply(th_linear(root, "fc", x, given->dims[1]), wave));
+}
+
+/* The same variables in a program that needs more of all that moves. */
+static th_value waved_and_widened(th_scope root, th_value x, const test_case *given)
+{
+    const th_value wave = th_reshape(th_cos(th_arange(root.graph, 300)), -1, 1, 1);
+    return th_tanh(th_multiply(waved(root, x, given), wave));
+}
+
+static void assert_repeats(const runner *on, const trial *tried, const outcome *expected)
+{
+    for (int replay = 0; replay < 3; replay++) { /* both landings get their graphs */
+        outcome got;
+        th_error error;
+        assert_ok(runner_run_on(on, tried, false, &got, &error), &error);
+        assert_outcomes_close(tried, &got, expected, TOLERANCE);
+        outcome_free(&got);
+    }
+}
+
+static void test_a_further_program_moves_only_the_work_space(void **state)
+{
+    (void)state;
+    const test_case described[] = {{.layers = waved, .dims = {4, 8}},
+                                   {.layers = waved_and_widened, .dims = {4, 8}}};
+    trial *small = trial_new(&described[0], TH_PROGRAM_TRAIN, 0, 1);
+    trial *large = trial_new(&described[1], TH_PROGRAM_TRAIN, 0, 1);
+    runner on;
+    open_cuda(&on, small);
+    const th_backend *table = on.table;
+    outcome first = run_on(&on, small, false), expected = trial_run(large, &reference, false);
+    assert_repeats(&on, small, &first);
+    const th_memory before = table->share(on.backend);
+    th_error error;
+    assert_ok(table->pin(on.backend, small->inputs[INPUT_TARGETS], sizeof(float[4][8]), &error),
+              &error);
+    assert_ok(table->fetch_begin(on.backend, 0, TH_FETCH_FLOATS, &error), &error);
+
+    runner further = on;
+    assert_ok(table->compile(on.backend, &large->built->program, &further.plan, &error), &error);
+    assert_ok(table->reserve(on.backend, &error), &error);
+    const th_memory after = table->share(on.backend);
+    assert_true(after.state == before.state && after.gradients == before.gradients);
+    float kept[2][TH_FETCH_FLOATS];
+    assert_ok(table->read(on.backend, TH_PLACE_GRADIENT, 0, TH_FETCH_FLOATS, kept[0], &error),
+              &error);
+    assert_repeats(&further, large, &expected);
+    assert_ok(table->fetch_end(on.backend, kept[1], TH_FETCH_FLOATS, &error), &error);
+    assert_memory_equal(kept[0], first.gradients, sizeof kept[0]);
+    assert_memory_equal(kept[1], first.gradients, sizeof kept[1]);
+    assert_repeats(&on, small, &first);
+
+    runner_close(&on);
+    outcome_free(&first);
+    outcome_free(&expected);
+    trial_free(small);
+    trial_free(large);
+}
+
 int run_device_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_gradients_are_reported_early_and_final),
         cmocka_unit_test(test_fetches_give_their_own_runs_gradients),
+        cmocka_unit_test(test_a_further_program_moves_only_the_work_space),
         cmocka_unit_test(test_copy_keeps_the_state_of_its_moment)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

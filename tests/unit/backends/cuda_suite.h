@@ -5,13 +5,22 @@
 #include "comparison.h"
 
 extern const char *module_path;
+extern uint32_t precision;
 extern uint32_t local_rank; /* it picks the GPU */
 
 void open_cuda(runner *on, const trial *tried);
 outcome run_on(const runner *on, const trial *tried, bool accumulate);
 
-/* Returns the number of tests that failed. */
+bool has_operation(const trial *tried, uint32_t operation);
+uint32_t kind_of(const test_case *described);
+/* Against the reference: the first in fp32, and the second in a precision that rounds. */
+void check_program(const test_case *described, uint32_t kind, int exposed, uint64_t seed);
+void check_rounded(const test_case *described, uint64_t seed);
+bool survives_rounding(const test_case *described);
+
+/* These return the number of tests that failed. */
 int run_device_tests(void);
+int run_primitive_tests(void);
 
 #define NOT_RUN 77 /* the exit status where the machine lacks what a part needs */
 

@@ -38,7 +38,7 @@ static constexpr __host__ __device__ int tile_pixels(int stride, bool is_backwar
     return is_backward ? (TILE + stride - 1) / stride * stride : TILE;
 }
 
-static inline __host__ __device__ uint32_t tiles_in(const window_axis &line, bool is_backward)
+static inline __host__ __device__ uint32_t tiles_in(const kernel_axis &line, bool is_backward)
 {
     const int32_t each = tile_pixels(line.stride, is_backward);
     return ((is_backward ? line.input + line.padding % line.stride : line.output) + each - 1) /

@@ -3,6 +3,7 @@
 #ifndef CUDA_KERNELS_H
 #define CUDA_KERNELS_H
 
+#include "ir/regions.h"
 #include "status.h"
 
 #include <stdbool.h>
@@ -35,7 +36,6 @@ typedef struct view {
  * since their arguments are fixed once they are part of a CUDA graph. */
 typedef struct run_values {
     uint64_t random_key, first_sample;
-    float scalars[TH_MAX_SCALARS];
 } run_values;
 
 /* Where a step of a run is queued. */
@@ -175,26 +175,27 @@ extern const method layer_norm_method;
 
 typedef struct cross_entropy {
     view scores, bias, targets, gradient;
-    view run;    /* run_values */
+    view dy;     /* one float, by which the gradient is multiplied */
     view by_row; /* [2, rows]: the losses, and whether each is right */
     view loss, correct;
     uint32_t rows, classes;
     bool is_soft;
     float smoothing;
-    int32_t scale_at; /* among the run's scalars */
+    int64_t ignored; /* the class whose rows count for nothing */
 } cross_entropy;
 extern const method cross_entropy_method;
 
 /* ---- pooling.cu */
 
-typedef struct window_axis {
+/* A window_axis in 32 bits. */
+typedef struct kernel_axis {
     int32_t input, output, kernel, stride, padding; /* an adaptive pooling has no kernel */
-} window_axis;
+} kernel_axis;
 
 /* `winners` holds the tap of each output's highest value. Backward, x is dx and y is dy. */
 typedef struct pooling {
     view x, y, winners;
-    window_axis rows, columns;
+    kernel_axis rows, columns;
     uint32_t batch, channels;
     bool is_max;
 } pooling;
@@ -207,7 +208,7 @@ extern const method pooling_method, pooling_backward_method;
  * rows. */
 typedef struct patches {
     view image, matrix; /* of one type */
-    window_axis rows, columns;
+    kernel_axis rows, columns;
     uint32_t batch, channels, width;
 } patches;
 extern const method patches_method, patches_backward_method;
@@ -218,7 +219,7 @@ extern const method patches_method, patches_backward_method;
  */
 typedef struct spreading {
     view weight, matrix;
-    window_axis rows, columns;
+    kernel_axis rows, columns;
     uint32_t inputs, outputs, width;
 } spreading;
 extern const method spreading_method, spreading_backward_method;
@@ -232,7 +233,7 @@ extern const method spreading_method, spreading_backward_method;
  * sum is the weight's gradient. */
 typedef struct depthwise {
     view x, weight, y;
-    window_axis rows, columns;
+    kernel_axis rows, columns;
     uint32_t batch, channels, parts;
     bool is_backward;
 } depthwise;
@@ -336,6 +337,55 @@ typedef struct lstm_recurrence {
 #define MOST_RESIDENT_HIDDEN 128
 extern const method resident_lstm_method, resident_lstm_backward_method;
 
+/* ---- region.cu */
+
+#define REGION_THREADS 128
+#define REGION_WIDTH 4 /* the positions that a thread takes at once */
+
+/* A region_load. Its sums wrap around, so `offset` may stand for a negative one. */
+typedef struct strided_load {
+    uint32_t offset, strides[TH_MAX_RANK];
+    int32_t padded_axis;
+    uint32_t begin, end; /* along that axis; 0 and 1 where there is none */
+    float padding;
+    bool is_integer;
+    uint8_t result; /* a register */
+} strided_load;
+
+typedef struct register_instruction {
+    uint32_t operation;
+    uint8_t operands[3], result;
+    float value;
+} register_instruction;
+
+/* Its positions are [results, terms], so the reduced axes come last. It stores fp32. */
+typedef struct region_pass {
+    view from[REGION_MOST_LOADS], to[REGION_MOST_STORES];
+    uint32_t rank, dims[TH_MAX_RANK], results, terms;
+    uint32_t load_count, instruction_count, store_count, registers;
+    strided_load loads[REGION_MOST_LOADS];
+    register_instruction instructions[REGION_MOST_INSTRUCTIONS];
+    uint8_t stored[REGION_MOST_STORES]; /* registers */
+
+    /* A team of threads reduces `split_terms` terms of a result, and `to` is [splits, results]. */
+    uint32_t reduction, team, split_terms;
+    bool has_adjacent_terms; /* in memory, so that neighbouring threads should share a result */
+} region_pass;
+extern const method region_pass_method;
+
+/* ---- indexed.cu */
+
+/* The sizes are those of an `indexing`. A scatter-add deals out its picks to splits, and its y is
+ * [splits, outer, length, inner], in fp32. It deals out each line of y to `owners` threads, which
+ * is a power of 2. */
+typedef struct indexed {
+    view x, index, y;
+    uint32_t outer, length, picks, inner;
+    uint32_t outer_stride, pick_stride, inner_stride;
+    uint32_t splits, owners;
+} indexed;
+extern const method gather_method, scatter_add_method;
+
 /* ---- update.cu */
 
 /* Whether the kernels that this GPU runs were compiled to allow pass.starts_early. */
@@ -345,8 +395,9 @@ enum operand_kind {
     OPERAND_NONE,
     OPERAND_PREVIOUS, /* the result of the instruction before */
     OPERAND_REGISTER,
-    OPERAND_CONSTANT, /* `at` holds its bits */
-    OPERAND_SCALAR,   /* of the run */
+    OPERAND_CONSTANT,       /* `at` holds its bits */
+    OPERAND_SCALAR,         /* of the run */
+    OPERAND_GRADIENT_VALUE, /* float `at` of the gradients, for all elements */
     /* For these `at` counts WIDE floats. */
     OPERAND_STATE,
     OPERAND_GRADIENT,

@@ -29,12 +29,24 @@ template <class Values> DEVICE uint32_t first_highest(const cross_entropy &op, V
     return ~(uint32_t)team_reduce<highest>(best);
 }
 
+DEVICE void ignore_row(const cross_entropy &op, uint32_t row)
+{
+    EACH_CLASS (k)
+        put(op.gradient, row * op.classes + k, 0);
+    if (threadIdx.x < 2)
+        put(op.by_row, threadIdx.x * op.rows + row, 0);
+}
+
 static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy op)
 {
     take_turn();
     const uint32_t row = team_row(), start = row * op.classes;
     if (row >= op.rows)
         return;
+    if (!op.is_soft && item<int64_t>(op.targets, row) == op.ignored) {
+        ignore_row(op, row);
+        return;
+    }
     auto score = [&](uint32_t k) {
         return get(op.scores, start + k) + (op.bias.data ? item<float>(op.bias, k) : 0);
     };
@@ -54,7 +66,7 @@ static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy
     }
     sum = team_sum(sum);
     const float log_sum = logf(sum), spread = (op.is_soft ? team_sum(shares) : 1) / sum;
-    const float scale = op.run.data ? item<run_values>(op.run, 0).scalars[op.scale_at] : 0;
+    const float scale = op.dy.data ? get(op.dy, 0) : 0;
     EACH_CLASS (k) {
         float below = score(k) - top, weight = share(k);
         if (op.is_soft || weight > 0)

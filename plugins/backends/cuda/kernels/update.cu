@@ -1,7 +1,7 @@
 /* Interprets an optimizer's graph, for all parameters in one launch. An instruction works on WIDE
  * elements, so that decoding it costs little, and what passes between instructions stays on chip.
  */
-#include "common.cuh"
+#include "arithmetic.cuh"
 
 extern __shared__ float4 dynamic_shared[]; /* the registers: [register, half, thread] */
 
@@ -38,6 +38,8 @@ DEVICE lanes fetch(const update_phase &op, const instruction &now, int operand, 
         return filled<WIDE>(kind == OPERAND_SCALAR ? op.scalars[at] : __uint_as_float(at));
     if (kind == OPERAND_SLOT_VALUE)
         return filled<WIDE>(item<float>(op.slots, (size_t)at * WIDE));
+    if (kind == OPERAND_GRADIENT_VALUE)
+        return filled<WIDE>(item<float>(op.gradients, at));
     return load<WIDE>(memory_of(op, kind), (size_t)at * WIDE + element);
 }
 
@@ -58,36 +60,12 @@ DEVICE void deliver(const update_phase &op, const instruction &now, uint32_t ele
     }
 }
 
-#define WHERE(operation, expression)                                                               \
-    case operation:                                                                                \
-        EACH_LANE (j, WIDE)                                                                        \
-            a[j] = (expression);                                                                   \
-        break
-
+/* A copy, and the terms of a sum, are the first operand. */
 DEVICE lanes compute(const update_phase &op, const instruction &now, uint32_t element,
                      const lanes &previous)
 {
-    lanes a = fetch(op, now, 0, element, previous), b = fetch(op, now, 1, element, previous);
-    switch (now.operation) {
-        WHERE(TH_OP_ADD, a[j] + b[j]);
-        WHERE(TH_OP_SUBTRACT, a[j] - b[j]);
-        WHERE(TH_OP_MULTIPLY, a[j] * b[j]);
-        WHERE(TH_OP_DIVIDE, a[j] / b[j]);
-        WHERE(TH_OP_MINIMUM, a[j] < b[j] || isnan(a[j]) ? a[j] : b[j]);
-        WHERE(TH_OP_MAXIMUM, a[j] > b[j] || isnan(a[j]) ? a[j] : b[j]);
-        WHERE(TH_OP_SQRT, sqrtf(a[j]));
-        WHERE(TH_OP_ABS, fabsf(a[j]));
-        WHERE(TH_OP_GREATER, a[j] > b[j] ? 1.0f : 0.0f);
-    case TH_OP_SELECT: {
-        lanes c = fetch(op, now, 2, element, previous);
-        EACH_LANE (j, WIDE)
-            a[j] = a[j] != 0 ? b[j] : c[j];
-        break;
-    }
-    default: /* a copy, or the terms of a sum */
-        break;
-    }
-    return a;
+    auto operand = [&](int index) { return fetch(op, now, index, element, previous); };
+    return arithmetic(now.operation, operand(0), operand(1), [&] { return operand(2); });
 }
 
 DEVICE instruction last_of(const update_phase &op, const update_task &task)

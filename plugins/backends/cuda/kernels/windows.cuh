@@ -19,19 +19,19 @@ DEVICE range overlapped(int32_t at, int32_t from, int32_t to)
     return {at * to / from, ((at + 1) * to + from - 1) / from};
 }
 
-DEVICE int32_t window_start(const window_axis &along, int32_t output)
+DEVICE int32_t window_start(const kernel_axis &along, int32_t output)
 {
     return output * along.stride - along.padding;
 }
 
-DEVICE range inputs_of(const window_axis &along, int32_t output)
+DEVICE range inputs_of(const kernel_axis &along, int32_t output)
 {
     int32_t start = window_start(along, output);
     return along.kernel ? within(start, start + along.kernel, along.input)
                         : overlapped(output, along.output, along.input);
 }
 
-DEVICE range outputs_of(const window_axis &along, int32_t input)
+DEVICE range outputs_of(const kernel_axis &along, int32_t input)
 {
     int32_t padded = input + along.padding;
     return along.kernel ? within((padded - along.kernel + along.stride) / along.stride,

@@ -154,11 +154,13 @@ static dropout dropout_of(builder *b)
 
 void emit_dropout(builder *b)
 {
-    const th_shape *shape = tensor_shape(b, b->node->inputs[0]);
+    const int32_t x = b->node->inputs[0];
+    const th_shape *shape = tensor_shape(b, x);
+    const enum layout layout = b->tensors[x].layout;
     dropout op = dropout_of(b);
-    op.x = read_any(b, b->node->inputs[0]);
-    op.y = write_activation(b, b->node->outputs[0]);
-    if (shape->rank == 4)
+    op.x = tensor_read(b, x, layout, ANY_TYPE);
+    op.y = tensor_write(b, b->node->outputs[0], layout, b->activation_type);
+    if (shape->rank == 4 && layout == CHANNELS_LAST)
         op.pixels = shape->dims[2] * shape->dims[3];
     op.channels = th_shape_count(shape) / op.batch / op.pixels;
     builder_emit(b, &dropout_method, &op);

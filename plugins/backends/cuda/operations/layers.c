@@ -27,8 +27,8 @@ static void layer_by_channels(builder *b, const layer *job)
     const window *w = &job->sizes;
     depthwise op = {.x = job->x,
                     .y = job->y,
-                    .rows = window_axis_of(&w->rows),
-                    .columns = window_axis_of(&w->columns),
+                    .rows = kernel_axis_of(&w->rows),
+                    .columns = kernel_axis_of(&w->columns),
                     .batch = w->batch,
                     .channels = w->groups,
                     .is_backward = job->result == COMPUTES_X};

@@ -26,10 +26,9 @@ static view write_zeros(builder *b, int32_t id, int32_t type)
     return op.target;
 }
 
-void emit_flatten(builder *b)
+void emit_reshape(builder *b)
 {
-    tensor_define(b, b->node->outputs[0], PLAIN,
-                  tensor_read(b, b->node->inputs[0], PLAIN, ANY_TYPE));
+    tensor_alias(b, b->node->outputs[0], b->node->inputs[0]);
 }
 
 /* A tensor that is the first or the last columns of a wider matrix. */
@@ -69,12 +68,15 @@ static void slice_extract(builder *b, slice part)
     builder_emit(b, &columns_copy_method, &op);
 }
 
+/* A part in fp32 may hold integers, which must not be rounded. */
 void emit_concat(builder *b)
 {
-    const int32_t y = b->node->outputs[0];
-    view whole = write_activation(b, y);
+    const int32_t *in = b->node->inputs, y = b->node->outputs[0];
+    const int32_t type = b->tensors[in[0]].type;
+    view whole =
+        tensor_write(b, y, CHANNELS_LAST, type == b->tensors[in[1]].type ? type : ELEMENT_FP32);
     for (int part = 0; part < 2; part++)
-        slice_insert(b, (slice){b->node->inputs[part], whole, tensor_shape(b, y)->dims[1], part});
+        slice_insert(b, (slice){in[part], whole, tensor_shape(b, y)->dims[1], part});
 }
 
 void emit_concat_backward(builder *b)

@@ -10,6 +10,8 @@ void emit_layer(builder *b);
 void emit_layer_backward_data(builder *b);
 void emit_layer_backward_weights(builder *b);
 
+void emit_batched_product(builder *b);
+
 void emit_batch_norm(builder *b);
 void emit_batch_norm_backward(builder *b);
 void emit_layer_norm(builder *b);
@@ -26,7 +28,7 @@ void emit_stochastic_depth(builder *b);
 void emit_pooling(builder *b);
 void emit_pooling_backward(builder *b);
 
-void emit_flatten(builder *b);
+void emit_reshape(builder *b);
 void emit_concat(builder *b);
 void emit_concat_backward(builder *b);
 void emit_last_step(builder *b);
@@ -34,15 +36,26 @@ void emit_last_step_backward(builder *b);
 void emit_embedding(builder *b);
 void emit_embedding_backward(builder *b);
 
+void emit_gather(builder *b);
+void emit_scatter_add(builder *b);
+
 void emit_lstm(builder *b);
 void emit_lstm_backward(builder *b);
 
 void emit_cross_entropy(builder *b);
 
+/* Of the region that the node ends. */
+void emit_region(builder *b, const region *of);
+
 /* Of the whole program. */
 void emit_update(builder *b);
 
 /* ---- What several of them need. */
+
+static inline int64_t divided_up(int64_t count, int64_t each)
+{
+    return (count + each - 1) / each;
+}
 
 /* c [rows, columns] = a [rows, depth] times b [depth, columns], all dense. */
 typedef struct dense_product {
@@ -53,9 +66,9 @@ typedef struct dense_product {
 } dense_product;
 extern const method dense_product_method;
 
-static inline window_axis window_axis_of(const window_axis *along)
+static inline kernel_axis kernel_axis_of(const window_axis *along)
 {
-    return (window_axis){along->input, along->output, along->kernel, along->stride, along->padding};
+    return (kernel_axis){along->input, along->output, along->kernel, along->stride, along->padding};
 }
 
 /* Begins sums by channel over the rows of each of `samples` equal shares of u. */
@@ -69,5 +82,8 @@ void sums_add_up(builder *b, const partial_sums *parts, whole_sums into);
 
 /* Emits them first. */
 void sums_finish(builder *b, const partial_sums *parts, whole_sums into);
+
+/* The tensor `result` is the sum or the maximum of `splits` parts of its size, in fp32. */
+void splits_reduce(builder *b, uint32_t reduction, view parts, int64_t splits, int32_t result);
 
 #endif

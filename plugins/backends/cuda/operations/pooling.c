@@ -8,8 +8,8 @@
 static pooling pooling_of(const builder *b)
 {
     const window w = window_of(b->program, b->node);
-    return (pooling){.rows = window_axis_of(&w.rows),
-                     .columns = window_axis_of(&w.columns),
+    return (pooling){.rows = kernel_axis_of(&w.rows),
+                     .columns = kernel_axis_of(&w.columns),
                      .batch = w.batch,
                      .channels = w.input_channels,
                      .is_max = b->node->operation == TH_OP_MAX_POOL2D ||
@@ -38,7 +38,7 @@ static bool passes_on(builder *b, const pooling *size)
     if (size->rows.kernel ||
         size->rows.input * size->columns.input * size->rows.output * size->columns.output > 1)
         return false;
-    tensor_define(b, b->node->outputs[0], CHANNELS_LAST, read_any(b, b->node->inputs[0]));
+    emit_reshape(b);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Layers as one matrix product of cuBLAS. */
+/* Batched products, and layers as one matrix product of cuBLAS. */
 #include "operations/layers.h"
 
 #include <string.h>
@@ -23,6 +23,22 @@ static th_status dense_product_launch(const void *arguments, const pass *now, th
 }
 
 METHOD(dense_product, dense_product, c, dense_product_launch);
+
+/* The result is fp32 in every precision, since it may be a sum that a task reports. */
+void emit_batched_product(builder *b)
+{
+    const batched_product size = batched_product_of(b->program, b->node);
+    dense_product op = {.rows = size.rows,
+                        .columns = size.columns,
+                        .depth = size.depth,
+                        .a_is_transposed = size.transposes_a,
+                        .b_is_transposed = size.transposes_b,
+                        .count = size.count};
+    op.a = tensor_read(b, b->node->inputs[0], PLAIN, b->activation_type);
+    op.b = tensor_read(b, b->node->inputs[1], PLAIN, b->activation_type);
+    op.c = tensor_write(b, b->node->outputs[0], PLAIN, ELEMENT_FP32);
+    builder_emit(b, &dense_product_method, &op);
+}
 
 void layer_multiply(builder *b, enum convolution_result result, layer_product of)
 {
@@ -73,16 +89,9 @@ void layer_by_pixels(builder *b, const layer *job)
     multiply_windows(b, job, job->x);
 }
 
-static view known_matrix(const builder *b, int32_t id, const window *sizes)
+static view known_matrix(const lowering *last, const window *sizes)
 {
-    const tensor_forms *forms = &b->tensors[id];
-    return memcmp(&forms->matrix_window, sizes, sizeof *sizes) ? (view){0} : forms->as_matrix;
-}
-
-static void remember_matrix(builder *b, int32_t id, const window *sizes, view made)
-{
-    b->tensors[id].as_matrix = made;
-    b->tensors[id].matrix_window = *sizes;
+    return memcmp(&last->sizes, sizes, sizeof *sizes) ? (view){0} : last->matrix;
 }
 
 /* With the weight spread as `op` says, over `rows` images. */
@@ -93,11 +102,11 @@ static void multiply_spread(builder *b, const layer *job, spreading op, view ima
     const int64_t outputs = (int64_t)op.rows.output * op.columns.output * op.outputs;
     if (job->result == COMPUTES_WEIGHT) {
         op.matrix = builder_scratch(b, outputs * op.width, ELEMENT_FP32);
-    } else if (!(op.matrix = known_matrix(b, job->weight_id, &job->sizes)).value) {
+    } else if (!(op.matrix = known_matrix(&b->tensors[job->weight_id].spread, &job->sizes)).value) {
         op.matrix = builder_scratch(b, outputs * op.width, b->activation_type);
         op.weight = tensor_read(b, job->weight_id, PLAIN, ELEMENT_FP32);
         builder_prepare(b, job->weight_id, &spreading_method, &op);
-        remember_matrix(b, job->weight_id, &job->sizes, op.matrix);
+        b->tensors[job->weight_id].spread = (lowering){op.matrix, job->sizes};
     }
     layer_multiply(b, job->result,
                    (layer_product){images, op.matrix, job->y, rows, op.width, outputs, 1});
@@ -110,25 +119,27 @@ static void multiply_spread(builder *b, const layer *job, spreading op, view ima
 void layer_by_images(builder *b, const layer *job)
 {
     const window *w = &job->sizes;
-    const spreading op = {.rows = window_axis_of(&w->rows),
-                          .columns = window_axis_of(&w->columns),
+    const spreading op = {.rows = kernel_axis_of(&w->rows),
+                          .columns = kernel_axis_of(&w->columns),
                           .width = w->rows.input * w->columns.input * w->input_channels};
     multiply_spread(b, job, op, job->x, w->batch);
 }
 
 /* A patch is an image that one window covers. */
-static window_axis one_window(const window_axis *along)
+static kernel_axis one_window(const window_axis *along)
 {
-    return (window_axis){.input = along->kernel, .output = 1, .kernel = along->kernel};
+    return (kernel_axis){.input = along->kernel, .output = 1, .kernel = along->kernel};
 }
 
 void layer_by_patches(builder *b, const layer *job)
 {
     const window *w = &job->sizes;
     patches op = {.image = job->x,
-                  .matrix = job->result == COMPUTES_X ? (view){0} : known_matrix(b, job->x_id, w),
-                  .rows = window_axis_of(&w->rows),
-                  .columns = window_axis_of(&w->columns),
+                  .matrix = job->result == COMPUTES_X
+                                ? (view){0}
+                                : known_matrix(&b->tensors[job->x_id].patches, w),
+                  .rows = kernel_axis_of(&w->rows),
+                  .columns = kernel_axis_of(&w->columns),
                   .batch = w->batch,
                   .channels = w->input_channels,
                   .width = patch_width(w)};
@@ -139,7 +150,7 @@ void layer_by_patches(builder *b, const layer *job)
     }
     if (job->result == COMPUTES_Y && patches_elements(w) <= MOST_KEPT_ELEMENTS &&
         op.width <= MOST_KEPT_PER_OUTPUT * w->output_channels)
-        remember_matrix(b, job->x_id, w, op.matrix);
+        b->tensors[job->x_id].patches = (lowering){op.matrix, *w};
 
     const spreading padded = {
         .rows = one_window(&w->rows), .columns = one_window(&w->columns), .width = op.width};

@@ -128,6 +128,8 @@ static void set_outer(compiler *c, instruction *into, int index, int32_t id)
         set_operand(into, index, OPERAND_SCALAR, tensor->at);
         if (tensor->at >= c->phase->scalar_count)
             c->phase->scalar_count = tensor->at + 1;
+    } else if (tensor->place == TH_PLACE_GRADIENT && count_of(c, id) == 1) {
+        set_operand(into, index, OPERAND_GRADIENT_VALUE, tensor->at);
     } else {
         set_operand(into, index, tensor->place == TH_PLACE_STATE ? OPERAND_STATE : OPERAND_GRADIENT,
                     tensor->at / WIDE);

@@ -8,11 +8,6 @@
 #define FEWEST_SPLIT_TILES 64
 #define MOST_SPLITS 64
 
-static int64_t divided_up(int64_t count, int64_t each)
-{
-    return (count + each - 1) / each;
-}
-
 /* The tiles cover y, or for x's gradient x. They are yet without an image. */
 static tiling tiles_of(const window *w, enum convolution_result result)
 {

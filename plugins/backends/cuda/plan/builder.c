@@ -1,5 +1,7 @@
 #include "plan/builder.h"
 
+#include "ir/shapes.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,11 +57,6 @@ view builder_run_values(builder *b)
 {
     if (b->run_values.value)
         return b->run_values;
-    for (int32_t id = 0; id < b->program->tensor_count; id++) {
-        const th_tensor *each = &b->program->tensors[id];
-        if (each->place == TH_PLACE_SCALAR && each->at >= b->made->scalar_count)
-            b->made->scalar_count = (int32_t)each->at + 1;
-    }
     const value input = {.area = AREA_INPUTS, .bytes = sizeof(run_values), .input = RUN_VALUES};
     return b->run_values = builder_value(b, input, ELEMENT_FP32);
 }
@@ -136,22 +133,60 @@ void tensor_defer(builder *b, int32_t id, int32_t type, formula of)
     b->tensors[id].pending = of;
 }
 
+/* Of a tensor that no node writes, or in the state or the gradients. */
+static view own_place(builder *b, const th_tensor *tensor)
+{
+    value place = {.bytes = th_shape_bytes(&tensor->shape)};
+    if (tensor->place == TH_PLACE_STATE || tensor->place == TH_PLACE_GRADIENT) {
+        place.area = tensor->place == TH_PLACE_STATE ? AREA_STATE : AREA_GRADIENTS;
+        place.offset = tensor->at * (int64_t)sizeof(float);
+    } else if (tensor->place == TH_PLACE_CONSTANT) {
+        place.area = AREA_TABLES;
+        place.constant = tensor->values;
+    } else {
+        place.area = AREA_INPUTS;
+        place.input = tensor->at;
+        place.is_scalar = tensor->place == TH_PLACE_SCALAR;
+    }
+    return builder_value(b, place, ELEMENT_FP32);
+}
+
+bool tensor_is_known(const builder *b, int32_t id)
+{
+    const tensor_forms *forms = &b->tensors[id];
+    return !forms->is_written || forms->pending.x.value ||
+           forms->views[forms->layout][forms->type].value;
+}
+
 static view original(builder *b, int32_t id)
 {
-    const th_tensor *tensor = &b->program->tensors[id];
     tensor_forms *forms = &b->tensors[id];
     if (forms->pending.x.value) {
         pointwise op = {.of = forms->pending};
         op.y = tensor_write(b, id, forms->layout, forms->type);
         builder_emit(b, &pointwise_method, &op);
-    } else if (!forms->views[forms->layout][forms->type].value) { /* no node writes it */
-        const value given = {.area = tensor->place == TH_PLACE_STATE ? AREA_STATE : AREA_INPUTS,
-                             .offset = tensor->at * (int64_t)sizeof(float),
-                             .bytes = th_shape_bytes(&tensor->shape),
-                             .input = tensor->at};
-        tensor_define(b, id, PLAIN, builder_value(b, given, ELEMENT_FP32));
+    } else if (!forms->is_written && !forms->views[forms->layout][forms->type].value) {
+        tensor_define(b, id, PLAIN, own_place(b, &b->program->tensors[id]));
     }
     return forms->views[forms->layout][forms->type];
+}
+
+void tensor_alias(builder *b, int32_t id, int32_t source)
+{
+    original(b, source);
+    const enum layout layout = shape_equal(tensor_shape(b, id), tensor_shape(b, source))
+                                   ? b->tensors[source].layout
+                                   : PLAIN;
+    const view same = tensor_read(b, source, layout, ANY_TYPE);
+    tensor_define(b, id, layout, same);
+    if (b->tensors[source].readers > 1 || source != b->node->inputs[0])
+        b->made->values.items[same.value].is_shared = true;
+}
+
+/* Whether it lies in the state from the start of a run. */
+static bool is_stored(const builder *b, int32_t id)
+{
+    return b->program->tensors[id].place == TH_PLACE_STATE && !b->tensors[id].is_written;
 }
 
 static void add_conversion(builder *b, conversions *into, int32_t id, enum layout layout, view to)
@@ -209,7 +244,7 @@ static void flush_packing(builder *b)
 /* Earlier layers' conversions go first. */
 void builder_prepare(builder *b, int32_t id, const method *how, const void *arguments)
 {
-    if (b->program->tensors[id].place != TH_PLACE_STATE) {
+    if (!is_stored(b, id)) {
         builder_emit(b, how, arguments);
         return;
     }
@@ -236,7 +271,7 @@ view tensor_read(builder *b, int32_t id, enum layout layout, int32_t type)
     if (wanted->value)
         return *wanted;
     *wanted = builder_scratch(b, th_shape_count(tensor_shape(b, id)), type);
-    if (b->program->tensors[id].place == TH_PLACE_STATE) {
+    if (is_stored(b, id)) {
         add_conversion(b, &b->packing, id, layout, *wanted);
         if (packing_is_full(b))
             flush_packing(b);
@@ -250,18 +285,16 @@ view tensor_read(builder *b, int32_t id, enum layout layout, int32_t type)
 
 static void store_gradient(builder *b, int32_t id)
 {
-    const th_tensor *tensor = &b->program->tensors[id];
     view from = original(b, id);
-    view home = builder_value(
-        b, (value){.area = AREA_GRADIENTS, .offset = tensor->at * (int64_t)sizeof(float)},
-        ELEMENT_FP32);
+    view home = own_place(b, &b->program->tensors[id]);
     add_conversion(b, &b->gradients, id, PLAIN, home);
     if (b->status != TH_OK)
         return;
     /* Once it is reported, a collective may change it under a later reader. */
     value *staged = &b->made->values.items[from.value];
-    if (staged->area == AREA_WORK && !staged->home && from.type == ELEMENT_FP32 &&
-        b->tensors[id].layout == distinct(b, id, PLAIN) && !b->tensors[id].readers)
+    if (staged->area == AREA_WORK && !staged->home && !staged->is_shared &&
+        from.type == ELEMENT_FP32 && b->tensors[id].layout == distinct(b, id, PLAIN) &&
+        !b->tensors[id].readers)
         staged->home = home.value;
 }
 
@@ -273,6 +306,16 @@ static void flush_gradients(builder *b, int32_t nodes_done)
         added->gradients_ready = gradients_final_from(b->program, nodes_done);
 }
 
+/* From here on the buffer is what the node gave it, and its earlier forms are out of date. */
+static void renew_buffer(builder *b, int32_t id)
+{
+    const view next = original(b, id);
+    const tensor_forms before = b->tensors[id];
+    b->tensors[id] = (tensor_forms){.readers = before.readers, .is_written = true};
+    tensor_define(b, id, before.layout, next);
+    b->made->values.items[next.value].is_shared = true;
+}
+
 void builder_settle(builder *b)
 {
     for (uint32_t i = 0; i < b->node->output_count; i++) {
@@ -282,14 +325,31 @@ void builder_settle(builder *b)
             builder_download(b, tensor_read(b, id, PLAIN, ELEMENT_FP32), 0, tensor);
         if (tensor && tensor->place == TH_PLACE_GRADIENT)
             store_gradient(b, id);
+        if (tensor && tensor->place == TH_PLACE_STATE)
+            renew_buffer(b, id);
     }
     if (floats_in(&b->gradients) >= GRADIENT_BATCH_FLOATS ||
         b->gradients.count + TH_MAX_OPERANDS > MOST_CONVERSIONS)
         flush_gradients(b, (int32_t)(b->node - b->program->nodes) + 1);
 }
 
+/* A step aside follows all before it on both streams, and so whatever reads the old value. */
+static void store_buffers(builder *b)
+{
+    conversions waiting = {0};
+    for (int32_t id = 0; id < b->program->tensor_count; id++) {
+        const th_tensor *tensor = &b->program->tensors[id];
+        if (tensor->place == TH_PLACE_STATE && b->tensors[id].is_written)
+            add_conversion(b, &waiting, id, PLAIN, own_place(b, tensor));
+        if (waiting.count == MOST_CONVERSIONS)
+            flush(b, &waiting);
+    }
+    flush(b, &waiting);
+}
+
 void builder_finish(builder *b)
 {
+    store_buffers(b);
     flush_gradients(b, b->program->node_count);
     flush_packing(b);
 }

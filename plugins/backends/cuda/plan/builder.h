@@ -18,16 +18,22 @@ enum layout {
 
 #define ANY_TYPE (-1) /* our own kernels read either */
 
+/* A tensor as a convolution last made a matrix of it, for a node with that window. */
+typedef struct lowering {
+    view matrix;
+    window sizes;
+} lowering;
+
 typedef struct tensor_forms {
     enum layout layout; /* of the original */
     int32_t type;
     view views[LAYOUTS][ELEMENT_TYPES];
     formula pending; /* has an x until the original is computed */
     int32_t readers;
-    view winners; /* of the last max pooling of this tensor */
+    bool is_written; /* by a node, and for a buffer by one so far */
+    view winners;    /* of the last max pooling of this tensor */
     const th_node *winners_of;
-    view as_matrix; /* as a convolution last lowered it, for a node with that window */
-    window matrix_window;
+    lowering patches, spread; /* as an x, and as a weight */
 } tensor_forms;
 
 typedef struct builder {
@@ -79,6 +85,12 @@ view tensor_write(builder *b, int32_t id, enum layout layout, int32_t type);
 /* The tensor is this value, which is already written. */
 void tensor_define(builder *b, int32_t id, enum layout layout, view as);
 
+/* The tensor has the elements of `source`, in PyTorch's order. */
+void tensor_alias(builder *b, int32_t id, int32_t source);
+
+/* Whether it can be read by now. */
+bool tensor_is_known(const builder *b, int32_t id);
+
 /* The tensor is this formula, channels-last. */
 void tensor_defer(builder *b, int32_t id, int32_t type, formula of);
 
@@ -115,7 +127,7 @@ static inline view write_fp32(builder *b, int32_t id)
 /* After each node: starts its outputs on their way to the host or into the gradients. */
 void builder_settle(builder *b);
 
-/* After the last. */
+/* After the last. Only then do buffers get their new values. */
 void builder_finish(builder *b);
 
 #endif

@@ -55,7 +55,14 @@ static void (*emitter(uint32_t operation))(builder *)
         return emit_pooling_backward;
     case TH_OP_FLATTEN:
     case TH_OP_FLATTEN_BACKWARD:
-        return emit_flatten;
+    case TH_OP_RESHAPE:
+        return emit_reshape;
+    case TH_OP_GATHER:
+        return emit_gather;
+    case TH_OP_SCATTER_ADD:
+        return emit_scatter_add;
+    case TH_OP_BATCHED_PRODUCT:
+        return emit_batched_product;
     case TH_OP_CONCAT:
         return emit_concat;
     case TH_OP_CONCAT_BACKWARD:
@@ -93,27 +100,49 @@ static th_status check_sizes(const th_program *program, th_error *error)
     return TH_OK;
 }
 
+static void note_operands(const builder *b, const th_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] != TH_NO_TENSOR)
+            b->tensors[node->inputs[i]].readers++;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] != TH_NO_TENSOR)
+            b->tensors[node->outputs[i]].is_written =
+                b->program->tensors[node->outputs[i]].place != TH_PLACE_STATE;
+}
+
+static void emit_node(builder *b, node_fate fate)
+{
+    void (*emit)(builder *) = emitter(b->node->operation);
+    if (fate.is_in_regions && !fate.ended)
+        return;
+    if (fate.ended)
+        emit_region(b, fate.ended);
+    else if (emit)
+        emit(b);
+    else
+        b->status = th_fail(b->error, TH_UNSUPPORTED, "this backend has no operation %u",
+                            b->node->operation);
+    if (b->status == TH_OK)
+        builder_settle(b);
+    else
+        th_error_set(b->error, "%s: %s", b->node->name, b->error->message);
+}
+
 static void emit_model(builder *b)
 {
     const th_node *nodes = b->program->nodes, *end = nodes + b->program->node_count;
+    node_fate *fates = regions_find(b->program);
+    if (!fates)
+        b->status = th_fail(b->error, TH_NO_MEMORY, "out of memory");
     b->tensors = builder_allocate(b, b->program->tensor_count * sizeof *b->tensors);
     for (const th_node *node = nodes; b->tensors && node < end; node++)
-        for (uint32_t i = 0; i < node->input_count; i++)
-            if (node->inputs[i] != TH_NO_TENSOR)
-                b->tensors[node->inputs[i]].readers++;
-    for (b->node = nodes; b->node < end && b->status == TH_OK; b->node++) {
-        void (*emit)(builder *) = emitter(b->node->operation);
-        if (emit)
-            emit(b);
-        else
-            b->status = th_fail(b->error, TH_UNSUPPORTED, "this backend has no operation %u",
-                                b->node->operation);
-        if (b->status == TH_OK)
-            builder_settle(b);
-        else
-            th_error_set(b->error, "%s: %s", b->node->name, b->error->message);
-    }
-    builder_finish(b);
+        note_operands(b, node);
+    for (b->node = nodes; fates && b->node < end && b->status == TH_OK; b->node++)
+        emit_node(b, fates[b->node - nodes]);
+    if (b->status == TH_OK)
+        builder_finish(b);
+    regions_free(b->program, fates);
     free(b->tensors);
 }
 
@@ -139,17 +168,26 @@ th_status plan_build(plan *made, device *gpu, th_error *error)
     return plan_join_streams(made, error);
 }
 
+void plan_drop_graphs(plan *recorded)
+{
+    for (int32_t index = 0; index < recorded->steps.count; index++)
+        for (int i = 0; i < LANDINGS * 4; i++) {
+            cudaGraphExec_t *graph = &recorded->steps.items[index].graphs[i / 4][i / 2 % 2][i % 2];
+            if (*graph)
+                cudaGraphExecDestroy(*graph);
+            *graph = NULL;
+        }
+}
+
 static void step_free(const step *done)
 {
-    for (int i = 0; i < LANDINGS * 4; i++)
-        if (done->graphs[i / 4][i / 2 % 2][i % 2])
-            cudaGraphExecDestroy(done->graphs[i / 4][i / 2 % 2][i % 2]);
     destroy_event(done->done);
     free(done->arguments);
 }
 
 void plan_free(plan *done)
 {
+    plan_drop_graphs(done);
     for (int32_t i = 0; done->marks && i <= done->steps.count; i++)
         destroy_event(done->marks[i]);
     for (int32_t i = 0; i < done->steps.count; i++)

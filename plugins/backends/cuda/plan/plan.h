@@ -19,11 +19,16 @@ typedef struct value {
      * value of the gradients. 0 for any other. */
     int32_t home;
 
-    void *contents; /* of a table */
+    bool is_shared; /* by several tensors that have readers */
+
+    /* A table has either. The plan owns the first, and the program the second. */
+    void *contents;
+    const float *constant;
 
     /* Of an input. With `words` it holds a word_link for each of the input's ids, and `contents`
      * an int32 for each word, -1 between runs. */
     int64_t input, words;
+    bool is_scalar; /* `input` counts among the run's scalars */
 } value;
 
 #define RUN_VALUES (-1) /* as an input's number: the run_values */
@@ -59,10 +64,8 @@ typedef struct plan {
     LIST_OF(value) values; /* the first stands for none */
     LIST_OF(step) steps;
     int32_t preparations; /* the first steps, which read only the state */
-    int32_t scalar_count;
-    cudaEvent_t *marks; /* around the steps; made by the first run that is timed */
+    cudaEvent_t *marks;   /* around the steps; made by the first run that is timed */
     bool has_run;
-
 } plan;
 
 /* NULL beyond the last. */
@@ -105,6 +108,9 @@ th_status plan_queue_step(const plan *running, const arena *memory, const step *
 /* Waits only if there are outputs, or the run is timed. */
 th_status plan_run(plan *running, arena *memory, const device *gpu, const th_run *run,
                    th_error *error);
+
+/* For when the work space moves: they hold its addresses. */
+void plan_drop_graphs(plan *recorded);
 
 void plan_free(plan *done);
 

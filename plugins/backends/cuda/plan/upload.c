@@ -18,13 +18,6 @@ static void link_words(const value *links, const int64_t *ids, word_link *into)
     }
 }
 
-static void note_run_values(const plan *running, const th_run *run, run_values *into)
-{
-    *into = (run_values){run->random_key, (uint64_t)run->first_sample, {0}};
-    for (int32_t i = 0; i < running->scalar_count; i++)
-        into->scalars[i] = (float)run->scalars[i];
-}
-
 static th_status send(const arena *memory, char *to, const char *from, int64_t bytes,
                       th_error *error)
 {
@@ -32,12 +25,16 @@ static th_status send(const arena *memory, char *to, const char *from, int64_t b
     return TH_OK;
 }
 
-static th_status upload_input(const plan *running, const arena *memory, const value *input,
-                              const landing *into, const th_run *run, th_error *error)
+static th_status upload_input(const arena *memory, const value *input, const landing *into,
+                              const th_run *run, th_error *error)
 {
     char *pinned = into->pinned + input->offset, *on_device = into->on_device + input->offset;
     if (input->input == RUN_VALUES) {
-        note_run_values(running, run, (run_values *)pinned);
+        *(run_values *)pinned = (run_values){run->random_key, (uint64_t)run->first_sample};
+        return send(memory, on_device, pinned, input->bytes, error);
+    }
+    if (input->is_scalar) {
+        *(float *)pinned = (float)run->scalars[input->input];
         return send(memory, on_device, pinned, input->bytes, error);
     }
     const char *given = run->inputs[input->input];
@@ -63,7 +60,7 @@ th_status plan_upload(const plan *running, arena *memory, const landing *into, c
     for (int32_t i = 0; i < running->values.count; i++) {
         const value *each = &running->values.items[i];
         if (each->area == AREA_INPUTS)
-            TH_TRY(upload_input(running, memory, each, into, now->run, error));
+            TH_TRY(upload_input(memory, each, into, now->run, error));
     }
     CUDA_TRY(cudaEventRecord, into->arrived, memory->copy_stream);
     CUDA_TRY(cudaStreamWaitEvent, now->stream, into->arrived, 0);
