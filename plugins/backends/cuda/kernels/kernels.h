@@ -345,8 +345,8 @@ extern const method resident_lstm_method, resident_lstm_backward_method;
 /* A region_load. Its sums wrap around, so `offset` may stand for a negative one. */
 typedef struct strided_load {
     uint32_t offset, strides[TH_MAX_RANK];
-    int32_t padded_axis;
-    uint32_t begin, end; /* along that axis; 0 and 1 where there is none */
+    uint32_t is_padded[TH_MAX_RANK]; /* 1 for one axis at most; an index would need local memory */
+    uint32_t begin, end;             /* along that axis; 0 and 1 where there is none */
     float padding;
     bool is_integer;
     uint8_t result; /* a register */

@@ -39,7 +39,7 @@ DEVICE float load_at(const view &from, const strided_load &how, const coordinate
     uint32_t element = how.offset, padded = 0;
     EACH_LANE (axis, TH_MAX_RANK) {
         element += at.along[axis] * how.strides[axis];
-        padded += axis == how.padded_axis ? at.along[axis] : 0;
+        padded += at.along[axis] * how.is_padded[axis];
     }
     if (padded < how.begin || padded >= how.end)
         return how.padding;

@@ -60,7 +60,7 @@ static void append_axis(const region *of, int32_t along, region_pass *op)
         strided_load *made = &op->loads[i];
         made->strides[op->rank] = given->strides[along];
         if (given->padded_axis == along) {
-            made->padded_axis = (int32_t)op->rank;
+            made->is_padded[op->rank] = 1;
             made->begin = given->inside.begin;
             made->end = given->inside.end;
         }
@@ -89,10 +89,8 @@ static region_pass pass_of(const region *of)
                       .reduction = of->reduction,
                       .has_adjacent_terms = is_reduced(of, of->rank - 1)};
     for (int32_t i = 0; i < of->load_count; i++)
-        op.loads[i] = (strided_load){.offset = of->loads[i].offset,
-                                     .padded_axis = -1,
-                                     .end = 1,
-                                     .padding = of->loads[i].padding};
+        op.loads[i] = (strided_load){
+            .offset = of->loads[i].offset, .end = 1, .padding = of->loads[i].padding};
     for (int reduced = 0; reduced < 2; reduced++)
         for (int32_t along = 0; along < of->rank; along++)
             if (is_reduced(of, along) == reduced)
