@@ -47,7 +47,7 @@ endforeach()
 
 set(CPACK_DEBIAN_HOST_PACKAGE_NAME trainhost)
 set(CPACK_DEBIAN_HOST_DESCRIPTION
-    "The command, the models, optimizers, schedules, data formats and transforms.")
+    "The command, the models, tasks, optimizers, schedules, data formats and transforms.")
 set(CPACK_DEBIAN_HOST_PACKAGE_RECOMMENDS "trainhost-backend-cpu, trainhost-image-formats")
 list(FILTER parts EXCLUDE REGEX "^(host|backend-cpu|image-formats)$")
 list(TRANSFORM parts PREPEND trainhost-)

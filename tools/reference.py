@@ -33,6 +33,7 @@ from `[train]`, so it may leave out keys that are listed as required.
 """
 KINDS = {
     "model": ("Models", "Their options go in `[model]`."),
+    "task": ("Tasks", "Their options go in `[task]`."),
     "optimizer": ("Optimizers", "Their options go in `[optimizer]`."),
     "schedule": ("Schedules", "Their options go in `[schedule]`."),
     "dataset": ("Data sets", "Their options go in `[train]` and `[eval]`."),

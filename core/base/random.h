@@ -12,6 +12,7 @@ enum random_purpose {
     RANDOM_TRANSFORM = 3,
     RANDOM_MODEL = 4,
     RANDOM_PACK = 5,
+    RANDOM_MIX = 6,
 };
 
 /* 64 uniform bits, which also serve as a further key. */

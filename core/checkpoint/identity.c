@@ -1,6 +1,6 @@
 /* {"settings": {"section.key": "value"}, "defaults": {"section.key": true}, "data": {"train": PLAN,
  * "eval": PLAN}, "kept": DEFAULTS, "doubts": 1, "graphs": {"version": "1.1.0", "model": "hash",
- * "optimizer": "hash"}}. 1.0 wrote only the first three.
+ * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2]}. 1.0 wrote only the first three.
  *
  * A key that only one side has counts unless it holds its default there, so an option that a later
  * version adds does not estrange older runs. */
@@ -11,6 +11,7 @@
 #include "config/kept.h"
 #include "config/transforms.h"
 #include "config/url.h"
+#include "plugin/defaults.h"
 
 #include <inttypes.h>
 
@@ -36,7 +37,8 @@ static void add_component(json_t *identity, const char *section, const component
     for (const option *one = all->items; one < all->items + all->count; one++)
         if (one->count && !(one->declared->flags & (left_out | TH_OPTION_SECRET)))
             add_setting(identity, section, one->declared->name, option_canonical(one), !one->given);
-    add_setting(identity, section, "plugin", text_copy(part->plugin->name), false);
+    add_setting(identity, section, "plugin", text_copy(part->plugin->name),
+                part->plugin->kind == TH_KIND_TASK && default_is_task(part->plugin->name));
 }
 
 static void add_split(json_t *identity, const split *data)
@@ -57,9 +59,25 @@ static void add_split(json_t *identity, const split *data)
 
 static json_t *describe_graphs(const engine *model)
 {
-    return json_pack("{ss so so}", "version", TRAINHOST_VERSION, "model",
-                     json_sprintf("%08x", model->model_hash), "optimizer",
+    return json_pack("{ss so so so}", "version", TRAINHOST_VERSION, "model",
+                     json_sprintf("%08x", model->model_hash), "task",
+                     json_sprintf("%08x", model->task_hash), "optimizer",
                      json_sprintf("%08x", model->optimizer_hash));
+}
+
+static void add_class_counts(json_t *identity, const th_task_context *task)
+{
+    if (!task->class_counts)
+        return;
+    json_t *counts = json_array();
+    for (int64_t k = 0; k < task->classes; k++)
+        json_array_append_new(counts, json_integer(task->class_counts[k]));
+    json_object_set_new(identity, "class_counts", counts);
+}
+
+const json_t *identity_class_counts(const json_t *identity)
+{
+    return json_object_get(identity, "class_counts");
 }
 
 json_t *identity_describe(const engine *model, int doubts)
@@ -74,7 +92,10 @@ json_t *identity_describe(const engine *model, int doubts)
     add_setting(identity, "run", "batch_size", text_format("%" PRId64, config->train.batch_size),
                 false);
     add_component(identity, "model", &config->model, 0);
-    add_setting(identity, "model", "classes", text_format("%" PRId64, model->classes), false);
+    add_setting(identity, "model", "classes", text_format("%" PRId64, model->task->context.classes),
+                false);
+    add_component(identity, "task", &config->task, 0);
+    add_class_counts(identity, &model->task->context);
     add_component(identity, "optimizer", &config->optimizer, 0);
     add_component(identity, "schedule", &config->schedule, 0);
     add_split(identity, train);
@@ -263,6 +284,7 @@ th_status identity_compare(const json_t *stored, const json_t *current, leniency
         if (!setting_of(current, key))
             compare_setting(&both, key);
     compare_graph(&both, "model");
+    compare_graph(&both, "task");
     compare_graph(&both, "optimizer");
     compare_shards(&both, "train");
     compare_shards(&both, "eval");

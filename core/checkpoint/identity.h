@@ -1,5 +1,5 @@
-/* What makes a run this run: its model, data, seed, batch size, optimizer and schedule. Where the
- * data is stored is no part of it. */
+/* What makes a run this run: its model, task, data, seed, batch size, optimizer and schedule. Where
+ * the data is stored is no part of it. */
 #ifndef CORE_CHECKPOINT_IDENTITY_H
 #define CORE_CHECKPOINT_IDENTITY_H
 
@@ -13,6 +13,9 @@ int identity_doubts(const json_t *identity);
 
 /* The defaults that the run keeps (config/kept.h). The caller releases them. */
 json_t *identity_kept(const json_t *identity);
+
+/* What the task was told of [train]'s classes when the run began, or NULL. */
+const json_t *identity_class_counts(const json_t *identity);
 
 /* Zeroed, nothing may differ. */
 typedef struct leniency {

@@ -25,12 +25,13 @@ static int64_t node_parameters(const graph *built, const th_node *node)
 static bool is_layer(const graph *built, const th_node *node)
 {
     return !graph_constant_values(built, node->outputs[0]) && node->outputs[0] != node->inputs[0] &&
-           node->operation != TH_OP_CAST && node->operation != TH_OP_CROSS_ENTROPY;
+           node->operation != TH_OP_CAST;
 }
 
-static void print_layers(const graph *built)
+static void print_layers(const model_program *made)
 {
-    const th_node *first = built->described.items, *end = first + built->described.count;
+    const graph *built = made->graph;
+    const th_node *first = built->described.items, *end = first + made->layer_count;
     int width = 26;
     for (const th_node *node = first; node < end; node++)
         width = MAX(width, (int)strlen(node->name));
@@ -45,10 +46,19 @@ static void print_layers(const graph *built)
     }
 }
 
+static void print_task(const engine *model)
+{
+    const objective *described =
+        engine_objective(model, model->eval ? TH_PROGRAM_EVALUATE : TH_PROGRAM_TRAIN);
+    char *names = objective_list_scores(described);
+    message_result("task      %s: %s", model->config->task.plugin->name, names);
+    free(names);
+}
+
 static void print_model(const job *work)
 {
     const engine *model = &work->engine;
-    print_layers(model->programs.items[0].graph);
+    print_layers(&model->programs.items[0].made);
     int64_t trained = 0;
     for (size_t i = 0; i < model->variables.list.count; i++)
         if (model->variables.list.items[i].gradient_at != NO_GRADIENT)
@@ -56,6 +66,7 @@ static void print_model(const job *work)
     message_result("\nmodel     %s: %s parameters, %s of them trained; %" PRId64 " classes",
                    work->config.model.plugin->name, text_number(engine_parameter_count(model)).text,
                    text_number(trained).text, work->classes);
+    print_task(model);
     message_result("backend   %s (%s), threads: %d", work->config.backend.plugin->name,
                    model->table->variant(model->backend), work->config.threads);
     if (work->config.automatic.reason)
@@ -66,23 +77,37 @@ static void print_model(const job *work)
                    memory.snapshots == 1 ? "" : "s");
 }
 
+static th_status run_batch(engine *model, uint32_t kind, const batch *samples, double *loss,
+                           th_error *error)
+{
+    const bool trains = kind == TH_PROGRAM_TRAIN;
+    double *totals = memory_new((size_t)engine_objective(model, kind)->totals * sizeof *totals);
+    th_status status = trains ? engine_train(model, 0, samples, totals, error)
+                              : engine_evaluate(model, samples, totals, error);
+    if (status == TH_OK && trains && samples->total)
+        status = engine_complete(model, totals, error);
+    *loss = objective_measure(engine_objective(model, kind), METRIC_LOSS, totals);
+    free(totals);
+    return status;
+}
+
 static th_status check_first_batch(job *work, split *data, uint32_t kind, th_error *error)
 {
     loader *feed;
     const batch *samples;
-    tally total = {0};
+    double loss = NAN;
     th_status status = loader_start(data, (loader_range){.end = 1}, &feed, error);
     if (status == TH_OK)
         status = loader_next(feed, &samples, error);
     if (status == TH_OK)
-        status = engine_run(&work->engine, kind, 0, samples, &total, error);
+        status = run_batch(&work->engine, kind, samples, &loss, error);
     loader_stop(feed);
     TH_TRY(status);
-    TH_TRY(engine_complete(&work->engine, &total, error));
+    char *shapes = engine_input_shapes(data);
     message_result("%-9s %s samples of %s in %s batches; the first has the loss %.4f",
-                   data->config->section, text_number(data->samples).text,
-                   shape_text(&data->inputs[0]).text, text_number(data->pace.epoch_batches).text,
-                   total.loss / (double)total.rows);
+                   data->config->section, text_number(data->samples).text, shapes,
+                   text_number(data->pace.epoch_batches).text, loss);
+    free(shapes);
     if (data->rules.shuffle)
         message_result(
             "          shards: %s, about %s in the cache; shuffle_window: %s; lanes: %" PRId64,

@@ -20,11 +20,11 @@ static th_status score(job *work, const char *choice, checkpoint *saved, th_erro
     TH_TRY(job_build(work, error));
     TH_TRY(engine_reserve(&work->engine, error));
     TH_TRY(weights_load(&saved->model, &work->engine, false, error));
-    double values[EVAL_METRICS];
-    TH_TRY(evaluate(work, values, error));
+    evaluation scored;
+    TH_TRY(evaluate(work, &scored, error));
 
     json_t *result = json_object();
-    evaluate_to_json(values, result);
+    evaluate_to_json(&scored, result);
     char *text = json_take_text(result, 0);
     fputs(text, stdout);
     free(text);

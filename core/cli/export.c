@@ -22,7 +22,9 @@ static th_status find_shapes(stored_model *model, th_error *error)
         .classes = work->config.eval.section && work->named.class_names ? &work->named : NULL};
     split data;
     th_status status = split_open(&data, &work->config, &model->keys, work->stores, &start, error);
-    inputs->inputs[0] = data.inputs[0];
+    inputs->input_count = data.input_count;
+    memcpy(inputs->inputs, data.inputs, sizeof data.inputs);
+    memcpy(inputs->input_names, data.input_names, sizeof data.input_names);
     inputs->target = data.target;
     split_close(&data);
     if (status != TH_OK)
@@ -33,42 +35,24 @@ static th_status find_shapes(stored_model *model, th_error *error)
     return status;
 }
 
-static th_status describe(const job *work, variables *all, graph **built, th_error *error)
-{
-    const component *part = &work->config.model;
-    const model_recipe recipe = {.model = &part->plugin->model,
-                                 .options = &part->options->reader,
-                                 .classes = work->classes,
-                                 .sample = work->eval.inputs[0],
-                                 .target = work->eval.target,
-                                 .vocabulary = work->named.is_text ? work->named.classes : 0};
-    th_status status =
-        model_program_build(&recipe, TH_PROGRAM_EVALUATE, ANY_BATCH_SIZE, all, built, error);
-    if (status != TH_OK)
-        th_error_set(error, "%s: model %s: %s (its inputs are %s)",
-                     origin_text(part->options->origin).text, part->plugin->name, error->message,
-                     shape_text(&recipe.sample).text);
-    return status;
-}
-
 /* The caller frees the file, also after a failure. */
-static th_status encode(const stored_model *model, blob *file, th_error *error)
+static th_status encode(stored_model *model, blob *file, th_error *error)
 {
     variables all = {0};
-    graph *built = NULL;
+    model_program made = {0};
     onnx_graph out = {0};
-    th_status status = describe(&model->work, &all, &built, error);
+    th_status status = job_describe_alone(&model->work, ANY_BATCH_SIZE, &all, &made, error);
     if (status == TH_OK)
         status = weights_match(&model->saved.model, &all, false, error);
     if (status == TH_OK)
-        status = onnx_translate(built, &out, error);
+        status = onnx_translate(made.graph, &out, error);
     json_t *metadata = status == TH_OK ? job_metadata(&model->work) : NULL;
     json_object_del(metadata, "format"); /* safetensors' own */
     if (status == TH_OK)
         status = onnx_finish(&out, &model->saved.model, metadata, file, error);
     json_decref(metadata);
     onnx_free(&out);
-    graph_free(built);
+    model_program_free(&made);
     variables_free(&all);
     return status;
 }

@@ -271,16 +271,18 @@ th_status onnx_translate(const graph *built, onnx_graph *out, th_error *error)
 {
     const th_tensor *tensors = built->tensors.items;
     int32_t input = 0;
-    while (tensors[input].place != TH_PLACE_INPUT || tensors[input].at != INPUT_SAMPLES)
+    while (tensors[input].place != TH_PLACE_INPUT || tensors[input].at != 0)
         input++;
     bool any_length = takes_any_length(built, &tensors[input].shape);
     const char **names = pool_keep(&out->names, memory_new(built->tensors.count * sizeof *names));
     names[input] = onnx_input(out, &tensors[input].shape, any_length);
 
-    const th_node *node = built->nodes.items;
-    for (; node->operation != TH_OP_CROSS_ENTROPY; node++)
-        TH_TRY(translate_node(built, node, names, out, error));
-    const th_shape *scores = &tensors[node->inputs[0]].shape;
-    onnx_output(out, names[node->inputs[0]], scores, any_length && scores->rank == 3);
+    for (size_t i = 0; i < built->nodes.count; i++)
+        TH_TRY(translate_node(built, &built->nodes.items[i], names, out, error));
+    int32_t output = 0;
+    while (tensors[output].place != TH_PLACE_OUTPUT || tensors[output].at != 0)
+        output++;
+    const th_shape *scores = &tensors[output].shape;
+    onnx_output(out, names[output], scores, any_length && scores->rank == 3);
     return TH_OK;
 }

@@ -1,4 +1,4 @@
-/* trainhost predict: the likeliest classes of image files, as JSON lines. */
+/* trainhost predict: what the task makes of image files, as JSON lines. */
 #include "base/message.h"
 #include "base/secret.h"
 #include "base/thread.h"
@@ -7,6 +7,7 @@
 #include "flags.h"
 #include "ir/shapes.h"
 #include "plugin/defaults.h"
+#include "prediction.h"
 #include "stored_model.h"
 
 #include <float.h>
@@ -24,7 +25,7 @@ typedef struct picture {
     th_error error;
     th_shape shape;
     char *values;
-    json_t *top;
+    json_t *result;
 } picture;
 
 typedef struct predictor {
@@ -84,10 +85,9 @@ static th_status fit_engine(stored_model *model, const th_shape *shape, int64_t 
         return TH_OK;
     engine_close(&work->engine);
     inputs->inputs[0] = *shape;
-    inputs->target = (th_shape){TH_INT64, 0, {0}};
     inputs->samples = count;
     inputs->pace = (pace){count, count, 1};
-    th_status status = job_build(work, error);
+    th_status status = job_build_to_predict(work, error);
     if (status == TH_OK)
         status = engine_reserve(&work->engine, error);
     if (status == TH_OK)
@@ -97,78 +97,61 @@ static th_status fit_engine(stored_model *model, const th_shape *shape, int64_t 
     return status;
 }
 
-typedef struct ranked {
-    float score;
-    int64_t number;
-} ranked;
-
-static int compare_ranks(const void *first, const void *second)
+/* Room for the model's outputs, as one piece. Use free(). */
+static th_status allocate_outputs(const job *work, float ***outputs, th_error *error)
 {
-    const ranked *a = first, *b = second;
-    if (a->score != b->score)
-        return a->score > b->score ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
-}
-
-static json_t *describe_top(const predictor *self, const float *scores)
-{
-    const job *work = &self->model.work;
-    size_t classes = (size_t)work->classes;
-    ranked *order = memory_new(classes * sizeof *order);
-    for (size_t k = 0; k < classes; k++)
-        order[k] = (ranked){scores[k], (int64_t)k};
-    qsort(order, classes, sizeof *order, compare_ranks);
-    double sum = 0;
-    for (size_t k = 0; k < classes; k++)
-        sum += exp((double)order[k].score - order[0].score);
-
-    json_t *top = json_array();
-    for (const ranked *each = order; each < order + MIN(self->top, work->classes); each++) {
-        bool named = work->named.class_names && each->number < work->named.classes;
-        json_array_append_new(
-            top, json_pack("{sI so* sf sf}", "class", (json_int_t)each->number, "name",
-                           named ? job_class_name(&work->named, each->number) : NULL, "probability",
-                           exp((double)each->score - order[0].score) / sum, "logit",
-                           (double)each->score));
-    }
-    free(order);
-    return top;
+    const program *first = work->engine.programs.items;
+    const size_t count = first->made.outputs.count;
+    int64_t *ends = memory_new((count + 1) * sizeof *ends);
+    for (size_t i = 0; i < count; i++)
+        ends[i + 1] = ends[i] + work->eval.samples *
+                                    divide_up(th_shape_count(&first->made.outputs.items[i].shape),
+                                              first->batch_size);
+    th_status status =
+        memory_large(count * sizeof **outputs + (uint64_t)ends[count] * sizeof(float),
+                     "the outputs", (void **)outputs, error);
+    for (size_t i = 0; i < count && status == TH_OK; i++)
+        (*outputs)[i] = (float *)(*outputs + count) + ends[i];
+    free(ends);
+    return status;
 }
 
 /* Of files that have one shape. The engine's further places get zeros. */
-static th_status classify(predictor *self, picture **files, int64_t count, th_error *error)
+static th_status predict_files(predictor *self, picture **files, int64_t count, th_error *error)
 {
     job *work = &self->model.work;
     TH_TRY(fit_engine(&self->model, &files[0]->shape, count, error));
     size_t bytes = (size_t)th_shape_bytes(&files[0]->shape);
-    int64_t targets[FILES_AT_ONCE] = {0};
-    batch images = {.count = work->eval.samples, .targets = targets};
+    batch images = {.count = work->eval.samples};
     TH_TRY(
         memory_large(bytes * (size_t)images.count, "a batch", (void **)&images.inputs[0], error));
     memset(images.inputs[0], 0, bytes * (size_t)images.count);
     for (int64_t i = 0; i < count; i++)
         memcpy(images.inputs[0] + bytes * (size_t)i, files[i]->values, bytes);
-    th_status status =
-        engine_run(&work->engine, TH_PROGRAM_EVALUATE, 0, &images, &(tally){0}, error);
-    free(images.inputs[0]);
+    float **outputs = NULL;
+    th_status status = allocate_outputs(work, &outputs, error);
+    if (status == TH_OK)
+        status = engine_predict(&work->engine, &images, outputs, error);
     for (int64_t i = 0; i < count && status == TH_OK; i++) {
-        const float *scores = work->engine.scores + i * work->classes;
-        if (floats_are_finite(scores, work->classes))
-            files[i]->top = describe_top(self, scores);
-        else
-            files[i]->status = blame_file(files[i], TH_FAILED, &(th_error){"its scores overflow"});
+        picture *file = files[i];
+        file->status =
+            prediction_describe(work, outputs, i, self->top, &file->result, &file->error);
+        if (file->status != TH_OK)
+            blame_file(file, file->status, &file->error);
     }
+    free(outputs);
+    free(images.inputs[0]);
     return status;
 }
 
 static bool is_due(const picture *file)
 {
-    return file->status == TH_OK && !file->top;
+    return file->status == TH_OK && !file->result;
 }
 
-/* Classifies `first` together with the later files that have its shape. With the usual shape a
+/* Predicts `first` together with the later files that have its shape. With the usual shape a
  * failure is the model's, and else the files'. */
-static th_status classify_alike(predictor *self, picture *first, th_error *error)
+static th_status predict_alike(predictor *self, picture *first, th_error *error)
 {
     const th_shape *shape = &first->shape;
     int64_t room =
@@ -178,7 +161,7 @@ static th_status classify_alike(predictor *self, picture *first, th_error *error
     for (picture *each = first + 1; each < self->waiting + self->waiting_count; each++)
         if (count < room && is_due(each) && shape_equal(&each->shape, shape))
             alike[count++] = each;
-    th_status status = classify(self, alike, count, error);
+    th_status status = predict_files(self, alike, count, error);
     if (shape_equal(shape, &self->usual))
         return status;
     if (self->usual.rank && !self->warned_of_shape)
@@ -214,11 +197,14 @@ static json_t *describe_file(const char *url)
 
 static void print_line(predictor *self, picture *file)
 {
-    if (!file->top)
+    json_t *line = json_pack("{so}", "file", describe_file(file->url));
+    if (file->result) {
+        json_object_update_missing(line, file->result);
+    } else {
         note_failure(self, file);
-    json_print(json_pack("{so so}", "file", describe_file(file->url), file->top ? "top" : "error",
-                         file->top ? json_incref(file->top) : json_printable(file->error.message)),
-               JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
+        json_object_set_new(line, "error", json_printable(file->error.message));
+    }
+    json_print(line, JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
     self->files++;
 }
 
@@ -228,10 +214,10 @@ static th_status finish_waiting(predictor *self, th_error *error)
         thread_run_tasks(READING_THREADS, self->waiting_count, read_task, self, error);
     for (picture *each = self->waiting; each < self->waiting + self->waiting_count; each++) {
         if (status == TH_OK && is_due(each))
-            status = classify_alike(self, each, error);
+            status = predict_alike(self, each, error);
         if (status == TH_OK)
             print_line(self, each);
-        json_decref(each->top);
+        json_decref(each->result);
         free(each->values);
         free(each->url);
     }
@@ -287,11 +273,12 @@ static th_status predict(predictor *self, workspace *space, const arguments *giv
     TH_TRY(job_open(&model->work, space, error));
     TH_TRY(load_decoder(&model->work.config, space, error));
     TH_TRY(stored_model_open(model, given->flags[FLAG_CHECKPOINT], error));
-    if (model->work.named.is_text)
+    if (model->work.named.is_text || model->work.eval.input_count > 1)
         return th_fail(error, TH_INVALID,
-                       "predict reads images, but %s is a model of text; `trainhost export` writes "
+                       "predict reads images, but %s is a model of %s; `trainhost export` writes "
                        "it for serving",
-                       model->saved.model.url);
+                       model->saved.model.url,
+                       model->work.named.is_text ? "text" : "several inputs");
     if (model->knows_shapes)
         self->usual = model->work.eval.inputs[0];
     for (size_t i = 0; i < given->words.count && !ferror(stdout); i++)
@@ -319,7 +306,7 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
 const command predict_command = {
     .name = "predict",
     .usage = "predict -c run.ini FILE...",
-    .summary = "print the likeliest classes of images as JSON lines",
+    .summary = "print the model's answer for each image as JSON lines",
     .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT) | FLAG_BIT(FLAG_TOP),
     .needs_config = true,
     .most_words = SIZE_MAX,

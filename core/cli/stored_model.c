@@ -7,6 +7,8 @@
 #include "ir/shapes.h"
 #include "train/pitfalls.h"
 
+#define MOST_SHAPE_VALUES 1000
+
 /* The run's best checkpoint, or its latest; where it has none, its final model, or else [model]
  * weights. */
 static th_status find_usual(const job *work, checkpoint *saved, th_error *error)
@@ -92,18 +94,56 @@ static th_status open_transforms(stored_model *model, int64_t channels, th_error
     return pipeline_open(&inputs->transforms, &model->keys, grey ? 1 : 3, error);
 }
 
-/* False where the metadata has no such list of lengths. */
-static bool read_shape(const json_t *metadata, const char *key, uint32_t type, th_shape *shape)
+/* A member that is a text of JSON, or NULL. The caller releases it. */
+static json_t *parse_member(const json_t *metadata, const char *key)
 {
     const char *text = json_member_text(metadata, key);
-    bool is_short = text && json_count_values(text, strlen(text)) <= TH_MAX_RANK;
-    json_t *lengths = is_short ? json_loads(text, 0, NULL) : NULL;
+    return text && json_count_values(text, strlen(text)) <= MOST_SHAPE_VALUES
+               ? json_loads(text, 0, NULL)
+               : NULL;
+}
+
+/* False unless it is a list of lengths. */
+static bool read_shape(const json_t *lengths, const char *type, th_shape *shape)
+{
     bool found = json_is_array(lengths) && json_array_size(lengths) < TH_MAX_RANK;
-    *shape = (th_shape){type, found ? (uint32_t)json_array_size(lengths) : 0, {0}};
+    *shape = (th_shape){type && text_equal(type, INTEGER_TYPE) ? TH_INT64 : TH_FLOAT32,
+                        found ? (uint32_t)json_array_size(lengths) : 0,
+                        {0}};
     for (uint32_t axis = 0; axis < shape->rank; axis++)
         shape->dims[axis] = json_integer_value(json_array_get(lengths, axis));
-    json_decref(lengths);
     return found;
+}
+
+/* The weights of 1.0 have only the shape of their one input. */
+static bool read_inputs(const json_t *metadata, split *data)
+{
+    json_t *listed_inputs = parse_member(metadata, INPUTS_KEY);
+    if (!listed_inputs)
+        listed_inputs =
+            json_pack("[{ss? so?}]", "type", data->source.info.is_text ? INTEGER_TYPE : NULL,
+                      "shape", parse_member(metadata, INPUT_SHAPE_KEY));
+    const size_t count = json_array_size(listed_inputs);
+    bool found = count > 0 && count <= MAX_INPUTS;
+    for (size_t i = 0; i < count && found; i++) {
+        const json_t *one = json_array_get(listed_inputs, i);
+        const char *name = json_member_text(one, "name");
+        snprintf(data->input_names[i], sizeof *data->input_names, "%s", name ? name : "");
+        found = read_shape(json_object_get(one, "shape"), json_member_text(one, "type"),
+                           &data->inputs[i]);
+    }
+    data->input_count = found ? (int)count : 1;
+    json_decref(listed_inputs);
+    return found;
+}
+
+static void read_target(const json_t *metadata, split *data)
+{
+    json_t *lengths = parse_member(metadata, TARGET_SHAPE_KEY);
+    const char *type = json_member_text(metadata, TARGET_TYPE_KEY);
+    if (!read_shape(lengths, type ? type : INTEGER_TYPE, &data->target))
+        data->target = (th_shape){0};
+    json_decref(lengths);
 }
 
 /* Whether the transforms bring a wide image and a tall one to the same shape. */
@@ -133,15 +173,14 @@ static void find_shapes(stored_model *model, const json_t *metadata)
     split *inputs = &model->work.eval;
     const char *stored = json_member_text(metadata, TRANSFORMS_KEY);
     char *current = transforms_canonical(&model->keys.transforms);
-    uint32_t type = model->work.named.is_text ? TH_INT64 : TH_FLOAT32;
-    if (stored && !text_equal(stored, current))
+    const bool is_stale = stored && !text_equal(stored, current);
+    if (is_stale)
         message_warning("the weights were made for the transforms \"%s\", and now get \"%s\"",
                         stored, current);
-    else
-        model->knows_shapes = read_shape(metadata, INPUT_SHAPE_KEY, type, &inputs->inputs[0]) &&
-                              read_shape(metadata, TARGET_SHAPE_KEY, TH_INT64, &inputs->target);
     free(current);
-    if (!model->knows_shapes)
+    read_target(metadata, inputs);
+    model->knows_shapes = read_inputs(metadata, inputs) && !is_stale;
+    if (!model->knows_shapes && inputs->input_count == 1)
         model->knows_shapes = find_forced_shape(&inputs->transforms, &inputs->inputs[0]);
 }
 
@@ -156,7 +195,7 @@ th_status stored_model_open(stored_model *model, const char *choice, th_error *e
     int64_t channels = stored_channels ? strtoll(stored_channels, NULL, 10) : 0;
     job_take_classes(work, metadata);
     int64_t stated = options_integer(work->config.model.options, "classes");
-    if (work->classes <= 0)
+    if (work->classes <= 0 && !json_object_get(metadata, TASK_KEY))
         TH_TRY(ask_data_set(work, stated, &channels, error));
     if (stated)
         work->classes = stated;

@@ -47,6 +47,7 @@ json_t *kept_describe(const run_config *config)
         keep_option(kept, config->run, options_find(config->run, of_run[i]));
     keep_option(kept, config->checkpoint, options_find(config->checkpoint, "best"));
     keep_component(kept, &config->model);
+    keep_component(kept, &config->task);
     keep_component(kept, &config->optimizer);
     keep_component(kept, &config->schedule);
     keep_split(kept, &config->train);

@@ -20,6 +20,12 @@ const plugin *run_config_load(settings *all, registry *plugins, uint32_t kind, c
     return loaded;
 }
 
+th_status component_blame(const component *part, th_status status, th_error *error)
+{
+    return th_fail(error, status, "%s: %s %s: %s", origin_text(part->options->origin).text,
+                   module_kind_name(part->plugin->kind), part->plugin->name, error->message);
+}
+
 static options *read_plain(settings *all, const char *section, const th_option *const *keys)
 {
     options *read = options_from_section(all, section, keys, NULL, false);
@@ -66,6 +72,28 @@ static component read_named(settings *all, registry *plugins, uint32_t kind, con
         free(section);
     }
     return part;
+}
+
+void run_config_read_task(run_config *config, settings *all, registry *plugins, const char *usual)
+{
+    component *task = &config->task;
+    *task = begin_component(all, plugins, "task", TH_KIND_TASK, task_keys, usual);
+    if (task->plugin)
+        options_default(task->options, "plugin", task->plugin->name);
+    options_complete(task->options);
+    if (!task->plugin) {
+        if (options_find(task->options, "plugin")->given && !options_text(task->options, "plugin"))
+            options_problem(task->options, "plugin", "the value is empty");
+        return;
+    }
+    const th_task *table = &task->plugin->task;
+    config->train.target_kind = config->eval.target_kind = table->target_kind;
+    if (table->target_kind > TH_TARGET_ANY)
+        options_problem(task->options, "plugin", "its table has no known `target_kind`");
+    if (options_real(config->model.options, "label_smoothing") > 0 &&
+        !(table->flags & TH_TASK_SMOOTHS_LABELS))
+        options_problem(config->model.options, "label_smoothing",
+                        "the task %s has no labels that it could smooth", task->plugin->name);
 }
 
 static void inherit_keys(const component *train, component *eval)
@@ -190,7 +218,7 @@ static void read_checkpoint(run_config *config, settings *all)
 {
     options *keys = options_from_section(all, "checkpoint", checkpoint_keys, NULL, false);
     if (options_text(config->run, "target_accuracy") && config->eval.section)
-        options_default(keys, "best", "eval/accuracy");
+        options_default(keys, "best", "eval/" HEADLINE_METRIC);
     if (!config->eval.section && !options_find(keys, "best")->given) /* whatever the run has kept */
         options_give(keys, "best", "", keys->origin);
     options_complete(config->checkpoint = keys);
@@ -302,6 +330,7 @@ void run_config_read(run_config *config, settings *all, registry *plugins)
         config->stop_after = read_interval(config->run, "stop_after", stop_after);
 
     config->model = read_component(all, plugins, "model", TH_KIND_MODEL, model_keys, NULL);
+    run_config_read_task(config, all, plugins, DEFAULT_TASK);
     config->optimizer = read_component(all, plugins, "optimizer", TH_KIND_OPTIMIZER, optimizer_keys,
                                        DEFAULT_OPTIMIZER);
     config->schedule =
@@ -329,6 +358,7 @@ void run_config_write(const run_config *config, buffer *into)
 {
     const options *const sections[] = {config->run,
                                        config->model.options,
+                                       config->task.options,
                                        config->optimizer.options,
                                        config->schedule.options,
                                        config->train.dataset.options,

@@ -34,6 +34,7 @@ typedef struct run_config {
     options *checkpoint;
     options *cache;
     component model;
+    component task;
     component optimizer;
     component schedule;
     component backend;
@@ -58,11 +59,17 @@ typedef struct run_config {
  */
 void run_config_read(run_config *config, settings *all, registry *plugins);
 
+/* Reads [task] again, with this plugin where the section names none. */
+void run_config_read_task(run_config *config, settings *all, registry *plugins, const char *usual);
+
 /* Adds the text of config.ini, without secrets, up to the stores' sections. */
 void run_config_write(const run_config *config, buffer *into);
 
 /* Loads a plugin; a failure becomes a problem at `where`, and the result NULL. */
 const plugin *run_config_load(settings *all, registry *plugins, uint32_t kind, const char *name,
                               origin where);
+
+/* Puts the plugin and its section's place in front of the message, and returns `status`. */
+th_status component_blame(const component *part, th_status status, th_error *error);
 
 #endif

@@ -44,7 +44,7 @@ const th_option *const run_keys[] = {
 const th_option *const model_keys[] = {
     TH_OPTION("plugin", TH_OPTION_TEXT, "the model; `trainhost plugins` lists them",
               .flags = TH_OPTION_REQUIRED),
-    TH_OPTION("classes", TH_OPTION_INTEGER, "by default what the data set declares",
+    TH_OPTION("classes", TH_OPTION_INTEGER, "the outputs; by default what the data set declares",
               .range = "[1, 16777216]"),
     TH_OPTION("weights", TH_OPTION_TEXT,
               "a safetensors file to start from, an index of shards, or a folder"),
@@ -54,6 +54,13 @@ const th_option *const model_keys[] = {
               .max_items = MOST_ITEMS),
     TH_OPTION("label_smoothing", TH_OPTION_REAL, "of the training loss", .fallback = "0",
               .range = "[0, 1]"),
+    NULL,
+};
+
+const th_option *const task_keys[] = {
+    TH_OPTION("plugin", TH_OPTION_TEXT,
+              "the loss and the metrics; by default " DEFAULT_TASK ", or " SEQUENCE_TASK
+              " for scores at each position"),
     NULL,
 };
 
@@ -121,9 +128,8 @@ const th_option *const checkpoint_keys[] = {
     TH_OPTION("every", TH_OPTION_TEXT, "whichever comes first, and at the end; or never",
               .fallback = "1ep, 10min", .min_items = 1, .max_items = 4),
     TH_OPTION("keep", TH_OPTION_TEXT, "how many of the newest to keep, or all", .fallback = "3"),
-    TH_OPTION("best", TH_OPTION_CHOICE,
-              "keep the best checkpoint by this metric, and make it the result",
-              .choices = "eval/accuracy|eval/loss|eval/perplexity|eval/top5_accuracy"),
+    TH_OPTION("best", TH_OPTION_TEXT,
+              "keep the best checkpoint by this metric, such as eval/loss, and make it the result"),
     TH_OPTION("weights_only", TH_OPTION_BOOL, "leave out the optimizer, except at a stop",
               .fallback = "false"),
     TH_OPTION("accept_changes", TH_OPTION_BOOL,
@@ -156,15 +162,11 @@ const th_option *const store_keys[] = {
 };
 
 const key_section key_sections[] = {
-    {"run", run_keys},
-    {"model", model_keys},
-    {"optimizer", optimizer_keys},
-    {"schedule", schedule_keys},
-    {"train", train_keys},
-    {"eval", eval_keys},
-    {"checkpoint", checkpoint_keys},
-    {"cache", cache_keys},
-    {NULL, NULL},
+    {"run", run_keys},           {"model", model_keys},
+    {"task", task_keys},         {"optimizer", optimizer_keys},
+    {"schedule", schedule_keys}, {"train", train_keys},
+    {"eval", eval_keys},         {"checkpoint", checkpoint_keys},
+    {"cache", cache_keys},       {NULL, NULL},
 };
 
 bool run_keys_declare(const th_option *const *keys, const char *name)
@@ -187,10 +189,11 @@ static void check_section(settings *all, const entry *first, const char *extra)
     for (size_t i = 0; i < TH_COUNT(families) && member; i++)
         speller_consider(&spelling, families[i]);
     if (!spelling.nearest)
-        settings_problem(all, first->origin,
-                         "there is no section [%s]; there are run, model, optimizer, schedule, "
-                         "train, eval, checkpoint, cache, logger.NAME, store.NAME and backend.NAME",
-                         first->section);
+        settings_problem(
+            all, first->origin,
+            "there is no section [%s]; there are run, model, task, optimizer, "
+            "schedule, train, eval, checkpoint, cache, logger.NAME, store.NAME and backend.NAME",
+            first->section);
     else if (!text_equal(spelling.nearest, family))
         settings_problem(all, first->origin, "there is no section [%s]; did you mean [%s%s]?",
                          first->section, spelling.nearest, member ? member : "");

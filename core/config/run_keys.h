@@ -6,6 +6,7 @@
 
 extern const th_option *const run_keys[];
 extern const th_option *const model_keys[];
+extern const th_option *const task_keys[];
 extern const th_option *const optimizer_keys[];
 extern const th_option *const schedule_keys[];
 extern const th_option *const train_keys[];

@@ -30,8 +30,6 @@ th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, th_memory me
 {
     all->memory = memory;
     all->gradient_floats = gradient_floats;
-    if (all->link)
-        return TH_OK;
     if (memory.collective)
         TH_TRY(team_open_channel(&all->memory, &all->device, error));
     all->link = memory.collective ? &all->device : team_channel();
@@ -112,8 +110,6 @@ th_status all_reduce_finish(all_reduce *all, th_status status, th_error *error)
 {
     if (!all->link)
         return status;
-    if (!all->memory.state) /* the backend was lost while it was built anew */
-        return team_lose(status, error);
     all_reduce_watch(all); /* a collective may connect its ranks only now */
     all_reduce_send(all, 0);
     for (int64_t start = 0; start < all->statistics_floats; start += BUCKET_FLOATS)

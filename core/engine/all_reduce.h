@@ -25,7 +25,7 @@ typedef struct all_reduce {
  * described before are void. */
 void all_reduce_arrange(all_reduce *all, variables *stored);
 
-/* A meeting, unless it is open; then it only learns where the memory has moved. */
+/* A meeting. */
 th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, th_memory memory,
                           th_error *error);
 void all_reduce_close(all_reduce *all);

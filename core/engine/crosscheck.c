@@ -1,8 +1,9 @@
 #include "engine/crosscheck.h"
 
 #include "base/random.h"
-#include "graph/model_program.h"
 #include "plugin/defaults.h"
+
+#define SAMPLES 4
 
 /* A ReLU that rounding flips can move a small model's gradient far, but not for every input. */
 #define ATTEMPTS 3
@@ -23,16 +24,20 @@ static const struct allowance {
     [TH_PRECISION_BF16] = {0.05, 0.3, 0.05, 0x1p-7F},
 };
 
+/* Each has the program that its backend's claims give. */
 typedef struct side {
+    model_program made;
     const th_backend *table;
     void *backend, *plan;
-    float *results; /* the loss, the count of right rows, any scores, and the gradients */
+    float *results; /* the gradients, the task's sums, and any outputs of the model */
 } side;
 
 typedef struct check {
-    const graph *small;
-    int64_t output_floats;
-    void *inputs[INPUT_COUNT];
+    model_recipe recipe;
+    uint32_t kind;
+    variables *all;
+    int64_t sums_at, loss_at, outputs_at, floats; /* in the results */
+    void *inputs[MOST_MODEL_INPUTS + 1];
     float *values; /* of one variable */
     side processor, device;
     float *shaken; /* the processor's results */
@@ -43,7 +48,7 @@ static float between_signs(uint64_t bits)
     return (float)(bits >> 40) * 0x1p-23F - 1;
 }
 
-/* How many different integers an input may hold. */
+/* How many different integers an input may hold. Where nothing shows it, 0 and 1 will do. */
 static int64_t choices_for(const th_program *program, int32_t input)
 {
     int64_t choices = INT64_MAX;
@@ -53,15 +58,15 @@ static int64_t choices_for(const th_program *program, int32_t input)
             choices = MIN(choices, program->tensors[node->inputs[1]].shape.dims[0]);
         if (node->operation == TH_OP_CROSS_ENTROPY && node->inputs[1] == input) {
             const th_shape *scores = &program->tensors[node->inputs[0]].shape;
-            choices = MIN(choices, scores->dims[scores->rank - 1]);
+            choices = MIN(choices, scores->dims[(int)th_node_attribute(node, TH_ATTRIBUTE_AXIS)]);
         }
     }
-    return choices;
+    return choices == INT64_MAX ? 2 : choices;
 }
 
 static void make_inputs(check *self, uint64_t attempt)
 {
-    const th_program *program = &self->small->program;
+    const th_program *program = &self->processor.made.graph->program;
     for (int32_t id = 0; id < program->tensor_count; id++) {
         const th_tensor *input = &program->tensors[id];
         if (input->place != TH_PLACE_INPUT)
@@ -72,14 +77,16 @@ static void make_inputs(check *self, uint64_t attempt)
         for (int64_t i = 0, count = th_shape_count(&input->shape); i < count; i++)
             if (input->shape.type == TH_INT64)
                 ((int64_t *)data)[i] = (int64_t)(random_bits(key, i) % choices);
-            else if (input->shape.type == TH_FLOAT32)
+            else if (input->at == self->recipe.input_count) /* they may be probabilities */
+                ((float *)data)[i] = fmaxf(between_signs(random_bits(key, i)), 0);
+            else
                 ((float *)data)[i] = between_signs(random_bits(key, i));
     }
 }
 
 static th_status write_weights(const check *self, const side *on, float shake, th_error *error)
 {
-    const variables *all = self->small->variables;
+    const variables *all = self->all;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
         if (each->role == TH_ROLE_COUNTER || variable_is_optimizers(each))
             continue;
@@ -92,20 +99,35 @@ static th_status write_weights(const check *self, const side *on, float shake, t
     return TH_OK;
 }
 
+/* An evaluation's outputs, as places in the results. The caller frees the list. */
+static void **point_outputs(const check *self, const model_program *made, float *results)
+{
+    const objective *described = &made->objective;
+    void **outputs = memory_new((made->outputs.count + described->sums.count) * sizeof *outputs);
+    float *next = results + self->outputs_at;
+    for (size_t i = 0; i < made->outputs.count; i++) {
+        outputs[i] = next;
+        next += th_shape_count(&made->outputs.items[i].shape);
+    }
+    objective_point_outputs(described, results + self->sums_at, outputs);
+    return outputs;
+}
+
 static th_status run_side(const check *self, const side *on, float shake, float *results,
                           th_error *error)
 {
     TH_TRY(write_weights(self, on, shake, error));
-    void *outputs[OUTPUT_COUNT] = {
-        [OUTPUT_LOSS_SUM] = results, [OUTPUT_CORRECT] = results + 1, [OUTPUT_SCORES] = results + 2};
+    void **outputs =
+        self->kind == TH_PROGRAM_TRAIN ? NULL : point_outputs(self, &on->made, results);
     const th_run run = {.size = sizeof run,
                         .inputs = (const void *const *)self->inputs,
                         .outputs = outputs,
-                        .scalars = (const double[]){[SCALAR_LOSS_WEIGHT] = 1}};
-    TH_TRY(on->table->run(on->backend, on->plan, &run, error));
+                        .scalars = (const double[]){1}};
+    th_status status = on->table->run(on->backend, on->plan, &run, error);
+    free(outputs);
+    TH_TRY(status);
     return on->table->read(on->backend, TH_PLACE_GRADIENT, 0,
-                           self->small->variables->gradient_floats, results + self->output_floats,
-                           error);
+                           model_program_gradient_floats(&on->made), results, error);
 }
 
 /* Of a - b, where b may be NULL. */
@@ -143,21 +165,22 @@ static th_status compare_stretch(const check *self, stretch part, bool is_shaken
 static th_status compare(const check *self, const struct allowance *allowed, bool is_shaken,
                          th_error *error)
 {
-    const variables *all = self->small->variables;
-    const int64_t outputs = self->output_floats;
-    TH_TRY(compare_stretch(self, (stretch){"the loss", "", 0, 1, allowed->outputs, 0.01}, is_shaken,
-                           error));
-    TH_TRY(compare_stretch(self, (stretch){"the output", "", 2, outputs - 2, allowed->outputs, 0},
-                           is_shaken, error));
+    const variables *all = self->all;
+    const stretch loss = {"the loss",       "",  self->loss_at, !self->recipe.is_alone,
+                          allowed->outputs, 0.01};
+    const stretch outputs = {
+        "the output", "", self->outputs_at, self->floats - self->outputs_at, allowed->outputs, 0};
+    TH_TRY(compare_stretch(self, loss, is_shaken, error));
+    TH_TRY(compare_stretch(self, outputs, is_shaken, error));
     double floor =
-        allowed->floor * length_of(self->processor.results, NULL, outputs, all->gradient_floats);
+        allowed->floor * length_of(self->processor.results, NULL, 0, all->gradient_floats);
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++)
         if (each->gradient_at != NO_GRADIENT)
-            TH_TRY(compare_stretch(
-                self,
-                (stretch){"the gradient of ", each->name, outputs + each->gradient_at,
-                          th_shape_count(&each->shape), allowed->gradients, floor},
-                is_shaken, error));
+            TH_TRY(
+                compare_stretch(self,
+                                (stretch){"the gradient of ", each->name, each->gradient_at,
+                                          th_shape_count(&each->shape), allowed->gradients, floor},
+                                is_shaken, error));
     return TH_OK;
 }
 
@@ -180,13 +203,17 @@ static th_status make_attempts(check *self, const struct allowance *allowed, th_
         error->message);
 }
 
-static th_status side_open(side *on, const component *part, th_backend_context context,
-                           const graph *small, th_error *error)
+static th_status side_open(const check *self, side *on, const component *part,
+                           th_backend_context context, th_error *error)
 {
+    model_recipe recipe = self->recipe;
+    recipe.backend = &part->plugin->backend;
+    recipe.precision = context.precision;
+    TH_TRY(model_program_build(&recipe, self->kind, SAMPLES, self->all, &on->made, error));
     context.options = &part->options->reader;
     TH_TRY(part->plugin->backend.create(&context, &on->backend, error));
     on->table = &part->plugin->backend;
-    TH_TRY(on->table->compile(on->backend, &small->program, &on->plan, error));
+    TH_TRY(on->table->compile(on->backend, &on->made.graph->program, &on->plan, error));
     return on->table->reserve(on->backend, error);
 }
 
@@ -195,6 +222,29 @@ static void side_close(side *on)
     if (on->table)
         on->table->destroy(on->backend);
     on->table = NULL;
+    model_program_free(&on->made);
+}
+
+static th_status allocate_results(check *self, th_error *error)
+{
+    const model_program *made = &self->processor.made;
+    const objective *described = &made->objective;
+    const bool trains = self->kind == TH_PROGRAM_TRAIN;
+    self->sums_at = self->all->gradient_floats;
+    self->loss_at = self->sums_at + (trains ? described->sums.items[SUM_LOSS].at : SUM_LOSS);
+    self->outputs_at = self->sums_at + (trains ? described->summed_floats : described->totals);
+    self->floats = self->outputs_at;
+    for (size_t i = 0; i < made->outputs.count && !trains; i++)
+        self->floats += th_shape_count(&made->outputs.items[i].shape);
+
+    const uint64_t bytes = 3 * (uint64_t)self->floats * sizeof(float);
+    TH_TRY(memory_large(bytes + variables_largest_bytes(self->all), "checking the backend",
+                        (void **)&self->processor.results, error));
+    memset(self->processor.results, 0, bytes);
+    self->device.results = self->processor.results + self->floats;
+    self->shaken = self->device.results + self->floats;
+    self->values = self->shaken + self->floats;
+    return TH_OK;
 }
 
 /* fp32 comes first, since only there can the comparison be strict. */
@@ -203,44 +253,27 @@ static th_status check_precisions(check *self, const run_config *config, th_back
 {
     const uint32_t precisions[] = {TH_PRECISION_FP32, context.precision};
     context.precision = TH_PRECISION_FP32;
-    TH_TRY(side_open(&self->processor, &config->reference_backend, context, self->small, error));
+    TH_TRY(side_open(self, &self->processor, &config->reference_backend, context, error));
+    TH_TRY(allocate_results(self, error));
     for (int i = 0; i < (precisions[1] == TH_PRECISION_FP32 ? 1 : 2); i++) {
         context.precision = precisions[i];
         side_close(&self->device);
-        TH_TRY(side_open(&self->device, &config->backend, context, self->small, error));
+        TH_TRY(side_open(self, &self->device, &config->backend, context, error));
         TH_TRY(make_attempts(self, &allowances[context.precision], error));
     }
     return TH_OK;
 }
 
-static int64_t count_outputs(const th_program *program)
-{
-    for (const th_tensor *each = program->tensors; each < program->tensors + program->tensor_count;
-         each++)
-        if (each->place == TH_PLACE_OUTPUT && each->at == OUTPUT_SCORES)
-            return 2 + th_shape_count(&each->shape);
-    return 2;
-}
-
 th_status crosscheck(const run_config *config, const th_backend_context *context,
-                     const graph *small, th_error *error)
+                     model_recipe recipe, uint32_t kind, variables *all, th_error *error)
 {
-    check self = {.small = small, .output_floats = count_outputs(&small->program)};
-    const int64_t floats = self.output_floats + small->variables->gradient_floats;
-    const uint64_t bytes = 3 * floats * sizeof(float);
-    float *all;
-    TH_TRY(memory_large(bytes + variables_largest_bytes(small->variables), "checking the backend",
-                        (void **)&all, error));
-    memset(all, 0, bytes);
-    self.processor.results = all;
-    self.device.results = all + floats;
-    self.shaken = all + 2 * floats;
-    self.values = all + 3 * floats;
+    recipe.gives_outputs = true;
+    check self = {.recipe = recipe, .kind = kind, .all = all};
     th_status status = check_precisions(&self, config, *context, error);
     side_close(&self.device);
     side_close(&self.processor);
-    for (int i = 0; i < INPUT_COUNT; i++)
+    for (size_t i = 0; i < TH_COUNT(self.inputs); i++)
         free(self.inputs[i]);
-    free(all);
+    free(self.processor.results);
     return status;
 }

@@ -4,13 +4,11 @@
 #define CORE_ENGINE_CROSSCHECK_H
 
 #include "config/run_config.h"
-#include "graph/graph.h"
+#include "graph/model_program.h"
 
-#define CROSSCHECK_SAMPLES 4
-
-/* `small` is the model for that many samples, and `context` that of the run's backend. Fails where
- * the loss, the scores or a gradient differ by more than rounding explains. */
+/* `context` is that of the run's backend. Fails where the loss, an output or a gradient differs by
+ * more than rounding explains. */
 th_status crosscheck(const run_config *config, const th_backend_context *context,
-                     const graph *small, th_error *error);
+                     model_recipe recipe, uint32_t kind, variables *all, th_error *error);
 
 #endif

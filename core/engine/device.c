@@ -1,34 +1,12 @@
 #include "engine/device.h"
 
-#include "graph/model_program.h"
-
-#define TOTAL_SPACING 16
-#define TOTALS_FLOATS (2 * TOTAL_SPACING)
-
 bool device_is_used(const engine *model)
 {
     return model->config->backend.plugin->backend.fetch_begin != NULL;
 }
 
-int64_t device_summed_floats(const engine *model)
-{
-    return model->variables.gradient_floats + (device_is_used(model) ? TOTALS_FLOATS : 0);
-}
-
-void device_move_totals(const engine *model, graph *built)
-{
-    for (size_t i = 0; i < built->tensors.count; i++) {
-        th_tensor *each = &built->tensors.items[i];
-        if (each->place == TH_PLACE_OUTPUT)
-            *each = (th_tensor){each->shape, TH_PLACE_GRADIENT,
-                                model->variables.gradient_floats + each->at * TOTAL_SPACING, NULL};
-    }
-}
-
 th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error)
 {
-    model->pinned = batches;
-    model->pinned_bytes = bytes;
     return model->table && model->table->pin
                ? model->table->pin(model->backend, batches, bytes, error)
                : TH_OK;
@@ -47,7 +25,7 @@ static th_status let_sums_end(const engine *model, th_error *error)
 void engine_end_training(engine *model)
 {
     th_error ignored;
-    if (model->table && all_reduce_is_on_device(&model->reduce) && model->reduce.memory.state)
+    if (model->table && all_reduce_is_on_device(&model->reduce))
         let_sums_end(model, &ignored);
     all_reduce_close(&model->reduce);
     engine_pin(model, NULL, 0, &ignored);
@@ -62,32 +40,23 @@ th_status engine_release_batch(const engine *model, th_error *error)
                                 error);
 }
 
-/* Ends the fetch of the oldest totals that are on their way. */
-static th_status receive_totals(engine *model, th_error *error)
+th_status device_request_sums(const engine *model, th_error *error)
 {
-    float values[TOTALS_FLOATS];
+    return device_is_used(model)
+               ? model->table->fetch_begin(model->backend, model->variables.gradient_floats,
+                                           engine_objective(model, TH_PROGRAM_TRAIN)->summed_floats,
+                                           error)
+               : TH_OK;
+}
+
+static th_status receive_sums(const engine *model, float *values, int64_t count, th_error *error)
+{
+    if (!device_is_used(model))
+        return model->table->read(model->backend, TH_PLACE_GRADIENT,
+                                  model->variables.gradient_floats, count, values, error);
     all_reduce_watch(&model->reduce);
-    th_status status = model->table->fetch_end(model->backend, values, TOTALS_FLOATS, error);
-    TH_TRY(all_reduce_end_watch(&model->reduce, status, error));
-    model->totals[model->received++ % TH_FETCHES] =
-        (tally){.loss = values[OUTPUT_LOSS_SUM * TOTAL_SPACING],
-                .correct = (int64_t)values[OUTPUT_CORRECT * TOTAL_SPACING]};
-    return TH_OK;
-}
-
-th_status device_request_totals(engine *model, th_error *error)
-{
-    TH_TRY(model->table->fetch_begin(model->backend, model->variables.gradient_floats,
-                                     TOTALS_FLOATS, error));
-    model->requested++;
-    return TH_OK;
-}
-
-th_status device_receive_all(engine *model, th_error *error)
-{
-    while (model->received < model->requested)
-        TH_TRY(receive_totals(model, error));
-    return TH_OK;
+    th_status status = model->table->fetch_end(model->backend, values, count, error);
+    return all_reduce_end_watch(&model->reduce, status, error);
 }
 
 bool engine_runs_ahead(const engine *model)
@@ -95,14 +64,11 @@ bool engine_runs_ahead(const engine *model)
     return device_is_used(model) && !model->profiler;
 }
 
-th_status engine_complete(engine *model, tally *total, th_error *error)
+th_status engine_complete(engine *model, double *totals, th_error *error)
 {
-    if (model->completed == model->requested)
-        return TH_OK;
-    if (model->completed == model->received)
-        TH_TRY(receive_totals(model, error));
-    const tally *late = &model->totals[model->completed++ % TH_FETCHES];
-    total->loss = late->loss;
-    total->correct = late->correct;
+    const objective *described = engine_objective(model, TH_PROGRAM_TRAIN);
+    float values[TH_FETCH_FLOATS];
+    TH_TRY(receive_sums(model, values, described->summed_floats, error));
+    objective_take_summed(described, values, totals);
     return TH_OK;
 }

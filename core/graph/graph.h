@@ -31,8 +31,6 @@ typedef struct graph {
     pool names;       /* and the constants' values */
     th_status status; /* the first error */
     th_error error;
-    bool soft_targets;  /* the loss takes the targets as weights, not as classes */
-    bool gives_scores;  /* an evaluation that has one class for each sample */
     th_program program; /* after graph_finish */
 } graph;
 

@@ -93,8 +93,23 @@ static th_value gradient_of(graph *built, const variable *parameter)
                                                parameter->gradient_at));
 }
 
-/* What clip_grad_norm_ multiplies every gradient by. */
-static th_value clipping_factor(graph *built, double clip_norm)
+static th_value sum_at(graph *built, int64_t at)
+{
+    const th_shape scalar = {TH_FLOAT32, 0, {0}};
+    return graph_value(built, graph_add_tensor(built, scalar, TH_PLACE_GRADIENT,
+                                               built->variables->gradient_floats + at));
+}
+
+/* What makes the gradients those of the mean loss. It is exactly 1 for the expected count. */
+static th_value mean_factor(graph *built, const objective *of)
+{
+    const th_value count = sum_at(built, of->sums.items[SUM_COUNT].at);
+    return th_select(count, th_divide(sum_at(built, of->expected_at), count),
+                     th_constant(&built->builder, 0));
+}
+
+/* What every gradient is multiplied by: `to_mean`, which may be zeroed, and clip_grad_norm_'s. */
+static th_value clipping_factor(graph *built, double clip_norm, th_value to_mean)
 {
     th_graph *builder = &built->builder;
     th_value squares = th_constant(builder, 0);
@@ -106,13 +121,14 @@ static th_value clipping_factor(graph *built, double clip_norm)
         }
     }
     th_value norm = th_sqrt(squares);
-    norm = th_add(norm, th_constant(builder, 1e-6));
+    norm = th_add(to_mean.graph ? th_multiply(norm, to_mean) : norm, th_constant(builder, 1e-6));
     th_value factor = th_divide(th_constant(builder, clip_norm), norm);
-    return th_minimum(factor, th_constant(builder, 1));
+    factor = th_minimum(factor, th_constant(builder, 1));
+    return to_mean.graph ? th_multiply(factor, to_mean) : factor;
 }
 
 static void describe_parameter(const update_recipe *recipe, graph *built, size_t index,
-                               const th_value *clipping)
+                               th_value factor)
 {
     const variable parameter = built->variables->list.items[index];
     updater self = {.built = built, .first_tensor = graph_variable_tensor(built, (int64_t)index)};
@@ -123,7 +139,7 @@ static void describe_parameter(const update_recipe *recipe, graph *built, size_t
         .options = recipe->options,
         .name = parameter.name,
         .parameter = graph_value(built, self.first_tensor),
-        .gradient = clipping ? th_multiply(gradient, *clipping) : gradient,
+        .gradient = factor.graph ? th_multiply(gradient, factor) : gradient,
         .weight_decay = exempt ? 0 : recipe->weight_decay,
         .scalar = read_scalar,
         .state = declare_state,
@@ -139,11 +155,13 @@ th_status update_program_build(const update_recipe *recipe, variables *all, grap
                                th_error *error)
 {
     graph *built = graph_new(TH_PROGRAM_UPDATE, all);
-    th_value clipping = {0};
+    th_value factor = {0};
+    if (recipe->objective && !objective_count_is_constant(recipe->objective))
+        factor = mean_factor(built, recipe->objective);
     if (recipe->clip_norm > 0)
-        clipping = clipping_factor(built, recipe->clip_norm);
+        factor = clipping_factor(built, recipe->clip_norm, factor);
     for (size_t i = 0; i < all->list.count && built->status == TH_OK; i++)
         if (all->list.items[i].gradient_at != NO_GRADIENT)
-            describe_parameter(recipe, built, i, clipping.graph ? &clipping : NULL);
+            describe_parameter(recipe, built, i, factor);
     return graph_finish(built, program, error);
 }

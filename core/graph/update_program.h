@@ -2,7 +2,7 @@
 #ifndef CORE_GRAPH_UPDATE_PROGRAM_H
 #define CORE_GRAPH_UPDATE_PROGRAM_H
 
-#include "graph/graph.h"
+#include "graph/objective.h"
 
 typedef struct update_recipe {
     const th_optimizer *optimizer;
@@ -10,6 +10,7 @@ typedef struct update_recipe {
     double clip_norm;          /* 0 for none */
     const text_list *no_decay; /* globs, or NULL */
     double weight_decay;
+    const objective *objective; /* of training; NULL where the gradients are final */
 } update_recipe;
 
 /* Once, after a training program has shown which parameters are trained. It adds the optimizer's

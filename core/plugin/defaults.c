@@ -23,6 +23,11 @@ static const struct {
     {TH_KIND_STORE, "http", "https", "libcurl4-openssl-dev libssl-dev"},
 };
 
+bool default_is_task(const char *name)
+{
+    return text_equal(name, DEFAULT_TASK) || text_equal(name, SEQUENCE_TASK);
+}
+
 const char *default_store_name(const char *name)
 {
     for (size_t i = 0; i < TH_COUNT(known); i++)

@@ -2,10 +2,18 @@
 #ifndef CORE_PLUGIN_DEFAULTS_H
 #define CORE_PLUGIN_DEFAULTS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define DEFAULT_BACKEND "cpu"
 #define DEVICE_BACKEND "cuda"
+
+#define DEFAULT_TASK "classification"
+#define SEQUENCE_TASK "next_token" /* the default where the scores are [N, T, K] */
+
+/* The metric that [run] target_accuracy, summary.json and th_progress single out, where the task
+ * has it. */
+#define HEADLINE_METRIC "accuracy"
 
 #define DEFAULT_OPTIMIZER "adam"
 #define DEFAULT_SCHEDULE "constant"
@@ -15,6 +23,9 @@
 #define DEFAULT_COLLECTIVE "mpi"
 #define LOCAL_STORE "file"
 #define REFERENCE_BACKEND "reference"
+
+/* Whether it is one of the two tasks that a run without [task] gets. */
+bool default_is_task(const char *name);
 
 /* The store that a scheme or a section's name stands for: itself, unless it is a second name. */
 const char *default_store_name(const char *name);

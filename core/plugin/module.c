@@ -26,6 +26,7 @@ static const struct kind {
     slot required[10];
 } kinds[KIND_COUNT + 1] = {
     [TH_KIND_MODEL] = {"model", sizeof(th_model), {SLOT(th_model, describe)}},
+    [TH_KIND_TASK] = {"task", sizeof(th_task), {SLOT(th_task, describe)}},
     [TH_KIND_OPTIMIZER] = {"optimizer", sizeof(th_optimizer),
         {SLOT(th_optimizer, describe), SLOT(th_optimizer, compute_scalars)}},
     [TH_KIND_SCHEDULE] = {"schedule", sizeof(th_schedule), {SLOT(th_schedule, rate)}},

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-#define KIND_COUNT 9 /* kinds run from 1 */
+#define KIND_COUNT 10 /* kinds run from 1 */
 
 /* A plugin's declaration in full-size structs, whatever SDK it was built with. */
 typedef struct plugin {
@@ -15,6 +15,7 @@ typedef struct plugin {
     const th_option *const *options; /* ends with NULL */
     union {
         th_model model;
+        th_task task;
         th_optimizer optimizer;
         th_schedule schedule;
         th_dataset dataset;

@@ -37,12 +37,6 @@ static uint64_t most_of(const job *work, const split *data)
            reading + decoding + (uint64_t)data->rules.shard_count * PLAN_BYTES;
 }
 
-/* A batch of a new size moves the state to a new backend, through a copy. */
-static bool may_move_state(const split *data)
-{
-    return job_split(data) && options_integer(data->config->dataset.options, "max_bad_samples");
-}
-
 budget budget_of(const job *work)
 {
     const engine *model = &work->engine;
@@ -53,8 +47,6 @@ budget budget_of(const job *work)
                   .most = backend + state + most_of(work, &work->train) +
                           most_of(work, &work->eval) + FIXED_BYTES,
                   .snapshots = 1};
-    if (may_move_state(&work->train) || may_move_state(&work->eval))
-        own.most += state;
     const uint64_t ranks = team_place()->local_count;
     uint64_t all = own.most * ranks - state * (ranks - 1); /* only the leader saves */
     const int wanted = options_integer(work->config.checkpoint, "async") ? MOST_SNAPSHOTS : 1;

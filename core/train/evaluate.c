@@ -5,61 +5,58 @@
 #include "checkpoint/heartbeat.h"
 #include "train/replicas.h"
 
-const char *const eval_metric_names[EVAL_METRICS] = {
-    [EVAL_LOSS] = "eval/loss",
-    [EVAL_ACCURACY] = "eval/accuracy",
-    [EVAL_TOP5_ACCURACY] = "eval/top5_accuracy",
-    [EVAL_PERPLEXITY] = "eval/perplexity",
-    [EVAL_SAMPLES] = "eval/samples",
-};
-
-th_status evaluate(job *work, double values[EVAL_METRICS], th_error *error)
+static th_status add_batches(job *work, double *totals, th_error *error)
 {
     int64_t batches = work->eval.pace.epoch_batches;
     loader *feed;
-    tally total = {0};
     th_status status = loader_start(
         &work->eval, (loader_range){0, batches, job_loader_threads(work), false}, &feed, error);
     for (int64_t i = 0; i < batches && status == TH_OK; i++) {
         const batch *samples;
         status = stop_signal() ? STATUS_STOPPED : loader_next(feed, &samples, error);
         if (status == TH_OK)
-            status = engine_run(&work->engine, TH_PROGRAM_EVALUATE, 0, samples, &total, error);
+            status = engine_evaluate(&work->engine, samples, totals, error);
         heartbeat_note_work();
     }
     loader_stop(feed);
-    if (status == TH_OK)
-        status = replicas_sum(&total, error);
-    values[EVAL_SAMPLES] = (double)total.samples;
-    values[EVAL_LOSS] = total.loss / (double)total.rows;
-    values[EVAL_ACCURACY] = (double)total.correct / (double)total.rows;
-    values[EVAL_TOP5_ACCURACY] =
-        work->engine.scores && work->classes > 5 ? (double)total.in_top5 / (double)total.rows : NAN;
-    values[EVAL_PERPLEXITY] = exp(values[EVAL_LOSS]);
     return status;
 }
 
-bool evaluate_is_better(enum eval_metric metric, double score, double best)
+th_status evaluate(job *work, evaluation *scored, th_error *error)
 {
-    return isfinite(score) &&
-           (isnan(best) ||
-            (metric == EVAL_ACCURACY || metric == EVAL_TOP5_ACCURACY ? score > best
-                                                                     : score < best));
+    const int64_t count = engine_objective(&work->engine, TH_PROGRAM_EVALUATE)->totals;
+    double *totals = memory_new((size_t)count * sizeof *totals);
+    th_status status = add_batches(work, totals, error);
+    if (status == TH_OK)
+        status = replicas_sum(totals, count, error);
+    const objective *described = engine_objective(&work->engine, TH_PROGRAM_EVALUATE);
+    scored->count = status == TH_OK ? (uint32_t)described->metrics.count : 0;
+    for (uint32_t i = 0; i < scored->count; i++) {
+        scored->metrics[i] = described->metrics.items[i];
+        scored->values[i] = objective_measure(described, i, totals);
+    }
+    free(totals);
+    return status;
 }
 
-enum eval_metric evaluate_find_metric(const char *name)
+bool evaluate_is_better(const metric *by, double score, double best)
 {
-    enum eval_metric metric = 0;
-    while (metric < EVAL_METRICS && !(name && text_equal(name, eval_metric_names[metric])))
-        metric++;
-    return metric;
+    return by->better && isfinite(score) &&
+           (isnan(best) || (by->better == TH_HIGHER_IS_BETTER ? score > best : score < best));
 }
 
-void evaluate_to_json(const double values[EVAL_METRICS], json_t *into)
+int evaluate_find_metric(const job *work, const options *section, const char *key)
 {
-    for (enum eval_metric metric = 0; metric < EVAL_METRICS; metric++)
-        if (evaluate_has(values, metric))
-            json_object_set_new(into, eval_metric_names[metric],
-                                metric == EVAL_SAMPLES ? json_integer((json_int_t)values[metric])
-                                                       : json_number_or_null(values[metric]));
+    return objective_find_metric(engine_objective(&work->engine, TH_PROGRAM_EVALUATE),
+                                 options_text(section, key));
+}
+
+/* A metric that is neither better nor worse is a count. */
+void evaluate_to_json(const evaluation *scored, json_t *into)
+{
+    for (uint32_t i = 0; i < scored->count; i++)
+        json_object_set_new(into, scored->metrics[i].logged,
+                            scored->metrics[i].better
+                                ? json_number_or_null(scored->values[i])
+                                : json_integer((json_int_t)scored->values[i]));
 }

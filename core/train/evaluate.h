@@ -3,32 +3,23 @@
 
 #include "train/job.h"
 
-enum eval_metric {
-    EVAL_LOSS,
-    EVAL_ACCURACY,
-    EVAL_TOP5_ACCURACY, /* NaN, and then left out, unless a sample has one of over five classes */
-    EVAL_PERPLEXITY,
-    EVAL_SAMPLES,
-    EVAL_METRICS
-};
-
-extern const char *const eval_metric_names[EVAL_METRICS];
+/* The task's metrics, in the objective's order. */
+typedef struct evaluation {
+    uint32_t count;
+    metric metrics[MOST_METRICS];
+    double values[MOST_METRICS];
+} evaluation;
 
 /* Scores [eval] once. STATUS_STOPPED where a signal cuts it short. */
-th_status evaluate(job *work, double values[EVAL_METRICS], th_error *error);
-
-static inline bool evaluate_has(const double values[EVAL_METRICS], enum eval_metric metric)
-{
-    return metric != EVAL_TOP5_ACCURACY || !isnan(values[metric]);
-}
+th_status evaluate(job *work, evaluation *scored, th_error *error);
 
 /* Whether `score` beats `best`, which is NaN where there is none yet. A NaN beats nothing. */
-bool evaluate_is_better(enum eval_metric metric, double score, double best);
+bool evaluate_is_better(const metric *by, double score, double best);
 
-/* The metric of this name, or EVAL_METRICS. */
-enum eval_metric evaluate_find_metric(const char *name);
+/* The index of the metric that the key names, or -1. */
+int evaluate_find_metric(const job *work, const options *section, const char *key);
 
 /* Sets each in an object, by its name. */
-void evaluate_to_json(const double values[EVAL_METRICS], json_t *into);
+void evaluate_to_json(const evaluation *scored, json_t *into);
 
 #endif

@@ -8,6 +8,7 @@
 #include "ranks/cores.h"
 #include "train/budget.h"
 #include "train/monitored.h"
+#include "train/task.h"
 
 #include <internal/unicode.h>
 #include <inttypes.h>
@@ -46,6 +47,7 @@ th_status job_keep_defaults(job *work, const json_t *stored, th_error *error)
     run_config_read(&work->config, all, work->plugins);
     all->kept = NULL;
     json_decref(kept);
+    work->kept_class_counts = json_deep_copy(identity_class_counts(stored));
     work->doubts = identity_doubts(stored);
     work->config.has_begun = work->doubts < DOUBTS_VERSION ? work->doubts + 1 : 0;
     return settings_report(all, error);
@@ -57,6 +59,7 @@ void job_close(job *work)
     engine_close(&work->engine);
     split_close(&work->eval);
     split_close(&work->train);
+    json_decref(work->kept_class_counts);
     pool_free(&work->names);
     free(work->checkpoints);
 }
@@ -153,29 +156,42 @@ th_status job_read_data(job *work, bool train, bool eval, const json_t *stored, 
     return eval && config->eval.section ? read_eval(work, limit, stored, error) : TH_OK;
 }
 
+static th_status open_engine(job *work, bool predicts, th_error *error)
+{
+    work->engine = (engine){.config = &work->config,
+                            .task = &work->task,
+                            .train = job_split(&work->train),
+                            .eval = job_split(&work->eval),
+                            .predicts = predicts};
+    return engine_open(&work->engine, error);
+}
+
 th_status job_build(job *work, th_error *error)
 {
-    const split *train = job_split(&work->train);
-    const split *eval = job_split(&work->eval);
-    const options *model = work->config.model.options;
-    if (options_integer(model, "classes"))
-        work->classes = options_integer(model, "classes");
-    if (work->classes <= 0)
-        work->classes = (train ? &work->train : &work->eval)->source.info.classes;
-    if (work->classes <= 0)
-        return th_fail(error, TH_INVALID, "%s: [model] needs `classes`: the data set declares none",
-                       origin_text(model->origin).text);
-    TH_TRY(engine_open(&work->engine, &work->config, work->classes, train, eval, error));
-    if (train && eval)
+    TH_TRY(task_bind(work, error));
+    TH_TRY(task_plan(work, error));
+    TH_TRY(open_engine(work, false, error));
+    if (job_split(&work->train) && job_split(&work->eval))
         TH_TRY(check_monitored_metrics(work, error));
-    if (engine_has_soft_targets(&work->engine)) {
-        TH_TRY(split_expect_weights(&work->train, &work->config, error));
-        TH_TRY(split_expect_weights(&work->eval, &work->config, error));
-    } else {
-        TH_TRY(split_set_classes(&work->train, work->classes, error));
-        TH_TRY(split_set_classes(&work->eval, work->classes, error));
-    }
+    TH_TRY(task_check_targets(work, error));
     return budget_check(work, error);
+}
+
+th_status job_build_to_predict(job *work, th_error *error)
+{
+    TH_TRY(task_bind(work, error));
+    TH_TRY(open_engine(work, true, error));
+    return budget_check(work, error);
+}
+
+th_status job_describe_alone(job *work, int64_t batch_size, variables *all, model_program *made,
+                             th_error *error)
+{
+    TH_TRY(task_bind(work, error));
+    const model_recipe recipe = engine_recipe(&work->config, &work->task, &work->eval);
+    th_status status =
+        model_program_build(&recipe, TH_PROGRAM_EVALUATE, batch_size, all, made, error);
+    return status == TH_OK ? TH_OK : engine_blame_model(&work->config, &work->eval, status, error);
 }
 
 int64_t job_total_steps(const job *work)
@@ -195,7 +211,7 @@ json_t *job_identity(const job *work)
     return identity_describe(&work->engine, work->doubts);
 }
 
-json_t *job_class_name(const th_dataset_info *info, int64_t number)
+static json_t *class_name(const th_dataset_info *info, int64_t number)
 {
     const char *name = info->class_names[number];
     return text_is_utf8(name) ? json_string(name) : json_printable(name);
@@ -211,27 +227,50 @@ bool job_class_names_agree(const job *work, const json_t *metadata)
     return agree;
 }
 
+static const char *type_name(const th_shape *shape)
+{
+    return shape->type == TH_INT64 ? INTEGER_TYPE : "float32";
+}
+
+static void describe_shapes(json_t *metadata, const job *work, const split *data)
+{
+    const model_recipe recipe = engine_recipe(&work->config, &work->task, data);
+    json_t *inputs = json_array();
+    for (const model_port *each = recipe.inputs; each < recipe.inputs + recipe.input_count; each++)
+        json_array_append_new(inputs,
+                              json_pack("{so ss so}", "name", json_printable(each->name), "type",
+                                        type_name(&each->shape), "shape",
+                                        json_loads(shape_text(&each->shape).text, 0, NULL)));
+    char *text = text_trim(json_take_text(inputs, 0));
+    json_object_set_new(metadata, INPUTS_KEY, json_string(text));
+    free(text);
+    json_object_set_new(metadata, INPUT_SHAPE_KEY, json_string(shape_text(&data->inputs[0]).text));
+    if (!split_has_target(data))
+        return;
+    json_object_set_new(metadata, TARGET_SHAPE_KEY, json_string(shape_text(&data->target).text));
+    json_object_set_new(metadata, TARGET_TYPE_KEY, json_string(type_name(&data->target)));
+}
+
 json_t *job_metadata(const job *work)
 {
     const split *data = job_split(&work->eval) ? &work->eval : &work->train;
     char *transforms = transforms_canonical(&work->config.eval.transforms);
-    json_t *metadata =
-        json_pack("{ss ss so so so}", "format", "pt", "model", work->config.model.plugin->name,
-                  "classes", json_sprintf("%" PRId64, work->classes), "channels",
-                  json_sprintf("%" PRId64, data->transforms.channels), TRANSFORMS_KEY,
-                  json_printable(transforms));
+    json_t *metadata = json_pack(
+        "{ss ss ss so so so}", "format", "pt", "model", work->config.model.plugin->name, TASK_KEY,
+        work->config.task.plugin->name, "classes", json_sprintf("%" PRId64, work->classes),
+        "channels", json_sprintf("%" PRId64, data->transforms.channels), TRANSFORMS_KEY,
+        json_printable(transforms));
     free(transforms);
     if (!data->source.info.is_text)
         json_object_set_new(
             metadata, "exif",
             json_string(options_integer(data->config->dataset.options, "exif") ? "true" : "false"));
-    json_object_set_new(metadata, INPUT_SHAPE_KEY, json_string(shape_text(&data->inputs[0]).text));
-    json_object_set_new(metadata, TARGET_SHAPE_KEY, json_string(shape_text(&data->target).text));
+    describe_shapes(metadata, work, data);
     const th_dataset_info *info = job_split(&work->train) ? &work->train.source.info : &work->named;
     if (info->class_names) {
         json_t *names = json_array();
         for (int64_t i = 0; i < info->classes; i++)
-            json_array_append_new(names, job_class_name(info, i));
+            json_array_append_new(names, class_name(info, i));
         char *text = text_trim(json_take_text(names, 0));
         json_object_set_new(metadata, info->is_text ? VOCABULARY_KEY : CLASS_NAMES_KEY,
                             json_string(text));

@@ -18,6 +18,8 @@ typedef struct job {
     th_dataset_info named; /* the classes that stored weights name */
     pool names;
     int64_t classes;
+    bound_task task;
+    json_t *kept_class_counts; /* of a run that has begun, or NULL */
     engine engine;
     int doubts; /* the DOUBTS_VERSION that the run began under */
 } job;
@@ -47,6 +49,13 @@ static inline const split *job_split(const split *data)
  */
 th_status job_build(job *work, th_error *error);
 
+/* The same for the model alone, on the shapes of `eval`. */
+th_status job_build_to_predict(job *work, th_error *error);
+
+/* Describes that model as an evaluation, with its layers whole, and compiles nothing. */
+th_status job_describe_alone(job *work, int64_t batch_size, variables *all, model_program *made,
+                             th_error *error);
+
 int64_t job_total_steps(const job *work);
 
 /* The threads that prepare batches beside those that compute. */
@@ -60,10 +69,12 @@ json_t *job_metadata(const job *work);
 
 /* False where both the data and these metadata name the classes, and not alike. */
 bool job_class_names_agree(const job *work, const json_t *metadata);
+#define TASK_KEY "task"
 #define TRANSFORMS_KEY "transforms"
 #define INPUT_SHAPE_KEY "input_shape"
 #define TARGET_SHAPE_KEY "target_shape"
-
-json_t *job_class_name(const th_dataset_info *info, int64_t number);
+#define TARGET_TYPE_KEY "target_type"
+#define INPUTS_KEY "inputs" /* a list of {"name", "type", "shape"} */
+#define INTEGER_TYPE "int64"
 
 #endif

@@ -2,6 +2,7 @@
 #include "base/status.h"
 #include "base/stop.h"
 #include "checkpoint/heartbeat.h"
+#include "plugin/defaults.h"
 #include "train/evaluate.h"
 #include "train/replicas.h"
 #include "train/trainer.h"
@@ -34,36 +35,59 @@ static double next_rate(trainer *run)
     return step < context.warmup_steps ? rate * (double)step / (double)context.warmup_steps : rate;
 }
 
-static void log_metrics(trainer *run, int64_t step, uint32_t count, const char *const *names,
-                        const double *values)
+/* The task's metrics for the step and for the epoch, and the host's. */
+#define MOST_COLUMNS (2 * MOST_METRICS + 3)
+
+typedef struct row {
+    uint32_t count;
+    char names[MOST_COLUMNS][METRIC_NAME_BYTES];
+    double values[MOST_COLUMNS];
+} row;
+
+static void row_add(row *columns, const char *prefix, const char *name, double figure)
 {
-    fanout_metrics(&run->loggers, &(th_metrics){sizeof(th_metrics), count, step,
-                                                epoch_of(run, step), names, values});
+    snprintf(columns->names[columns->count], sizeof *columns->names, "%s%s", prefix, name);
+    columns->values[columns->count++] = figure;
+}
+
+static void row_log(trainer *run, int64_t step, const row *columns)
+{
+    const char *names[MOST_COLUMNS];
+    for (uint32_t i = 0; i < columns->count; i++)
+        names[i] = columns->names[i];
+    fanout_metrics(&run->loggers, &(th_metrics){sizeof(th_metrics), columns->count, step,
+                                                epoch_of(run, step), names, columns->values});
+}
+
+static const objective *training(const trainer *run)
+{
+    return engine_objective(&run->job.engine, TH_PROGRAM_TRAIN);
+}
+
+static void add_measures(row *columns, const char *prefix, const objective *of,
+                         const double *totals)
+{
+    for (size_t i = 0; i < of->metrics.count; i++)
+        row_add(columns, prefix, metric_name(&of->metrics.items[i]),
+                objective_measure(of, i, totals));
 }
 
 static void log_row(trainer *run, const open_step *done, bool ends_epoch)
 {
-    static const char *const names[] = {"train/loss",
-                                        "train/accuracy",
-                                        "train/lr",
-                                        "train/samples_per_second",
-                                        "train/data_wait_ms",
-                                        "train/epoch_loss",
-                                        "train/epoch_accuracy"};
     position *at = &run->beginning.position;
     const timing_window *window = &run->timing.window;
-    const double values[] = {done->total.loss / (double)done->total.rows,
-                             (double)done->total.correct / (double)done->total.rows,
-                             done->rate,
-                             (double)window->samples / window->seconds,
-                             1000 * window->waiting / (double)window->steps,
-                             at->epoch.loss / at->epoch.rows,
-                             at->epoch.correct / at->epoch.rows};
-    const uint32_t count = TH_COUNT(names) - (ends_epoch && at->epoch.rows > 0 ? 0 : 2);
+    row columns = {0};
+    add_measures(&columns, TRAIN_PREFIX, training(run), done->totals);
+    row_add(&columns, TRAIN_PREFIX, "lr", done->rate);
+    row_add(&columns, TRAIN_PREFIX, "samples_per_second",
+            (double)window->samples / window->seconds);
+    row_add(&columns, TRAIN_PREFIX, "data_wait_ms", 1000 * window->waiting / (double)window->steps);
+    if (ends_epoch && at->epoch.totals[SUM_SAMPLES] > 0)
+        add_measures(&columns, TRAIN_PREFIX "epoch_", training(run), at->epoch.totals);
     run->timing.window = (timing_window){0};
-    for (size_t i = 0; i < count; i++)
-        json_object_set_new(at->metrics, names[i], json_number_or_null(values[i]));
-    log_metrics(run, done->number, count, names, values);
+    for (uint32_t i = 0; i < columns.count; i++)
+        json_object_set_new(at->metrics, columns.names[i], json_number_or_null(columns.values[i]));
+    row_log(run, done->number, &columns);
 }
 
 static void add_to_epoch(trainer *run, const open_step *done)
@@ -71,29 +95,29 @@ static void add_to_epoch(trainer *run, const open_step *done)
     epoch_sums *so_far = &run->beginning.position.epoch;
     if (epoch_of(run, done->number) != so_far->number)
         *so_far = (epoch_sums){.number = epoch_of(run, done->number)};
-    so_far->loss += done->total.loss;
-    so_far->correct += (double)done->total.correct;
-    so_far->rows += (double)done->total.rows;
+    for (int64_t i = training(run)->totals; i-- > 0;)
+        so_far->totals[i] += done->totals[i];
 }
 
 static void log_step(trainer *run, const open_step *done)
 {
-    const tally *total = &done->total;
+    const objective *described = training(run);
     const pace *speed = &run->job.train.pace;
     timing *times = &run->timing;
-    double loss = total->loss / (double)total->rows;
-    double accuracy = (double)total->correct / (double)total->rows;
+    const double loss = objective_measure(described, METRIC_LOSS, done->totals);
+    const int headline = objective_find_metric(described, TRAIN_PREFIX HEADLINE_METRIC);
     fanout_progress(
         &run->loggers,
-        &(th_progress){.size = sizeof(th_progress),
-                       .step = done->number,
-                       .epoch = epoch_of(run, done->number),
-                       .loss = loss,
-                       .accuracy = accuracy,
-                       .samples = total->samples,
-                       .samples_per_second = times->smooth_samples / times->smooth_seconds,
-                       .seconds_left =
-                           (double)(run->total_steps - done->number) * times->smooth_seconds});
+        &(th_progress){
+            .size = sizeof(th_progress),
+            .step = done->number,
+            .epoch = epoch_of(run, done->number),
+            .loss = loss,
+            .accuracy =
+                headline < 0 ? NAN : objective_measure(described, (size_t)headline, done->totals),
+            .samples = (int64_t)done->totals[SUM_SAMPLES],
+            .samples_per_second = times->smooth_samples / times->smooth_seconds,
+            .seconds_left = (double)(run->total_steps - done->number) * times->smooth_seconds});
 
     heartbeat_note_step(done->number, times->smooth_samples / times->smooth_seconds);
     bool ends_epoch = done->number % speed->epoch_batches == 0 || done->number == run->total_steps;
@@ -109,17 +133,18 @@ static th_status close_step(trainer *run, open_step next, th_error *error)
     run->open = next;
     if (!done.number)
         return TH_OK;
-    TH_TRY(engine_complete(&run->job.engine, &done.total, error));
+    TH_TRY(engine_complete(&run->job.engine, done.totals, error));
     run->open.start = clock_now(); /* the time until now was the earlier step's */
-    timing_add_step(&run->timing, done.total.samples, run->open.start - done.start, done.waiting);
+    timing_add_step(&run->timing, (int64_t)done.totals[SUM_SAMPLES], run->open.start - done.start,
+                    done.waiting);
     profiler_end_step(run->job.engine.profiler, done.start, done.waiting);
     add_to_epoch(run, &done);
     log_step(run, &done);
-    if (!isfinite(done.total.loss))
+    if (!isfinite(done.totals[SUM_LOSS]))
         return th_fail(error, TH_FAILED,
                        "training has diverged: the loss of step %" PRId64
                        " is %s; " DIVERGENCE_ADVICE,
-                       done.number, isnan(done.total.loss) ? "NaN" : "infinite");
+                       done.number, isnan(done.totals[SUM_LOSS]) ? "NaN" : "infinite");
     return TH_OK;
 }
 
@@ -210,8 +235,8 @@ static th_status train_step(trainer *run, th_error *error)
         mixing_watch(&run->mixing, &work->train, samples);
     open_step made = {.number = at->step + 1, .start = start, .waiting = clock_now() - start};
     made.rate = next_rate(run);
-    TH_TRY(engine_run(&work->engine, TH_PROGRAM_TRAIN, at->step, samples, &made.total, error));
-    TH_TRY(replicas_sum(&made.total, error));
+    TH_TRY(engine_train(&work->engine, at->step, samples, made.totals, error));
+    TH_TRY(replicas_sum(made.totals, training(run)->totals, error));
     if (samples->total)
         TH_TRY(engine_update(&work->engine, ++at->optimizer_steps, made.rate, error));
     at->step++;
@@ -222,39 +247,47 @@ static th_status train_step(trainer *run, th_error *error)
     return engine_runs_ahead(&work->engine) ? TH_OK : catch_up(run, error);
 }
 
-static void note_bests(trainer *run, const double *values)
+static void note_bests(trainer *run, const evaluation *scored)
 {
     position *at = &run->beginning.position;
-    for (enum eval_metric metric = 0; metric < EVAL_SAMPLES; metric++) {
-        char *key = text_format(BEST_PREFIX "%s", eval_metric_names[metric]);
-        if (evaluate_is_better(metric, values[metric], json_member_number(at->metrics, key)))
-            json_object_set_new(at->metrics, key, json_real(values[metric]));
+    for (uint32_t i = 0; i < scored->count; i++) {
+        char *key = text_format(BEST_PREFIX "%s", scored->metrics[i].logged);
+        if (evaluate_is_better(&scored->metrics[i], scored->values[i],
+                               json_member_number(at->metrics, key)))
+            json_object_set_new(at->metrics, key, json_real(scored->values[i]));
         free(key);
     }
-    enum eval_metric chosen =
-        evaluate_find_metric(options_text(run->job.config.checkpoint, "best"));
-    if (chosen != EVAL_METRICS &&
-        evaluate_is_better(chosen, values[chosen],
-                           chosen == at->best_metric ? at->best_score : NAN)) {
-        at->best_metric = chosen;
+    const int chosen = evaluate_find_metric(&run->job, run->job.config.checkpoint, "best");
+    if (chosen < 0)
+        return;
+    const metric *by = &scored->metrics[chosen];
+    if (evaluate_is_better(by, scored->values[chosen],
+                           text_equal(by->logged, at->best_metric) ? at->best_score : NAN)) {
+        memcpy(at->best_metric, by->logged, sizeof at->best_metric);
         at->best = name_now(run);
         at->best_is_stale = false;
-        at->best_score = values[chosen];
-        at->best_accuracy = values[EVAL_ACCURACY];
+        at->best_score = scored->values[chosen];
+        at->best_headline = json_member_number(at->metrics, EVAL_PREFIX HEADLINE_METRIC);
     }
 }
 
-static void log_evaluation(trainer *run, const double *values)
+static void log_evaluation(trainer *run, const evaluation *scored)
 {
-    const char *names[EVAL_METRICS];
-    double known[EVAL_METRICS];
-    uint32_t count = 0;
-    for (enum eval_metric metric = 0; metric < EVAL_METRICS; metric++)
-        if (evaluate_has(values, metric)) {
-            names[count] = eval_metric_names[metric];
-            known[count++] = values[metric];
-        }
-    log_metrics(run, run->beginning.position.step, count, names, known);
+    row columns = {0};
+    for (uint32_t i = 0; i < scored->count; i++)
+        row_add(&columns, "", scored->metrics[i].logged, scored->values[i]);
+    row_log(run, run->beginning.position.step, &columns);
+}
+
+static void tell_schedule(trainer *run, const evaluation *scored)
+{
+    const component *schedule = &run->job.config.schedule;
+    const int watched = evaluate_find_metric(&run->job, schedule->options, "monitor");
+    if (!schedule->plugin->schedule.observe || watched < 0)
+        return;
+    th_schedule_context context = schedule_context(run);
+    context.higher_is_better = scored->metrics[watched].better == TH_HIGHER_IS_BETTER;
+    schedule->plugin->schedule.observe(&context, scored->values[watched]);
 }
 
 static bool evaluation_is_due(const trainer *run)
@@ -273,21 +306,16 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     if (!evaluation_is_due(run))
         return TH_OK;
     TH_TRY(catch_up(run, error));
-    double values[EVAL_METRICS];
-    th_status status = evaluate(&run->job, values, error);
+    evaluation scored;
+    th_status status = evaluate(&run->job, &scored, error);
     if (status != TH_OK)
         return save_before_failing(run, status, error);
     at->evaluated_step = at->step;
     run->changed = true;
-    evaluate_to_json(values, at->metrics);
-    note_bests(run, values);
-    log_evaluation(run, values);
-
-    const component *schedule = &run->job.config.schedule;
-    enum eval_metric watched = evaluate_find_metric(options_text(schedule->options, "monitor"));
-    const th_schedule_context context = schedule_context(run);
-    if (schedule->plugin->schedule.observe && watched != EVAL_METRICS)
-        schedule->plugin->schedule.observe(&context, values[watched]);
+    evaluate_to_json(&scored, at->metrics);
+    note_bests(run, &scored);
+    log_evaluation(run, &scored);
+    tell_schedule(run, &scored);
     return TH_OK;
 }
 

@@ -1,32 +1,36 @@
 #include "train/monitored.h"
 
+#include "plugin/defaults.h"
 #include "train/evaluate.h"
 
-static bool gives_top5(const job *work)
+#define HEADLINE EVAL_PREFIX HEADLINE_METRIC
+
+static void refuse(const job *work, const options *section, const char *key, const char *fault)
 {
-    bool gives_scores = false;
-    for (size_t i = 0; i < work->engine.programs.count; i++)
-        gives_scores |= work->engine.programs.items[i].graph->gives_scores;
-    return gives_scores && work->classes > 5;
+    char *known = objective_list_scores(engine_objective(&work->engine, TH_PROGRAM_EVALUATE));
+    options_problem(section, key, "%s; here the task %s has %s", fault,
+                    work->config.task.plugin->name, known);
+    free(known);
 }
 
 static void check_key(const job *work, const options *section, const char *key)
 {
-    const char *name = options_text(section, key);
-    enum eval_metric metric = evaluate_find_metric(name);
-    if (name && metric == EVAL_METRICS)
-        options_problem(section, key, "no evaluation gives that; use a metric such as %s",
-                        eval_metric_names[EVAL_LOSS]);
-    if (metric == EVAL_TOP5_ACCURACY && !gives_top5(work))
-        options_problem(
-            section, key,
-            "it exists only where each sample has one of more than five classes; use %s",
-            eval_metric_names[EVAL_ACCURACY]);
+    const objective *described = engine_objective(&work->engine, TH_PROGRAM_EVALUATE);
+    const int index = evaluate_find_metric(work, section, key);
+    if (options_text(section, key) && index < 0)
+        refuse(work, section, key, "no evaluation gives that");
+    else if (index >= 0 && !described->metrics.items[index].better)
+        refuse(work, section, key, "that is no score");
 }
 
 th_status check_monitored_metrics(const job *work, th_error *error)
 {
-    check_key(work, work->config.checkpoint, "best");
-    check_key(work, work->config.schedule.options, "monitor");
-    return settings_report(work->config.run->owner, error);
+    const run_config *config = &work->config;
+    if (options_text(config->run, "target_accuracy") &&
+        objective_find_metric(engine_objective(&work->engine, TH_PROGRAM_EVALUATE), HEADLINE) < 0)
+        refuse(work, config->run, "target_accuracy", "no evaluation gives " HEADLINE);
+    else
+        check_key(work, config->checkpoint, "best");
+    check_key(work, config->schedule.options, "monitor");
+    return settings_report(config->run->owner, error);
 }

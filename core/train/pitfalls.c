@@ -4,6 +4,7 @@
 #include "config/normalization.h"
 #include "data/overlap.h"
 #include "ir/shapes.h"
+#include "plugin/defaults.h"
 
 #define CHECK_KEY "check_normalize"
 
@@ -64,9 +65,18 @@ th_status pitfalls_of_settings(const job *work, th_error *error)
     return check_scoring(config, &trained, "[train] has", error);
 }
 
+static void compare_task(const job *work, const json_t *metadata, const char *url)
+{
+    const char *was = json_member_text(metadata, TASK_KEY), *is = work->config.task.plugin->name;
+    if (was && !text_equal(was, is) && !(default_is_task(was) && default_is_task(is)))
+        message_warning("%s was trained for the task %s, but [task] plugin is %s", url,
+                        text_excerpt(was).text, is);
+}
+
 th_status pitfalls_of_scoring(const job *work, const json_t *metadata, const char *url,
                               th_error *error)
 {
+    compare_task(work, metadata, url);
     normalization recorded;
     if (!normalization_recorded(json_member_text(metadata, TRANSFORMS_KEY), work->plugins,
                                 &recorded))

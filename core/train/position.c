@@ -2,10 +2,11 @@
 
 #include "base/message.h"
 #include "data/order.h"
+#include "plugin/defaults.h"
 
 position position_new(void)
 {
-    return (position){.metrics = json_object(), .best_score = NAN, .best_accuracy = NAN};
+    return (position){.metrics = json_object(), .best_score = NAN, .best_headline = NAN};
 }
 
 void position_free(position *at)
@@ -17,7 +18,7 @@ void position_free(position *at)
 void position_forget_best(position *at)
 {
     at->best = (checkpoint_name){0};
-    at->best_score = at->best_accuracy = NAN;
+    at->best_score = at->best_headline = NAN;
 }
 
 /* A backend may lack the one that was asked for. */
@@ -42,6 +43,21 @@ static json_t *describe_environment(const job *work)
                      team_expected(), "microbatch", (json_int_t)microbatch);
 }
 
+/* A list of numbers under each sum's name. */
+static json_t *describe_epoch_sums(const epoch_sums *so_far, const job *work)
+{
+    const objective *described = engine_objective(&work->engine, TH_PROGRAM_TRAIN);
+    json_t *all = json_object();
+    for (size_t s = 0; s < described->sums.count; s++) {
+        const objective_sum *sum = &described->sums.items[s];
+        json_t *values = json_array();
+        for (int64_t i = 0; i < sum->count; i++)
+            json_array_append_new(values, json_number_or_null(so_far->totals[sum->first + i]));
+        json_object_set_new(all, sum->name, values);
+    }
+    return all;
+}
+
 json_t *position_to_json(const position *at, const job *work, double seconds)
 {
     const pace *run = &work->train.pace;
@@ -57,14 +73,10 @@ json_t *position_to_json(const position *at, const job *work, double seconds)
         schedule);
     json_object_set_new(state, "best",
                         json_pack("{so ss? so so}", "checkpoint", checkpoint_name_json(at->best),
-                                  "metric",
-                                  at->best.attempt ? eval_metric_names[at->best_metric] : NULL,
-                                  "score", json_number_or_null(at->best_score), "accuracy",
-                                  json_number_or_null(at->best_accuracy)));
-    json_object_set_new(state, "epoch_sums",
-                        json_pack("{so so so}", "loss", json_number_or_null(at->epoch.loss),
-                                  "correct", json_number_or_null(at->epoch.correct), "rows",
-                                  json_number_or_null(at->epoch.rows)));
+                                  "metric", at->best.attempt ? at->best_metric : NULL, "score",
+                                  json_number_or_null(at->best_score), HEADLINE_METRIC,
+                                  json_number_or_null(at->best_headline)));
+    json_object_set_new(state, "epoch_sums", describe_epoch_sums(&at->epoch, work));
     json_object_set_new(state, "keep", json_integer(work->config.keep));
     json_object_set_new(state, "metrics", json_deep_copy(at->metrics));
     json_object_set_new(state, "environment", describe_environment(work));
@@ -99,20 +111,38 @@ static void report_environment(const json_t *stored, const job *work)
 
 static void read_best(position *at, const json_t *best)
 {
-    at->best_metric = evaluate_find_metric(json_member_text(best, "metric"));
-    if (at->best_metric == EVAL_METRICS ||
-        !checkpoint_name_parse(json_member_text(best, "checkpoint"), &at->best))
+    const char *name = json_member_text(best, "metric");
+    if (!name || !checkpoint_name_parse(json_member_text(best, "checkpoint"), &at->best))
         return;
+    snprintf(at->best_metric, sizeof at->best_metric, "%s", name);
     at->best_score = json_member_number(best, "score");
-    at->best_accuracy =
-        at->best_metric == EVAL_ACCURACY ? at->best_score : json_member_number(best, "accuracy");
+    at->best_headline = text_equal(name, EVAL_PREFIX HEADLINE_METRIC)
+                            ? at->best_score
+                            : json_member_number(best, HEADLINE_METRIC);
 }
 
 /* They are of the epoch of the last step. */
-static epoch_sums read_epoch_sums(const json_t *stored, int64_t step, const pace *run)
+static void read_epoch_sums(position *at, const json_t *stored, const job *work)
 {
-    return (epoch_sums){(step - 1) / run->epoch_batches, json_member_number(stored, "loss"),
-                        json_member_number(stored, "correct"), json_member_number(stored, "rows")};
+    const objective *described = engine_objective(&work->engine, TH_PROGRAM_TRAIN);
+    at->epoch.number = (at->step - 1) / work->train.pace.epoch_batches;
+    for (size_t s = 0; s < described->sums.count; s++) {
+        const objective_sum *sum = &described->sums.items[s];
+        for (int64_t i = 0; i < sum->count; i++) {
+            const json_t *item = json_array_get(json_object_get(stored, sum->name), (size_t)i);
+            at->epoch.totals[sum->first + i] =
+                json_is_number(item) ? json_number_value(item) : NAN;
+        }
+    }
+}
+
+static void forget_metrics(position *at, const char *prefix)
+{
+    const char *name;
+    json_t *ignored;
+    void *next;
+    json_object_foreach_safe(at->metrics, next, name, ignored) if (text_after(name, prefix))
+        json_object_del(at->metrics, name);
 }
 
 th_status position_from_json(position *at, const checkpoint *saved, const job *work,
@@ -144,10 +174,9 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
     for (size_t i = 0; i < TH_SCHEDULE_STATE; i++)
         at->schedule[i] = json_number_value(json_array_get(schedule, i));
     json_object_update(at->metrics, metrics);
-    for (size_t i = 0; i < EVAL_METRICS && !job_split(&work->eval); i++) /* they would go stale */
-        json_object_del(at->metrics, eval_metric_names[i]);
-    at->epoch =
-        read_epoch_sums(json_object_get(saved->state, "epoch_sums"), step, &work->train.pace);
+    if (!job_split(&work->eval)) /* they would go stale */
+        forget_metrics(at, EVAL_PREFIX);
+    read_epoch_sums(at, json_object_get(saved->state, "epoch_sums"), work);
     read_best(at, json_object_get(saved->state, "best"));
     report_environment(json_object_get(saved->state, "environment"), work);
     return TH_OK;
@@ -167,11 +196,7 @@ void position_restart_epoch(position *at, const checkpoint *saved, const job *wo
 
 void position_forget_scores(position *at)
 {
-    for (size_t i = 0; i < EVAL_METRICS; i++) {
-        char *key = text_format(BEST_PREFIX "%s", eval_metric_names[i]);
-        json_object_del(at->metrics, key);
-        free(key);
-    }
+    forget_metrics(at, BEST_PREFIX);
     at->best_score = NAN;
     at->evaluated_step = 0;
     message_warning(

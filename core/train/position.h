@@ -10,7 +10,7 @@
 /* Over the steps of an epoch so far. */
 typedef struct epoch_sums {
     int64_t number;
-    double loss, correct, rows; /* NaN where the earlier steps' are not known */
+    double totals[MOST_TRAINING_TOTALS]; /* NaN where the earlier steps' are not known */
 } epoch_sums;
 
 typedef struct position {
@@ -22,9 +22,9 @@ typedef struct position {
     json_t *metrics;      /* the last of each, and best/... */
     checkpoint_name best; /* it stays until [checkpoint] best finds another */
     bool best_is_stale;   /* this start does not look for a better one, so it is not the result */
-    enum eval_metric best_metric;
+    char best_metric[METRIC_NAME_BYTES];
     double best_score;    /* NaN for none */
-    double best_accuracy; /* of that checkpoint; NaN where it is not known */
+    double best_headline; /* its HEADLINE_METRIC; NaN where it is not known */
     epoch_sums epoch;
 } position;
 

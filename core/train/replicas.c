@@ -160,18 +160,19 @@ th_status replicas_copy_start(job *work, th_status status, position *at, th_erro
     return job_split(&work->eval) ? rank_sync_exchange(&work->eval, TH_OK, error) : TH_OK;
 }
 
-th_status replicas_sum(tally *total, th_error *error)
+th_status replicas_sum(double *totals, int64_t count, th_error *error)
 {
-    const tally own = *total;
-    TH_TRY(team_meet(TH_OK, &own, sizeof own, error));
-    *total = (tally){0};
+    const size_t bytes = (size_t)count * sizeof *totals;
+    TH_TRY(team_meet(TH_OK, totals, bytes, error));
+    if (team_count() == 1)
+        return TH_OK;
+    memset(totals, 0, bytes);
     for (int rank = 0; rank < team_count(); rank++) {
-        const tally *part = team_parcel(rank).data;
-        total->loss += part->loss;
-        total->correct += part->correct;
-        total->in_top5 += part->in_top5;
-        total->rows += part->rows;
-        total->samples += part->samples;
+        if (team_parcel(rank).bytes != bytes)
+            return th_fail(error, TH_INVALID,
+                           "rank %d has other sums; give all machines the same task plugin", rank);
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += ((const double *)team_parcel(rank).data)[i];
     }
     return TH_OK;
 }

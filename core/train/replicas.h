@@ -18,7 +18,7 @@ th_status replicas_compare_settings(const job *work, th_error *error);
 /* Gives all the leader's position and state. `status` is that of its loading them. */
 th_status replicas_copy_start(job *work, th_status status, position *at, th_error *error);
 
-/* Turns each rank's tally into that of all. */
-th_status replicas_sum(tally *total, th_error *error);
+/* Turns each rank's totals into those of all. */
+th_status replicas_sum(double *totals, int64_t count, th_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "checkpoint/attempt.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 static phrase keep_text(int64_t keep)
 {
@@ -38,18 +39,18 @@ static void compare_best(run_config *config, position *at)
 {
     if (!at->best.attempt)
         return;
-    const char *metric = eval_metric_names[at->best_metric];
+    const char *was = at->best_metric;
     const option *key = options_find(config->checkpoint, "best");
-    if (!key->given && config->eval.section && !text_equal(key->text ? key->text : "", metric)) {
-        message_info("[checkpoint] best stays %s, as the run had it", metric);
-        options_give(config->checkpoint, "best", metric, key->origin);
+    if (!key->given && config->eval.section && !text_equal(key->text ? key->text : "", was)) {
+        message_info("[checkpoint] best stays %s, as the run had it", was);
+        options_give(config->checkpoint, "best", was, key->origin);
     }
     const char *chosen = options_text(config->checkpoint, "best");
-    at->best_is_stale = evaluate_find_metric(chosen) != at->best_metric;
+    at->best_is_stale = !chosen || strcasecmp(chosen, was) != 0;
     if (at->best_is_stale && chosen)
         message_warning(
             "[checkpoint] best is now %s, so %s, the best by %s, will be pruned like any other",
-            chosen, checkpoint_name_text(at->best).text, metric);
+            chosen, checkpoint_name_text(at->best).text, was);
 }
 
 /* A kill leaves one, and so does a tool that copies folders but passes over latest.json, whose size

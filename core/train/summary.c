@@ -1,6 +1,7 @@
 /* summary.json, which marks a finished run. */
 #include "base/message.h"
 #include "base/status.h"
+#include "plugin/defaults.h"
 #include "train/trainer.h"
 
 #include <internal/clock.h>
@@ -8,7 +9,8 @@
 #define FINISHED "finished"
 #define BELOW_TARGET "below_target"
 #define MODEL_STEP "model/step"
-#define MODEL_ACCURACY "model/accuracy"
+#define MODEL_HEADLINE "model/" HEADLINE_METRIC
+#define EVAL_HEADLINE EVAL_PREFIX HEADLINE_METRIC
 
 static void set_milliseconds(json_t *summary, const char *key, double seconds)
 {
@@ -16,27 +18,27 @@ static void set_milliseconds(json_t *summary, const char *key, double seconds)
 }
 
 /* Of the model that the run hands over. In a summary of 1.0 that is the last. */
-static double accuracy_of(const json_t *summary)
+static double headline_of(const json_t *summary)
 {
-    return json_member_number(summary, json_object_get(summary, MODEL_STEP) ? MODEL_ACCURACY
-                                                                            : "eval/accuracy");
+    return json_member_number(summary, json_object_get(summary, MODEL_STEP) ? MODEL_HEADLINE
+                                                                            : EVAL_HEADLINE);
 }
 
 static bool misses_target(const json_t *summary, const run_config *config)
 {
     return options_text(config->run, "target_accuracy") &&
-           !(accuracy_of(summary) >= options_real(config->run, "target_accuracy"));
+           !(headline_of(summary) >= options_real(config->run, "target_accuracy"));
 }
 
 static void describe_model(json_t *summary, const trainer *run)
 {
     const position *at = &run->beginning.position;
     bool is_earlier = result_is_earlier(at, run->saved);
-    double accuracy =
-        is_earlier ? at->best_accuracy : json_member_number(at->metrics, "eval/accuracy");
+    double headline =
+        is_earlier ? at->best_headline : json_member_number(at->metrics, EVAL_HEADLINE);
     json_object_set_new(summary, MODEL_STEP, json_integer(is_earlier ? at->best.step : at->step));
-    if (!isnan(accuracy))
-        json_object_set_new(summary, MODEL_ACCURACY, json_real(accuracy));
+    if (!isnan(headline))
+        json_object_set_new(summary, MODEL_HEADLINE, json_real(headline));
 }
 
 json_t *summary_describe(const trainer *run)
@@ -63,24 +65,25 @@ th_status summary_report(const json_t *summary, const run_config *config, bool e
                          th_error *error)
 {
     buffer text = {0};
-    double accuracy = accuracy_of(summary), step = json_member_number(summary, MODEL_STEP);
+    double headline = headline_of(summary), step = json_member_number(summary, MODEL_STEP);
     buffer_print(&text, "%s %s steps in %.1f s",
                  earlier ? "this run has already finished:" : "finished",
                  text_number((int64_t)json_member_number(summary, "steps")).text,
                  json_member_number(summary, "seconds"));
     if (step < json_member_number(summary, "steps"))
         buffer_print(&text, "; the model is the best, of step %s", text_number((int64_t)step).text);
-    if (!isnan(accuracy))
-        buffer_print(&text, ", with accuracy %.4f", accuracy);
+    if (!isnan(headline))
+        buffer_print(&text, ", with " HEADLINE_METRIC " %.4f", headline);
     message_info("%s; the results are in %s%s", text.data, config->folder,
                  earlier ? ". A longer [run] duration continues it; another name starts anew" : "");
     free(text.data);
     if (!misses_target(summary, config))
         return TH_OK;
-    if (isnan(accuracy))
+    if (isnan(headline))
         return th_fail(error, STATUS_BELOW_TARGET,
-                       "the model's accuracy is not on record; `trainhost eval` finds it");
+                       "the model's " HEADLINE_METRIC
+                       " is not on record; `trainhost eval` finds it");
     return th_fail(error, STATUS_BELOW_TARGET,
-                   "the model's accuracy, %.4f, is under target_accuracy, %g", accuracy,
+                   "the model's " HEADLINE_METRIC ", %.4f, is under target_accuracy, %g", headline,
                    options_real(config->run, "target_accuracy"));
 }

@@ -12,7 +12,7 @@
 /* A step that is under way or done, but not yet logged. */
 typedef struct open_step {
     int64_t number; /* 0 for none */
-    tally total;
+    double totals[MOST_TRAINING_TOTALS];
     double rate;
     double start;
     double waiting; /* for data */

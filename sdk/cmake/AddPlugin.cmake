@@ -13,7 +13,7 @@ set(TRAINHOST_PLUGIN_DIR lib/trainhost CACHE INTERNAL "")
 function(trainhost_add_plugin target)
   cmake_parse_arguments(PARSE_ARGV 1 plugin "" "FOLDER;COMPONENT" "SOURCES;LIBRARIES;ALSO;DEPENDS")
   if(NOT target MATCHES
-     "^(model|optimizer|schedule|dataset|transform|store|logger|backend|collective)_[a-z0-9_]+$")
+     "^(model|task|optimizer|schedule|dataset|transform|store|logger|backend|collective)_[a-z0-9_]+$")
     message(FATAL_ERROR "${target}: a plugin is named <kind>_<name>, such as model_tiny")
   endif()
   set(folder ${PROJECT_BINARY_DIR}/${TRAINHOST_PLUGIN_DIR})

@@ -137,6 +137,8 @@ def test_every_enum_value_is_written_out():
 
 def test_the_templates_built_against_a_release_run(host, release):
     for name in TEMPLATE_NAMES:
+        if "#define TH_TARGET_SDK" in (TEMPLATES / f"{name}.c").read_text():
+            continue  # it needs a later release
         module = host.folder / f"{name}.so"
         build_module(TEMPLATES / f"{name}.c", module, release / "include", ["-std=c11", *STRICT])
         host.run("selftest", module, *selftest_arguments(host, name))

@@ -123,12 +123,15 @@ def test_a_trained_model_needs_no_data(host, name, height, width):
     assert json.loads(exported.metadata.pop("class_names")) == photos.CLASSES
     assert exported.metadata == {
         "model": name,
+        "task": "classification",
         "classes": "7",
         "channels": "3",
         "exif": "true",
         "transforms": f"resize(size=[{height}, {width}])",
         "input_shape": f"[3, {height}, {width}]",
+        "inputs": f'[{{"name": "input", "type": "float32", "shape": [3, {height}, {width}]}}]',
         "target_shape": "[]",
+        "target_type": "int64",
     }
 
 
@@ -194,7 +197,7 @@ def test_what_is_only_for_images_refuses_a_model_of_text(host):
     assert "a model of text" in photos.predict(host, "a.png", settings=settings, status=2)[1]
     watching = settings | {"checkpoint.best": "eval/top5_accuracy"}
     said = host.run("check", "-c", "run.ini", settings=watching, status=2).stderr
-    assert "only where each sample has one of more than five classes" in said
+    assert "the task next_token has eval/loss, eval/accuracy, eval/perplexity" in said
 
 
 def test_a_failure_leaves_the_old_file(host):

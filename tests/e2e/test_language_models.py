@@ -239,7 +239,7 @@ def test_scores_that_fit_no_loss_are_refused(host):
     write_text(host, distinct_words(20))
     config = host.write("run.ini", "[run]\nduration = 1ba\n[model]\nplugin = lstm_classifier\n")
     message = host.run("-c", config, settings=TEXT | {"train.block": 9}, status=2).stderr
-    assert "scores of shape [2, 9, 22] or [2, 9], but gives [2, 35]" in message
+    assert "scores of shape [2, 9], but gives [2, 35]" in message
 
 
 @pytest.mark.sanitized

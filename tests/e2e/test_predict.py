@@ -193,7 +193,9 @@ def test_five_classes_have_no_top5_accuracy_to_report_or_watch(run):
         {"checkpoint.best": "eval/top5_accuracy"},
         {"schedule.plugin": "plateau", "schedule.monitor": "eval/top5_accuracy"},
     ):
-        assert "one of more than five classes" in run.refusal(few | watching)
+        assert "has eval/loss, eval/accuracy, eval/balanced_accuracy," in run.refusal(
+            few | watching
+        )
     unknown = {"schedule.plugin": "halving", "schedule.monitor": "val_loss"}
     assert "monitor = val_loss: no evaluation gives that" in run.refusal(few | unknown)
     run.train(few)

@@ -175,7 +175,7 @@ def test_plateau_forgets_the_best_of_another_metric(run):
         ("plateau", {"factor": 1}, "it must be below 1"),
         ("plateau", {"patience": -1}, "it is negative"),
         ("plateau", {"patience": "10min"}, "a number of evaluations, or a length"),
-        ("plateau", {"monitor": "val_loss"}, "expected eval/loss, "),
+        ("plateau", {"monitor": "val_loss"}, "classification has eval/loss, "),
     ],
 )
 def test_bad_options_are_refused(run, plugin, options, message):

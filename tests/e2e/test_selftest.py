@@ -29,6 +29,10 @@ FAULTS = [
     ("model_tiny", "it describes a graph that gives scores: it crashed", "int64_t width =", "*(volatile int *)8 = 0; int64_t width ="),
     ("model_tiny", "it describes a graph that gives scores: it ended", "int64_t width =", "exit(0); int64_t width ="),
     ("model_tiny", "it installs no signal", "int64_t width =", "signal(SIGALRM, exit); int64_t width ="),
+    ("task_focal", "it describes a loss", "objective->loss(objective,", "th_add("),
+    ("task_focal", "its sums add up", "log_p)), -1)", "log_p)), -1.0 / objective->samples)"),
+    ("task_focal", "its metrics are numbers", 'th_total(totals, "correct")', 'th_total(totals, "right")'),
+    ("task_focal", "its loss falls", "th_multiply(focus, log_p)", "th_subtract(th_detach(th_scale(log_p, 2)), log_p)"),
     ("optimizer_lion", "it descends", "th_subtract(update->parameter", "th_add(update->parameter"),
     ("optimizer_lion", "it follows the schedule", "step->rate", 'th_option_real(step->options, "lr")'),
     ("optimizer_lion", "it spares", "update->weight_decay", 'th_option_real(update->options, "weight_decay")'),
@@ -118,7 +122,7 @@ def test_the_templates_pass(host, name):
     assert_passes(host.run("selftest", module, *selftest_arguments(host, name), status=None))
 
 
-@pytest.mark.parametrize("kind", ["optimizer", "schedule", "transform"])
+@pytest.mark.parametrize("kind", ["task", "optimizer", "schedule", "transform"])
 def test_our_plugins_pass(host, kind):
     for name in installed(host, kind):
         assert_passes(host.run("selftest", name, status=None))

@@ -7,6 +7,8 @@ trainhost_add_plugin(model_future SOURCES misfits.c FOLDER ${folder}
   ALSO model_hollow model_absent)
 trainhost_add_plugin(model_odd_images SOURCES oddities.c FOLDER ${folder} ALSO model_odd_text)
 trainhost_add_plugin(model_composites SOURCES composites.c FOLDER ${folder})
+trainhost_add_plugin(model_two_layers SOURCES heads.c FOLDER ${folder}
+  ALSO model_two_heads model_own_loss task_two_heads)
 
 # The templates, for the linters and the sanitizers.
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sdk/templates/*.c)

@@ -22,15 +22,15 @@ static th_value describe_words(th_scope root, th_value x, const th_model_context
     return th_linear(root, "scores", x, context->classes);
 }
 
-static const model_recipe networks[] = {
-    {.model = &(const th_model){.describe = describe_images},
-     .classes = CLASSES,
-     .sample = {TH_FLOAT32, 3, {3, 8, 8}}},
-    {.model = &(const th_model){.describe = describe_words},
-     .classes = CLASSES,
-     .sample = {TH_INT64, 1, {4}},
-     .target = {TH_INT64, 1, {4}},
-     .vocabulary = CLASSES},
+typedef struct network {
+    th_model model;
+    th_shape sample, target;
+    const char *task;
+} network;
+
+static const network networks[] = {
+    {{.describe = describe_images}, {TH_FLOAT32, 3, {3, 8, 8}}, {TH_INT64, 0, {0}}, DEFAULT_TASK},
+    {{.describe = describe_words}, {TH_INT64, 1, {4}}, {TH_INT64, 1, {4}}, SEQUENCE_TASK},
 };
 
 typedef struct pass {
@@ -40,28 +40,35 @@ typedef struct pass {
 } pass;
 
 /* The last of `runs` runs, of which the later ones may accumulate. */
-static pass run_network(const model_recipe *recipe, const plugin *backend, uint32_t kind, int runs,
+static pass run_network(const network *which, const plugin *backend, uint32_t kind, int runs,
                         bool accumulate)
 {
     variables all = {0};
-    graph *built;
+    const plugin *part;
+    require_ok(
+        registry_load(tested.space->plugins, TH_KIND_TASK, which->task, &part, &check_error));
+    model_recipe recipe = rig_recipe(&which->model, which->sample, which->target, CLASSES);
+    bound_task task;
+    rig_bind_task(&recipe, &task, part);
+    recipe.backend = &backend->backend;
+    model_program made;
     rig on;
-    require_ok(model_program_build(recipe, kind, BATCH_SIZE, &all, &built, &check_error));
-    require(rig_open(&on, backend, &all, built), "%s", check_error.message);
+    require_ok(model_program_build(&recipe, kind, BATCH_SIZE, &all, &made, &check_error));
+    require(rig_open(&on, backend, &all, made.graph), "%s", check_error.message);
     pass last = {.state_floats = all.state_floats, .gradient_floats = all.gradient_floats};
     for (int i = 0; i < runs; i++)
-        last.loss = rig_run_model(&on, recipe, BATCH_SIZE, 1, accumulate && i > 0);
+        last.loss = (float)rig_run_model(&on, &recipe, &made, 0, 1, accumulate && i > 0)[SUM_LOSS];
     last.state = kept(rig_read(&on, TH_PLACE_STATE));
     last.gradients = kept(rig_read(&on, TH_PLACE_GRADIENT));
     rig_close(&on);
-    graph_free(built);
+    model_program_free(&made);
     variables_free(&all);
     return last;
 }
 
 static void compare(uint32_t kind, int runs, bool accumulate)
 {
-    for (const model_recipe *each = networks; each < networks + TH_COUNT(networks); each++) {
+    for (const network *each = networks; each < networks + TH_COUNT(networks); each++) {
         pass expected = run_network(each, rig_backend(REFERENCE_BACKEND), kind, runs, accumulate);
         pass got = run_network(each, tested.plugin, kind, runs, accumulate);
         require_close("the loss", &got.loss, &expected.loss, 1);
@@ -87,7 +94,7 @@ static void it_accumulates_gradients(void)
 
 static void a_second_run_gives_the_same_bits(void)
 {
-    for (const model_recipe *each = networks; each < networks + TH_COUNT(networks); each++) {
+    for (const network *each = networks; each < networks + TH_COUNT(networks); each++) {
         pass first = run_network(each, tested.plugin, TH_PROGRAM_TRAIN, 1, false);
         pass second = run_network(each, tested.plugin, TH_PROGRAM_TRAIN, 2, false);
         require(first.loss == second.loss &&

@@ -15,7 +15,7 @@ static th_status (*const suites[KIND_COUNT + 1])(th_error *error) = {
     [TH_KIND_SCHEDULE] = schedule_suite,     [TH_KIND_DATASET] = dataset_suite,
     [TH_KIND_TRANSFORM] = transform_suite,   [TH_KIND_STORE] = store_suite,
     [TH_KIND_LOGGER] = logger_suite,         [TH_KIND_BACKEND] = backend_suite,
-    [TH_KIND_COLLECTIVE] = collective_suite,
+    [TH_KIND_COLLECTIVE] = collective_suite, [TH_KIND_TASK] = task_suite,
 };
 
 static struct sigaction actions_before[NSIG];

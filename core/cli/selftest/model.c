@@ -4,6 +4,8 @@
 #include "plugin/defaults.h"
 #include "rig.h"
 
+#include <inttypes.h>
+
 #define BATCH_SIZE 4
 #define CLASSES 10
 
@@ -25,15 +27,49 @@ static const struct {
     {{TH_FLOAT32, 3, {3, 299, 299}}, A_CLASS},
 };
 
+static th_shape given_sample; /* of rank 0 without --input */
 static model_recipe recipe;
 static variables declared;
-static graph *training;
+static model_program training;
+static model_program alone; /* for the names of its outputs */
 static rig on;
 
-static th_status describe(const model_recipe *how, uint32_t kind, int64_t batch_size,
-                          variables *all, graph **built)
+/* [N, K], [N, T, K] or [N, K, H, W]; or [N, T] for a target of T ids. */
+static bool are_scores(th_shape scores, th_shape target, int64_t classes)
 {
-    th_status status = model_program_build(how, kind, batch_size, all, built, &check_error);
+    return scores.rank >= 2 &&
+           (scores.dims[scores.rank == 3 ? 2 : 1] == classes ||
+            (scores.rank == 2 && target.rank == 2 && scores.dims[1] == target.dims[1]));
+}
+
+/* A loss that any model can have: each element of each output, with a weight of its own. */
+static void describe_loss(const th_objective *goal)
+{
+    const th_shape scores = th_shape_of(goal->output(goal, NULL));
+    if (scores.dims[0] != goal->samples ||
+        !are_scores(scores, th_shape_of(goal->target), goal->context->classes))
+        goal->graph->refuse(goal->graph,
+                                 kept(text_format("it must compute scores for %" PRId64
+                                                  " samples and %" PRId64 " classes, but gives %s",
+                                                  goal->samples, goal->context->classes,
+                                                  shape_text(&scores).text)));
+    th_value loss = th_constant(goal->graph, 0);
+    for (size_t i = 0; i < alone.outputs.count; i++) {
+        const th_value row =
+            th_reshape(goal->output(goal, alone.outputs.items[i].name), -1);
+        loss = th_add(loss, th_sum(th_multiply(row, th_cos(th_arange(row.graph, th_dim(row, 0))))));
+    }
+    goal->loss(goal, loss, th_number(loss, (double)goal->samples));
+}
+
+static th_status describe(model_recipe how, uint32_t kind, int64_t batch_size, variables *all,
+                          model_program *made)
+{
+    static const th_task table = {.size = sizeof table, .describe = describe_loss};
+    static bound_task task = {.table = &table};
+    task.context.classes = how.classes;
+    how.task = &task;
+    th_status status = model_program_build(&how, kind, batch_size, all, made, &check_error);
     if (status != TH_OK)
         variables_free(all);
     return status;
@@ -41,20 +77,23 @@ static th_status describe(const model_recipe *how, uint32_t kind, int64_t batch_
 
 static th_status try_sample(th_shape sample, th_shape target)
 {
-    recipe = (model_recipe){.model = &tested.plugin->model,
-                            .options = &tested.options->reader,
-                            .classes = CLASSES,
-                            .sample = sample,
-                            .target = target,
-                            .vocabulary = sample.type == TH_INT64 ? CLASSES : 0};
+    recipe = rig_recipe(&tested.plugin->model, sample, target, CLASSES);
+    recipe.options = &tested.options->reader;
+    recipe.backend = &rig_backend(DEFAULT_BACKEND)->backend;
+    model_recipe without_loss = recipe;
+    without_loss.is_alone = true;
     declared = (variables){0};
-    return describe(&recipe, TH_PROGRAM_TRAIN, BATCH_SIZE, &declared, &training);
+    model_program_free(&alone);
+    TH_TRY(describe(without_loss, TH_PROGRAM_TRAIN, BATCH_SIZE, &declared, &alone));
+    variables_free(&declared);
+    declared = (variables){0};
+    return describe(recipe, TH_PROGRAM_TRAIN, BATCH_SIZE, &declared, &training);
 }
 
 static void it_describes_a_graph_that_gives_scores(void)
 {
-    if (recipe.sample.rank) {
-        require_ok(try_sample(recipe.sample, (th_shape)A_CLASS));
+    if (given_sample.rank) {
+        require_ok(try_sample(given_sample, (th_shape)A_CLASS));
         return;
     }
     const char *first_cause = NULL;
@@ -71,8 +110,8 @@ static void it_describes_a_graph_that_gives_scores(void)
 static void require_same_variables(uint32_t kind, int64_t batch_size)
 {
     variables again = {0};
-    graph *built;
-    require_ok(describe(&recipe, kind, batch_size, &again, &built));
+    model_program made;
+    require_ok(describe(recipe, kind, batch_size, &again, &made));
     require(again.list.count == declared.list.count, "it declares %zu, and then %zu",
             declared.list.count, again.list.count);
     for (size_t i = 0; i < again.list.count; i++) {
@@ -81,7 +120,7 @@ static void require_same_variables(uint32_t kind, int64_t batch_size)
                 "it declares %s %s, and then %s %s", first->name, shape_text(&first->shape).text,
                 later->name, shape_text(&later->shape).text);
     }
-    graph_free(built);
+    model_program_free(&made);
     variables_free(&again);
 }
 
@@ -98,9 +137,9 @@ static void it_follows_the_number_of_classes(void)
     other.classes = CLASSES + 3;
     other.vocabulary = recipe.vocabulary ? other.classes : 0;
     variables all = {0};
-    graph *built;
-    require_ok(describe(&other, TH_PROGRAM_EVALUATE, 2, &all, &built));
-    graph_free(built);
+    model_program made;
+    require_ok(describe(other, TH_PROGRAM_EVALUATE, 2, &all, &made));
+    model_program_free(&made);
     variables_free(&all);
 }
 
@@ -113,40 +152,17 @@ static void every_parameter_reaches_the_scores(void)
     }
 }
 
-/* Moves the parameters by `length` against the gradient, and notes which have one. */
-static void descend(double length, bool *has_gradient)
-{
-    float *gradients = rig_read(&on, TH_PLACE_GRADIENT);
-    float *state = rig_read(&on, TH_PLACE_STATE);
-    double squares = 0;
-    for (int64_t i = 0; i < declared.gradient_floats; i++)
-        squares += (double)gradients[i] * gradients[i];
-    float factor = squares > 0 ? (float)(length / sqrt(squares)) : 0;
-    for (size_t v = 0; v < declared.list.count; v++) {
-        const variable *each = &declared.list.items[v];
-        int64_t count = each->gradient_at == NO_GRADIENT ? 0 : th_shape_count(&each->shape);
-        for (int64_t i = 0; i < count; i++) {
-            state[each->at + i] -= factor * gradients[each->gradient_at + i];
-            has_gradient[v] |= gradients[each->gradient_at + i] != 0;
-        }
-    }
-    rig_write(&on, TH_PLACE_STATE, state);
-    free(state);
-    free(gradients);
-    require(isfinite(squares), "a gradient is not finite; check the initialisers");
-}
-
 /* The second step has other dropouts, and sees what a layer of zeros kept from the first. */
 static void its_weights_learn_from_their_first_values(void)
 {
-    if (!rig_open(&on, rig_backend(DEFAULT_BACKEND), &declared, training))
+    if (!rig_open(&on, rig_backend(DEFAULT_BACKEND), &declared, training.graph))
         check_skip(check_error.message);
     bool *has_gradient = kept(memory_new(declared.list.count));
-    float before = rig_run_model(&on, &recipe, BATCH_SIZE, 1, false);
+    double before = rig_run_model(&on, &recipe, &training, 0, 1, false)[SUM_LOSS];
     require(isfinite(before), "the first loss is %g; check the initialisers", before);
-    descend(1e-3, has_gradient);
-    rig_run_model(&on, &recipe, BATCH_SIZE, 2, false);
-    descend(0, has_gradient);
+    rig_descend(&on, 1e-3, has_gradient);
+    rig_run_model(&on, &recipe, &training, 0, 2, false);
+    rig_descend(&on, 0, has_gradient);
     for (size_t i = 0; i < declared.list.count; i++) {
         const variable *each = &declared.list.items[i];
         require(has_gradient[i] || each->gradient_at == NO_GRADIENT || each->shape.rank < 2,
@@ -178,12 +194,13 @@ th_status model_suite(th_error *error)
                                    CHECK(it_follows_the_number_of_classes),
                                    CHECK(every_parameter_reaches_the_scores),
                                    CHECK(its_weights_learn_from_their_first_values)};
-    TH_TRY(read_input(&recipe.sample, error));
-    if (!checks_run(first, TH_COUNT(first)) || !training)
+    TH_TRY(read_input(&given_sample, error));
+    if (!checks_run(first, TH_COUNT(first)) || !training.graph)
         return TH_OK;
-    message_info("testing with samples of %s", shape_text(&recipe.sample).text);
+    message_info("testing with samples of %s", shape_text(&recipe.inputs[0].shape).text);
     checks_run(checks, TH_COUNT(checks));
-    graph_free(training);
+    model_program_free(&training);
+    model_program_free(&alone);
     variables_free(&declared);
     return TH_OK;
 }

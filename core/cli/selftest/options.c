@@ -11,6 +11,7 @@ static const struct {
     const th_option *const *keys;
 } places[KIND_COUNT + 1] = {
     [TH_KIND_MODEL] = {"model", model_keys},
+    [TH_KIND_TASK] = {"task", task_keys},
     [TH_KIND_OPTIMIZER] = {"optimizer", optimizer_keys},
     [TH_KIND_SCHEDULE] = {"schedule", schedule_keys},
     [TH_KIND_DATASET] = {"train", train_keys},

@@ -25,9 +25,22 @@ void rig_close(rig *on);
 float *rig_read(const rig *on, uint32_t place);
 void rig_write(const rig *on, uint32_t place, const float *values);
 
-/* Runs a model's program on a fixed batch, and returns the sum of the losses. */
-float rig_run_model(const rig *on, const model_recipe *recipe, int64_t batch_size, uint64_t key,
-                    bool accumulate);
+/* With one input, and as yet without a task. */
+model_recipe rig_recipe(const th_model *model, th_shape sample, th_shape target, int64_t classes);
+
+/* Gives it one. Neither may move afterwards. */
+void rig_bind_task(model_recipe *recipe, bound_task *task, const plugin *part);
+
+/* Fixed samples, from the one numbered `first`. They are kept. */
+void *rig_make_input(const model_recipe *recipe, int64_t first, int64_t count);
+void *rig_make_target(const model_recipe *recipe, int64_t first, int64_t count);
+
+/* Runs the program on those, and returns its totals, which are kept. */
+const double *rig_run_model(const rig *on, const model_recipe *recipe, const model_program *made,
+                            int64_t first, uint64_t key, bool accumulate);
+
+/* Moves the parameters by `length` against the gradient, and notes which variables have one. */
+void rig_descend(const rig *on, double length, bool *has_gradient);
 
 /* `got` may be off by 1e-4 of the largest expected value. */
 void require_close(const char *what, const float *got, const float *expected, int64_t count);

@@ -58,6 +58,7 @@ bool declaration_suite(void);
 
 /* A failure means that the suite could not be run. */
 th_status model_suite(th_error *error);
+th_status task_suite(th_error *error);
 th_status optimizer_suite(th_error *error);
 th_status schedule_suite(th_error *error);
 th_status dataset_suite(th_error *error);

@@ -39,10 +39,10 @@ static void add_training(keras_lines *state, text_line *out)
     int64_t steps = state->run.steps_per_epoch;
     line_add(out, "%" PRId64 "/%" PRId64 " - %.0fs", (state->step - 1) % steps + 1, steps,
              state->worked_at - state->began_at);
-    if (state->samples > 0) {
+    if (state->samples > 0)
         add_figure(out, "loss", state->loss_sum / state->samples);
+    if (state->samples > 0 && !isnan(state->accuracy_sum))
         add_figure(out, "categorical_accuracy", state->accuracy_sum / state->samples);
-    }
     state->told_step = state->step;
 }
 

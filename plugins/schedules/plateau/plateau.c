@@ -1,6 +1,7 @@
 /* ReduceLROnPlateau, stepped after each evaluation. */
 #include <stdbool.h>
-#include <string.h>
+#include <strings.h>
+#include <trainhost/helpers/random.h>
 #include <trainhost/plugin.h>
 
 enum state {
@@ -12,9 +13,8 @@ enum state {
 };
 
 static const th_option *const options[] = {
-    TH_OPTION("monitor", TH_OPTION_CHOICE, "the metric to watch", .fallback = "eval/loss",
-              .choices = "eval/loss|eval/accuracy|eval/top5_accuracy|eval/perplexity"),
-    TH_OPTION("mode", TH_OPTION_CHOICE, "which is better; by default max for an accuracy, else min",
+    TH_OPTION("monitor", TH_OPTION_TEXT, "the task's metric to watch", .fallback = "eval/loss"),
+    TH_OPTION("mode", TH_OPTION_CHOICE, "which is better; by default what the task says",
               .choices = "min|max"),
     TH_OPTION("factor", TH_OPTION_REAL, "multiplies the rate each time", .fallback = "0.1",
               .range = "(0, 1)"),
@@ -47,13 +47,28 @@ static void reduce(const th_schedule_context *context)
         context->state[SCALE] = next / context->base_rate;
 }
 
-/* Keeps the value if it is a new best. A resume may have changed what is watched. */
-static bool note_best(const th_options *given, double *state, double value)
+/* A number for a metric's name. Checkpoints hold it, so none may change. */
+static uint64_t number_of(const char *metric)
 {
-    bool maximum = th_option_is_set(given, "mode")
-                       ? th_option_integer(given, "mode") == 1
-                       : strstr(th_option_text(given, "monitor"), "accuracy") != NULL;
-    double watched = (double)(1 + 2 * th_option_integer(given, "monitor") + maximum);
+    static const char *const first[] = {"eval/loss", "eval/accuracy", "eval/top5_accuracy",
+                                        "eval/perplexity"};
+    for (size_t i = 0; i < TH_COUNT(first); i++)
+        if (strcasecmp(metric, first[i]) == 0)
+            return i;
+    uint64_t hash = 0;
+    for (; *metric; metric++)
+        hash = th_random(hash, (unsigned char)*metric);
+    return TH_COUNT(first) + (hash >> 16);
+}
+
+/* Keeps the value if it is a new best. A resume may have changed what is watched. */
+static bool note_best(const th_schedule_context *context, double value)
+{
+    const th_options *given = context->options;
+    double *state = context->state;
+    bool maximum = th_option_is_set(given, "mode") ? th_option_integer(given, "mode") == 1
+                                                   : context->higher_is_better != 0;
+    double watched = (double)(1 + 2 * number_of(th_option_text(given, "monitor")) + maximum);
     double margin = (maximum ? 1 : -1) * th_option_real(given, "threshold");
     double goal = th_option_integer(given, "threshold_mode") ? state[BEST] + margin
                                                              : state[BEST] * (1 + margin);
@@ -69,7 +84,7 @@ static void observe(const th_schedule_context *context, double value)
 {
     const th_options *given = context->options;
     double *state = context->state;
-    state[BAD_EVALUATIONS] = note_best(given, state, value) ? 0 : state[BAD_EVALUATIONS] + 1;
+    state[BAD_EVALUATIONS] = note_best(context, value) ? 0 : state[BAD_EVALUATIONS] + 1;
     if (state[COOLDOWN_LEFT] > 0) {
         state[COOLDOWN_LEFT]--;
         state[BAD_EVALUATIONS] = 0;

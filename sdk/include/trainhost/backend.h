@@ -72,7 +72,7 @@ typedef struct th_run {
 } th_run;
 
 #define TH_FETCHES 2
-#define TH_FETCH_FLOATS 32
+#define TH_FETCH_FLOATS 256
 
 typedef struct th_backend {
     uint32_t size;

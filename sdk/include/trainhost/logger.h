@@ -81,7 +81,7 @@ typedef struct th_progress {
     double loss;
     double samples_per_second; /* smoothed */
     double seconds_left;
-    double accuracy; /* of this step, as is the loss */
+    double accuracy; /* of this step, as is the loss; NaN where the task has none */
     int64_t samples; /* in this step, over all ranks */
 } th_progress;
 

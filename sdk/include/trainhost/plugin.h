@@ -21,6 +21,7 @@
 #include "options.h"
 #include "schedule.h"
 #include "store.h"
+#include "task.h"
 #include "transform.h"
 
 #include "helpers/layers.h"
@@ -45,6 +46,9 @@ enum th_kind {
     TH_KIND_LOGGER = 7,
     TH_KIND_BACKEND = 8,
     TH_KIND_COLLECTIVE = 9,
+#if TH_TARGET_SDK >= 2
+    TH_KIND_TASK = 10,
+#endif
 };
 
 /* One plugin. It and all that it points to live as long as the process. */

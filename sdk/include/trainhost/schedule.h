@@ -14,6 +14,9 @@ typedef struct th_schedule_context {
     int64_t total_steps;  /* of the whole run, warm-up included */
     int64_t warmup_steps; /* may exceed total_steps */
     double *state; /* TH_SCHEDULE_STATE finite values, 0 at first, saved with each checkpoint */
+#if TH_TARGET_SDK >= 2
+    int64_t higher_is_better; /* in `observe`: 1 where the task says so of the metric, else 0 */
+#endif
 } th_schedule_context;
 
 typedef struct th_schedule {

@@ -103,6 +103,8 @@ def as_begun_by_1_0(output, settings=None):
         identity = record["identity"]
         for key in ("kept", "doubts", "graphs"):
             del identity[key]
+        for part in ("settings", "defaults"):
+            identity[part] = {k: v for k, v in identity[part].items() if not k.startswith("task.")}
         identity["settings"] |= settings or {}
         record.pop("epoch_sums", None)
         return record

@@ -21,45 +21,48 @@ static bool claims_nothing(const th_program *program, const th_node *node, uint3
     return false;
 }
 
-/* Gives a model its case. */
-typedef struct case_options {
-    th_options reader;
-    const test_case *described;
-} case_options;
-
-static th_value describe(th_scope root, th_value x, const th_model_context *context)
+static graph *begin_graph(trial *made, uint32_t kind, const text_list *freeze)
 {
-    const test_case *described = ((const case_options *)context->options)->described;
-    return described->layers(root, x, described);
+    graph *built = graph_new(kind, &made->all);
+    built->freeze = freeze;
+    built->samples = made->described->dims[0];
+    if (made->described->is_decomposed)
+        built->claims = claims_nothing;
+    return built;
 }
 
 static th_status build_with_loss(trial *made, uint32_t kind, const text_list *freeze,
                                  th_error *error)
 {
     const test_case *described = made->described;
-    const case_options options = {.described = described};
-    th_shape sample = shape_of(described->dims + 1, 3);
-    sample.type = described->vocabulary ? TH_INT64 : TH_FLOAT32;
-    const model_recipe recipe = {.model = &(th_model){.describe = describe},
-                                 .options = &options.reader,
-                                 .classes = described->classes,
-                                 .sample = sample,
-                                 .target = shape_of(&described->target_length, 1),
-                                 .vocabulary = described->vocabulary,
-                                 .label_smoothing = described->label_smoothing,
-                                 .freeze = freeze,
-                                 .claims = described->is_decomposed ? claims_nothing : NULL};
-    return model_program_build(&recipe, kind, described->dims[0], &made->all, &made->built, error);
+    graph *built = begin_graph(made, kind, freeze);
+    th_shape samples = shape_of(described->dims, 4);
+    th_shape targets = shape_of((const int64_t[]){described->dims[0], described->target_length}, 2);
+    samples.type = described->vocabulary ? TH_INT64 : TH_FLOAT32;
+    targets.type = TH_INT64;
+    const int32_t x = graph_add_tensor(built, samples, TH_PLACE_INPUT, INPUT_SAMPLES);
+    th_value inputs[2];
+    inputs[0] = described->layers((th_scope){&built->builder, 0}, graph_value(built, x), described);
+    inputs[1] = graph_value(built, graph_add_tensor(built, targets, TH_PLACE_INPUT, INPUT_TARGETS));
+    const th_attribute smoothing = {TH_ATTRIBUTE_LABEL_SMOOTHING,
+                                    kind == TH_PROGRAM_TRAIN ? described->label_smoothing : 0};
+    const th_value loss =
+        built->builder.apply(&built->builder, TH_OP_CROSS_ENTROPY, inputs, 2, &smoothing, 1);
+    const th_value correct = built->builder.output(loss, 1);
+    if (kind == TH_PROGRAM_TRAIN)
+        backward_derive(built, (int32_t)loss.id,
+                        graph_add_tensor(built, (th_shape){.type = TH_FLOAT32}, TH_PLACE_SCALAR, 0));
+    graph_place(built, (int32_t)loss.id, TH_PLACE_OUTPUT, OUTPUT_LOSS_SUM);
+    graph_place(built, (int32_t)correct.id, TH_PLACE_OUTPUT, OUTPUT_CORRECT);
+    if (kind == TH_PROGRAM_EVALUATE && targets.rank == 1)
+        graph_place(built, (int32_t)inputs[0].id, TH_PLACE_OUTPUT, OUTPUT_SCORES);
+    return graph_finish(built, &made->built, error);
 }
 
 static th_status build_layers(trial *made, uint32_t kind, const text_list *freeze, th_error *error)
 {
     const th_shape shape = shape_of(made->described->dims, 4);
-    graph *built = graph_new(kind, &made->all);
-    built->freeze = freeze;
-    built->samples = shape.dims[0];
-    if (made->described->is_decomposed)
-        built->claims = claims_nothing;
+    graph *built = begin_graph(made, kind, freeze);
     const th_scope root = {&built->builder, 0};
     const th_value x = root.graph->variable(root, "x", TH_ROLE_PARAMETER, &shape, &standard);
     th_value y = made->described->layers(root, x, made->described);

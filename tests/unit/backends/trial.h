@@ -3,7 +3,7 @@
 #define TESTS_BACKENDS_TRIAL_H
 
 #include "cases.h"
-#include "graph/model_program.h"
+#include "graph/graph.h"
 
 #include <setjmp.h>
 
@@ -12,6 +12,19 @@
 #define LOSS_WEIGHT 0.375 /* every program's scalar */
 #define RANDOM_KEY 77
 #define FIRST_SAMPLE 5
+
+enum {
+    INPUT_SAMPLES,
+    INPUT_TARGETS,
+    INPUT_COUNT
+};
+
+/* Of a case with classes. */
+enum {
+    OUTPUT_LOSS_SUM,
+    OUTPUT_CORRECT,
+    OUTPUT_SCORES /* in an evaluation */
+};
 
 typedef struct trial {
     const test_case *described;

@@ -36,7 +36,6 @@ enum mistake {
     UNLIKE_INDEX,
     UNEVEN_HEADS,
     NO_SECOND_OUTPUT,
-    WRONG_SCORES,
     MISTAKES,
 };
 
@@ -74,7 +73,6 @@ static const char *const messages[MISTAKES] = {
     [UNLIKE_INDEX] = "the index [2, 1, 8, 8] does not fit",
     [UNEVEN_HEADS] = "attention: needs [N, H, T, D]",
     [NO_SECOND_OUTPUT] = "output 1 of an operation that has none",
-    [WRONG_SCORES] = "scores of shape [2, 4], but gives [2, 192]",
 };
 
 static enum mistake mistake;
@@ -164,24 +162,27 @@ static th_value make_mistake(th_scope root, th_value x)
 static th_value describe(th_scope root, th_value x, const th_model_context *context)
 {
     x = th_flatten(make_mistake(root, x));
-    return mistake == WRONG_SCORES ? x : th_linear(root, "fc", th_relu(x), context->classes);
+    return th_linear(root, "fc", th_relu(x), context->classes);
 }
 
 static void each_mistake_is_named(void **state)
 {
     (void)state;
     const th_model model = {.size = sizeof model, .describe = describe};
-    const model_recipe recipe = {
-        .model = &model, .classes = 4, .sample = {TH_FLOAT32, 3, {3, 8, 8}}};
+    const model_recipe recipe = {.model = &model,
+                                 .classes = 4,
+                                 .input_count = 1,
+                                 .inputs = {{.shape = {TH_FLOAT32, 3, {3, 8, 8}}}},
+                                 .is_alone = true};
     for (mistake = 0; mistake < MISTAKES; mistake++) {
         variables all = {0};
         th_error error = {""};
         th_status status = TH_OK;
         for (int64_t batch_size = 2; batch_size > 0 && status == TH_OK; batch_size--) {
-            graph *built = NULL;
+            model_program made;
             status =
-                model_program_build(&recipe, TH_PROGRAM_TRAIN, batch_size, &all, &built, &error);
-            graph_free(built);
+                model_program_build(&recipe, TH_PROGRAM_TRAIN, batch_size, &all, &made, &error);
+            model_program_free(&made);
         }
         assert_mentions(error.message, messages[mistake]);
         assert_int_equal(status, TH_INVALID);

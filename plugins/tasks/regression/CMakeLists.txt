@@ -1,0 +1,1 @@
+trainhost_add_plugin(task_regression SOURCES regression.c LIBRARIES lib_task)

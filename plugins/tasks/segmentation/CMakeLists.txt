@@ -1,0 +1,1 @@
+trainhost_add_plugin(task_segmentation SOURCES segmentation.c LIBRARIES lib_task)
