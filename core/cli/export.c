@@ -2,13 +2,15 @@
 #include "base/message.h"
 #include "commands.h"
 #include "graph/model_program.h"
-#include "onnx_operations.h"
+#include "onnx/model.h"
 #include "storage/replace.h"
 #include "stored_model.h"
 
 #define EXPORT_MARK "\x12\x09trainhost" /* the model's producer */
 
-#define ANY_BATCH_SIZE 2
+/* The model is described for both, which few of its other dimensions happen to equal. */
+#define BATCH_SIZE 5
+#define OTHER_BATCH_SIZE 7
 
 /* From the data, as a last resort. */
 static th_status find_shapes(stored_model *model, th_error *error)
@@ -35,25 +37,62 @@ static th_status find_shapes(stored_model *model, th_error *error)
     return status;
 }
 
+typedef struct variants {
+    variables all;
+    model_program usual, other_batch, other_length;
+    onnx_source chosen;
+} variants;
+
+/* A model that refuses another size has that size fixed. */
+static bool serves_too(job *work, variants *made, int64_t batch_size, model_program *other)
+{
+    th_error refusal;
+    return job_describe_alone(work, batch_size, &made->all, other, &refusal) == TH_OK &&
+           onnx_serves_both(made->usual.graph, other->graph);
+}
+
+static th_status describe(job *work, variants *made, th_error *error)
+{
+    made->chosen.model = &made->usual;
+    TH_TRY(job_describe_alone(work, BATCH_SIZE, &made->all, &made->usual, error));
+    if (serves_too(work, made, OTHER_BATCH_SIZE, &made->other_batch)) {
+        made->chosen.other_batch = &made->other_batch;
+    } else {
+        message_warning("what the model computes depends on the batch size, so the file takes one "
+                        "sample at a time");
+        model_program_free(&made->usual);
+        TH_TRY(job_describe_alone(work, 1, &made->all, &made->usual, error));
+    }
+    th_shape *ids = &work->eval.inputs[0];
+    if (work->eval.input_count == 1 && ids->type == TH_INT64 && ids->rank == 1) {
+        ids->dims[0]++;
+        if (serves_too(work, made, made->usual.graph->samples, &made->other_length))
+            made->chosen.other_length = &made->other_length;
+        ids->dims[0]--;
+    }
+    return TH_OK;
+}
+
 /* The caller frees the file, also after a failure. */
 static th_status encode(stored_model *model, blob *file, th_error *error)
 {
-    variables all = {0};
-    model_program made = {0};
+    variants made = {0};
     onnx_graph out = {0};
-    th_status status = job_describe_alone(&model->work, ANY_BATCH_SIZE, &all, &made, error);
+    th_status status = describe(&model->work, &made, error);
     if (status == TH_OK)
-        status = weights_match(&model->saved.model, &all, false, error);
+        status = weights_match(&model->saved.model, &made.all, false, error);
     if (status == TH_OK)
-        status = onnx_translate(made.graph, &out, error);
+        status = onnx_translate(&made.chosen, &out, error);
     json_t *metadata = status == TH_OK ? job_metadata(&model->work) : NULL;
     json_object_del(metadata, "format"); /* safetensors' own */
     if (status == TH_OK)
         status = onnx_finish(&out, &model->saved.model, metadata, file, error);
     json_decref(metadata);
     onnx_free(&out);
-    model_program_free(&made);
-    variables_free(&all);
+    model_program_free(&made.usual);
+    model_program_free(&made.other_batch);
+    model_program_free(&made.other_length);
+    variables_free(&made.all);
     return status;
 }
 

@@ -55,7 +55,8 @@ def attended(_, x):
 
 
 def tokens(own, x):
-    x = torch.cat([own.token.expand(len(x), 1, 4), x.flatten(2).mT], 1) + own.positions
+    x = torch.cat([own.token.expand(len(x), 1, 4), x.flatten(2).mT], 1)
+    x = x * torch.arange(4) + own.positions
     highest = x.argmax(2, keepdim=True)
     sums = x.new_zeros(len(x), 4, 1).scatter_add(1, highest, x.amax(2, keepdim=True))
     picked = functional.pad(x, (1, 0), value=0.5).gather(2, highest)
@@ -269,3 +270,17 @@ def test_a_new_composite_is_one_row_and_one_function(host, host_with_mish, backe
     monkeypatch.setattr(hosts, "BINARY", host_with_mish)
     assert_step_agrees(host, model, settings)
     assert_export_agrees(host, model, torch.rand(4, 1, 28, 28), "step.ini", settings)
+
+
+def test_a_model_that_depends_on_the_batch_size_is_exported_for_one_sample(host):
+    source = MISH_MODEL.replace("th_unary(900,", "th_add(th_mean_over(x, 0, 2, 3),")
+    flags = ["-DTH_TARGET_SDK=2"]
+    build_module(host.write("mean.c", source), host.folder / "model_mish.so", flags=flags)
+    host.env["TRAINHOST_PLUGIN_PATH"] = str(host.folder)
+    one_step.samples(host, 4, 0)
+    settings = {"model.plugin": "mish"}
+    host.run("-c", host.write("run.ini", one_step.CONFIG), settings=settings)
+    said = host.run("export", "-c", "run.ini", "model.onnx", settings=settings).stderr
+    assert "takes one sample at a time" in said
+    session = onnxruntime.InferenceSession(host.folder / "model.onnx")
+    assert session.get_inputs()[0].shape == [1, 1, 28, 28]

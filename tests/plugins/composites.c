@@ -88,6 +88,7 @@ static th_value tokens(th_scope scope, th_value x)
     const int64_t batch = th_dim(x, 0);
     const th_value token = th_parameter(scope, "token", th_init_normal(1), 1, 1, 4);
     x = th_cat(th_expand(token, batch, 1, 4), th_transpose(th_reshape(x, batch, 4, 49), 1, 2), 1);
+    x = th_multiply(x, th_expand(th_arange(x.graph, 4), batch, 50, 4));
     x = th_add(x, th_parameter(scope, "positions", th_init_normal(1), 50, 4));
     const th_value highest = th_argmax(x, 2);
     const th_value sums = th_scatter_add(th_max_over(x, 2), 1, highest, 4);

@@ -1,11 +1,9 @@
-#include "onnx.h"
+#include "onnx/writer.h"
 
 #include <inttypes.h>
 
 #define IR_VERSION 8              /* that of ONNX_OPSET's release */
 #define MOST_FILE_BYTES INT32_MAX /* protobuf's limit */
-#define INPUT_NAME "input"
-#define OUTPUT_NAME "logits"
 
 /* The numbers of onnx.proto's fields, a message a line, and then of its types. */
 /* clang-format off */
@@ -16,8 +14,8 @@ enum {
     ENTRY_KEY = 1, ENTRY_VALUE = 2,
     GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12,
     NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_TYPE = 4, NODE_ATTRIBUTE = 5,
-    ATTRIBUTE_NAME = 1, ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INT = 3, ATTRIBUTE_INTS = 8,
-        ATTRIBUTE_TYPE = 20,
+    ATTRIBUTE_NAME = 1, ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INT = 3, ATTRIBUTE_TEXT = 4,
+        ATTRIBUTE_INTS = 8, ATTRIBUTE_TYPE = 20,
     TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9,
     VALUE_NAME = 1, VALUE_TYPE = 2,
     TYPE_TENSOR = 1,
@@ -25,8 +23,7 @@ enum {
     SHAPE_DIMENSION = 1,
     DIMENSION_VALUE = 1, DIMENSION_NAME = 2,
 };
-enum { HOLDS_FLOAT = 1, HOLDS_INT = 2, HOLDS_INTS = 7 };
-enum { ELEMENT_FLOAT = 1, ELEMENT_INT64 = 7 };
+enum { HOLDS_FLOAT = 1, HOLDS_INT = 2, HOLDS_TEXT = 3, HOLDS_INTS = 7 };
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 /* clang-format on */
 
@@ -85,6 +82,13 @@ void onnx_real(buffer *node, const char *name, double number)
     put_varint(&attribute, ATTRIBUTE_FLOAT << 3 | WIRE_FIXED32);
     buffer_add(&attribute, &(float){(float)number}, sizeof(float));
     put_attribute(node, name, HOLDS_FLOAT, &attribute);
+}
+
+void onnx_text(buffer *node, const char *name, const char *text)
+{
+    buffer attribute = {0};
+    put_text(&attribute, ATTRIBUTE_TEXT, text);
+    put_attribute(node, name, HOLDS_TEXT, &attribute);
 }
 
 void onnx_integers(buffer *node, const char *name, const int64_t *numbers, size_t count)
@@ -146,22 +150,49 @@ const char *onnx_constant(onnx_graph *out, const th_shape *shape, const void *va
     return name;
 }
 
+const char *onnx_vector(onnx_graph *out, const int64_t *values, int64_t count)
+{
+    return onnx_constant(out, &(th_shape){TH_INT64, 1, {count}}, values);
+}
+
+const char *onnx_number(onnx_graph *out, double real)
+{
+    return onnx_constant(out, &(th_shape){TH_FLOAT32, 0, {0}}, &(float){(float)real});
+}
+
+const char *onnx_node_with(onnx_graph *out, const char *type, const char *name, int64_t number,
+                           const char *a, const char *b)
+{
+    buffer attributes = {0};
+    onnx_integer(&attributes, name, number);
+    return ONNX_NODE(out, type, &attributes, a, b);
+}
+
+const char *onnx_transpose(onnx_graph *out, const char *x, const int64_t *order, size_t rank)
+{
+    buffer attributes = {0};
+    onnx_integers(&attributes, "perm", order, rank);
+    return ONNX_NODE(out, "Transpose", &attributes, x);
+}
+
 const char *onnx_variable(onnx_graph *out, const variable *stored)
 {
-    bool taken = text_equal(stored->name, INPUT_NAME) || text_equal(stored->name, OUTPUT_NAME);
+    bool taken = false;
+    for (size_t i = 0; i < out->ports.count; i++)
+        taken |= text_equal(stored->name, out->ports.items[i]);
     const char *name = taken ? new_name(out, stored->name) : stored->name;
     *list_add(&out->weights) = (onnx_weight){name, stored};
     return name;
 }
 
-static void declare(onnx_graph *out, uint64_t field, const char *name, const th_shape *shape,
-                    bool any_length)
+static void declare(onnx_graph *out, uint64_t field, const onnx_port *port)
 {
+    const th_shape *shape = &port->shape;
     buffer dimensions = {0}, tensor = {0}, type = {0}, declared = {0};
     for (uint32_t axis = 0; axis < shape->rank; axis++) {
         buffer dimension = {0};
-        if (axis == 0 || (axis == 1 && any_length))
-            put_text(&dimension, DIMENSION_NAME, axis ? "length" : "batch");
+        if (port->free_dims[axis])
+            put_text(&dimension, DIMENSION_NAME, port->free_dims[axis]);
         else
             put_integer(&dimension, DIMENSION_VALUE, shape->dims[axis]);
         put_message(&dimensions, SHAPE_DIMENSION, &dimension, 0);
@@ -169,27 +200,27 @@ static void declare(onnx_graph *out, uint64_t field, const char *name, const th_
     put_integer(&tensor, TENSOR_TYPE_ELEMENT, element_of(shape));
     put_message(&tensor, TENSOR_TYPE_SHAPE, &dimensions, 0);
     put_message(&type, TYPE_TENSOR, &tensor, 0);
-    put_text(&declared, VALUE_NAME, name);
+    put_text(&declared, VALUE_NAME, port->name);
     put_message(&declared, VALUE_TYPE, &type, 0);
     put_message(&out->fields, field, &declared, 0);
 }
 
-const char *onnx_input(onnx_graph *out, const th_shape *shape, bool any_length)
+void onnx_input(onnx_graph *out, const onnx_port *port)
 {
-    declare(out, GRAPH_INPUT, INPUT_NAME, shape, any_length);
-    return INPUT_NAME;
+    declare(out, GRAPH_INPUT, port);
 }
 
-void onnx_output(onnx_graph *out, const char *result, const th_shape *shape, bool any_length)
+void onnx_output(onnx_graph *out, const onnx_port *port, const char *result)
 {
-    put_node(out, "Identity", &(buffer){0}, (const char *const[]){result, NULL}, OUTPUT_NAME);
-    declare(out, GRAPH_OUTPUT, OUTPUT_NAME, shape, any_length);
+    put_node(out, "Identity", &(buffer){0}, (const char *const[]){result, NULL}, port->name);
+    declare(out, GRAPH_OUTPUT, port);
 }
 
 void onnx_free(onnx_graph *out)
 {
     free(out->fields.data);
     free(out->weights.items);
+    text_list_free(&out->ports);
     pool_free(&out->names);
     *out = (onnx_graph){0};
 }

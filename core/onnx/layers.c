@@ -1,44 +1,6 @@
-/* The weights keep their names and layout. Where ONNX wants another, nodes rearrange them, which a
- * runtime does once, as it loads the file. */
-#include "onnx_operations.h"
-
-#include "graph/model_program.h"
-
-/* One of our nodes, with the ONNX names of its inputs. */
-typedef struct operands {
-    const th_node *node;
-    const char *in[TH_MAX_OPERANDS + 1]; /* NULL where absent */
-    th_shape x;                          /* of the first input */
-    th_shape y;
-    const th_shape *weight; /* of the second input */
-} operands;
-
-typedef const char *(*translator)(onnx_graph *out, const operands *op);
-
-static const char *vector(onnx_graph *out, const int64_t *values, int64_t count)
-{
-    return onnx_constant(out, &(th_shape){TH_INT64, 1, {count}}, values);
-}
-
-static const char *number(onnx_graph *out, double real)
-{
-    return onnx_constant(out, &(th_shape){TH_FLOAT32, 0, {0}}, &(float){(float)real});
-}
-
-static const char *transpose(onnx_graph *out, const char *x, const int64_t *order, size_t rank)
-{
-    buffer attributes = {0};
-    onnx_integers(&attributes, "perm", order, rank);
-    return ONNX_NODE(out, "Transpose", &attributes, x);
-}
-
-static const char *along_axis(onnx_graph *out, const char *type, int64_t axis, const char *a,
-                              const char *b)
-{
-    buffer attributes = {0};
-    onnx_integer(&attributes, "axis", axis);
-    return ONNX_NODE(out, type, &attributes, a, b);
-}
+/* The layers. The weights keep their names and layout. Where ONNX wants another, nodes rearrange
+ * them, which a runtime does once, as it loads the file. */
+#include "onnx/translation.h"
 
 /* The attribute `key_h` for axis 0, and the one for widths, which follows it, for axis 1. */
 static int64_t attribute(const operands *op, int64_t key_h, int axis)
@@ -68,6 +30,23 @@ static const char *conv2d(onnx_graph *out, const operands *op)
     buffer attributes = window(op, &op->weight->dims[2]);
     onnx_integer(&attributes, "group", attribute(op, TH_ATTRIBUTE_GROUPS, 0));
     return onnx_node(out, "Conv", &attributes, op->in);
+}
+
+static const char *conv_transpose2d(onnx_graph *out, const operands *op)
+{
+    int64_t strides[2], pads[4], extra[2];
+    for (int axis = 0; axis < 2; axis++) {
+        strides[axis] = attribute(op, TH_ATTRIBUTE_STRIDE_H, axis);
+        pads[axis] = pads[2 + axis] = attribute(op, TH_ATTRIBUTE_PADDING_H, axis);
+        extra[axis] = op->y.dims[2 + axis] + 2 * pads[axis] - op->weight->dims[2 + axis] -
+                      (op->x.dims[2 + axis] - 1) * strides[axis];
+    }
+    buffer attributes = {0};
+    onnx_integers(&attributes, "strides", strides, 2);
+    onnx_integers(&attributes, "pads", pads, 4);
+    onnx_integers(&attributes, "output_padding", extra, 2);
+    onnx_integer(&attributes, "group", attribute(op, TH_ATTRIBUTE_GROUPS, 0));
+    return onnx_node(out, "ConvTranspose", &attributes, op->in);
 }
 
 static const char *pool2d(onnx_graph *out, const operands *op)
@@ -122,10 +101,10 @@ static const char *linear(onnx_graph *out, const operands *op)
     }
     if (op->x.rank == 4) {
         const char *kernel =
-            ONNX_NODE(out, "Unsqueeze", NULL, op->in[1], vector(out, (int64_t[]){2, 3}, 2));
+            ONNX_NODE(out, "Unsqueeze", NULL, op->in[1], onnx_vector(out, (int64_t[]){2, 3}, 2));
         return ONNX_NODE(out, "Conv", NULL, op->in[0], kernel, op->in[2]);
     }
-    const char *weight = transpose(out, op->in[1], (int64_t[]){1, 0}, 2);
+    const char *weight = onnx_transpose(out, op->in[1], (int64_t[]){1, 0}, 2);
     const char *product = ONNX_NODE(out, "MatMul", NULL, op->in[0], weight);
     return op->in[2] ? ONNX_NODE(out, "Add", NULL, product, op->in[2]) : product;
 }
@@ -147,10 +126,10 @@ static const char *batch_norm(onnx_graph *out, const operands *op)
 static const char *layer_norm(onnx_graph *out, const operands *op)
 {
     bool image = op->x.rank == 4;
-    const char *x = image ? transpose(out, op->in[0], (int64_t[]){0, 2, 3, 1}, 4) : op->in[0];
+    const char *x = image ? onnx_transpose(out, op->in[0], (int64_t[]){0, 2, 3, 1}, 4) : op->in[0];
     buffer attributes = epsilon_of(op);
     const char *y = ONNX_NODE(out, "LayerNormalization", &attributes, x, op->in[1], op->in[2]);
-    return image ? transpose(out, y, (int64_t[]){0, 3, 1, 2}, 4) : y;
+    return image ? onnx_transpose(out, y, (int64_t[]){0, 3, 1, 2}, 4) : y;
 }
 
 /* ONNX's LSTM has the time first, a dimension for the direction, the gates in the order i o f g,
@@ -167,19 +146,19 @@ static const char *lstm(onnx_graph *out, const operands *op)
     const char *parts[4];
     for (int i = 0; i < 4; i++)
         parts[i] = ONNX_NODE(out, "Gather", NULL, op->in[1 + i], order);
-    const char *biases = along_axis(out, "Concat", 1, parts[2], parts[3]);
-    const char *x = transpose(out, op->in[0], swap, 3);
+    const char *biases = onnx_node_with(out, "Concat", "axis", 1, parts[2], parts[3]);
+    const char *x = onnx_transpose(out, op->in[0], swap, 3);
     buffer attributes = {0};
     onnx_integer(&attributes, "hidden_size", hidden);
     const char *y = ONNX_NODE(out, "LSTM", &attributes, x, parts[0], parts[1], biases);
-    y = ONNX_NODE(out, "Squeeze", NULL, y, vector(out, (int64_t[]){1}, 1));
-    return transpose(out, y, swap, 3);
+    y = ONNX_NODE(out, "Squeeze", NULL, y, onnx_vector(out, (int64_t[]){1}, 1));
+    return onnx_transpose(out, y, swap, 3);
 }
 
 static const char *last_step(onnx_graph *out, const operands *op)
 {
     const char *last = onnx_constant(out, &(th_shape){TH_INT64, 0, {0}}, &(int64_t){-1});
-    return along_axis(out, "Gather", 1, op->in[0], last);
+    return onnx_node_with(out, "Gather", "axis", 1, op->in[0], last);
 }
 
 static const char *embedding(onnx_graph *out, const operands *op)
@@ -189,17 +168,17 @@ static const char *embedding(onnx_graph *out, const operands *op)
 
 static const char *concat(onnx_graph *out, const operands *op)
 {
-    return along_axis(out, "Concat", 1, op->in[0], op->in[1]);
+    return onnx_node_with(out, "Concat", "axis", 1, op->in[0], op->in[1]);
 }
 
 /* In the form that runtimes recognise and fuse. */
 static const char *gelu(onnx_graph *out, const operands *op)
 {
-    const char *y = ONNX_NODE(out, "Div", NULL, op->in[0], number(out, M_SQRT2));
+    const char *y = ONNX_NODE(out, "Div", NULL, op->in[0], onnx_number(out, M_SQRT2));
     y = ONNX_NODE(out, "Erf", NULL, y);
-    y = ONNX_NODE(out, "Add", NULL, y, number(out, 1));
+    y = ONNX_NODE(out, "Add", NULL, y, onnx_number(out, 1));
     y = ONNX_NODE(out, "Mul", NULL, op->in[0], y);
-    return ONNX_NODE(out, "Mul", NULL, y, number(out, 0.5));
+    return ONNX_NODE(out, "Mul", NULL, y, onnx_number(out, 0.5));
 }
 
 static const char *silu(onnx_graph *out, const operands *op)
@@ -208,12 +187,9 @@ static const char *silu(onnx_graph *out, const operands *op)
 }
 
 /* An evaluation holds neither dropout nor stochastic depth. */
-static const struct translation {
-    uint32_t operation;
-    const char *type; /* of ONNX's operator, where that alone does the same */
-    translator translate;
-} translations[] = {
+const translation layer_translations[] = {
     {TH_OP_CONV2D, .translate = conv2d},
+    {TH_OP_CONV2D_BACKWARD_DATA, .translate = conv_transpose2d},
     {TH_OP_LINEAR, .translate = linear},
     {TH_OP_BATCH_NORM, .translate = batch_norm},
     {TH_OP_RELU, .type = "Relu"},
@@ -229,60 +205,5 @@ static const struct translation {
     {TH_OP_GELU, .translate = gelu},
     {TH_OP_SILU, .translate = silu},
     {TH_OP_SIGMOID, .type = "Sigmoid"},
-    {TH_OP_ADD, .type = "Add"},
-    {TH_OP_MULTIPLY, .type = "Mul"},
+    {0},
 };
-
-/* `names` has those of the tensors so far. */
-static th_status translate_node(const graph *built, const th_node *node, const char **names,
-                                onnx_graph *out, th_error *error)
-{
-    const struct translation *row = translations;
-    while (row->operation != node->operation)
-        if (++row == translations + TH_COUNT(translations))
-            return th_fail(error, TH_UNSUPPORTED, "%s: cannot be written as ONNX", node->name);
-    const th_tensor *tensors = built->tensors.items;
-    operands op = {.node = node,
-                   .x = tensors[node->inputs[0]].shape,
-                   .y = tensors[node->outputs[0]].shape,
-                   .weight = &tensors[node->inputs[1]].shape};
-    out->layer = node->name;
-    for (uint32_t i = 0; i < node->input_count; i++) {
-        int32_t input = node->inputs[i];
-        if (!names[input])
-            names[input] = onnx_variable(out, graph_tensor_variable(built, input));
-        op.in[i] = names[input];
-    }
-    names[node->outputs[0]] =
-        row->type ? onnx_node(out, row->type, NULL, op.in) : row->translate(out, &op);
-    return TH_OK;
-}
-
-/* Of our operations on sequences, only flattening ties a weight to their length. */
-static bool takes_any_length(const graph *built, const th_shape *input)
-{
-    for (size_t i = 0; i < built->nodes.count; i++)
-        if (built->nodes.items[i].operation == TH_OP_FLATTEN)
-            return false;
-    return input->type == TH_INT64 && input->rank == 2;
-}
-
-th_status onnx_translate(const graph *built, onnx_graph *out, th_error *error)
-{
-    const th_tensor *tensors = built->tensors.items;
-    int32_t input = 0;
-    while (tensors[input].place != TH_PLACE_INPUT || tensors[input].at != 0)
-        input++;
-    bool any_length = takes_any_length(built, &tensors[input].shape);
-    const char **names = pool_keep(&out->names, memory_new(built->tensors.count * sizeof *names));
-    names[input] = onnx_input(out, &tensors[input].shape, any_length);
-
-    for (size_t i = 0; i < built->nodes.count; i++)
-        TH_TRY(translate_node(built, &built->nodes.items[i], names, out, error));
-    int32_t output = 0;
-    while (tensors[output].place != TH_PLACE_OUTPUT || tensors[output].at != 0)
-        output++;
-    const th_shape *scores = &tensors[output].shape;
-    onnx_output(out, names[output], scores, any_length && scores->rank == 3);
-    return TH_OK;
-}
