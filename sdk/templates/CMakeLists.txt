@@ -5,6 +5,7 @@ project(my_plugins LANGUAGES C)
 find_package(trainhost 1.0 REQUIRED)
 
 trainhost_add_plugin(model_tiny SOURCES model_tiny.c)
+trainhost_add_plugin(model_transformer SOURCES model_transformer.c)
 trainhost_add_plugin(task_focal SOURCES task_focal.c)
 trainhost_add_plugin(optimizer_lion SOURCES optimizer_lion.c)
 trainhost_add_plugin(schedule_inverse_sqrt SOURCES schedule_inverse_sqrt.c)
