@@ -233,6 +233,8 @@ static th_status train(trainer *run, workspace *space, th_error *error)
     status = team_agree(status == TH_OK ? loop_run(run, error) : status, error);
     if (!team_is_leader())
         return status;
+    if (status == STATUS_STOPPED)
+        stopping_acknowledge();
     status = drain(run, status, error);
     if (status == TH_OK)
         status = result_hand_over(run, error);

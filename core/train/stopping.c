@@ -33,10 +33,22 @@ static bool pause_briefly(void)
     return sem_clockwait(&watch.ended, CLOCK_MONOTONIC, &until) != 0;
 }
 
+static void say_once(void)
+{
+    message_info("%s: saving, and then stopping", request());
+}
+
+void stopping_acknowledge(void)
+{
+    static pthread_once_t said = PTHREAD_ONCE_INIT;
+    if (request())
+        pthread_once(&said, say_once);
+}
+
 /* On a thread of its own, since a logger may be stuck while it holds the messages' lock. */
 static void *acknowledge(void *unused)
 {
-    message_info("%s: saving, and then stopping", request());
+    stopping_acknowledge();
     return unused;
 }
 

@@ -8,6 +8,9 @@
  * made no progress for `timeout` seconds (base/stop.h). */
 th_status stopping_begin(double timeout, th_error *error);
 
+/* Answers a signal now, unless that is done, so that the answer cannot follow the last words. */
+void stopping_acknowledge(void);
+
 /* Once nothing is left that could hold the process up. It does nothing without the above. */
 void stopping_end(void);
 

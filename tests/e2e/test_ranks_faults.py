@@ -52,7 +52,9 @@ def test_a_signal_stops_all_ranks_at_one_step_with_a_checkpoint(host, shards, ta
         ranks.send(process, number)
     said = job.end(75)
     assert f"stopped by {number.name}" + " at rank 1" * (target == "rank 1") in said
-    assert said.count(number.name) == 1
+    answer, end = (line for line in said.splitlines() if number.name in line)
+    assert answer.endswith("saving, and then stopping")
+    assert end.startswith("stopped by")
     assert "mpirun" not in said
     assert not list(host.folder.glob("trainhost-*"))
     if target == "rank 1":
