@@ -48,7 +48,7 @@ struct cache {
     uint64_t limit;
     uint64_t used;
     int loading;
-    shard_numbers rank_sync;
+    shard_numbers newly_read;
     progress_note wait;
 
     /* Of the stream. */
@@ -218,7 +218,7 @@ static th_status load(cache *shards, int64_t index, th_error *error)
     shards->loading--;
     one->failed = status != TH_OK;
     if (status == TH_OK ? !one->bytes : shards->data->shards[index].damaged)
-        *list_add(&shards->rank_sync) = index;
+        *list_add(&shards->newly_read) = index;
     one->records = job.records;
     one->bytes = status == TH_OK ? job.bytes : 0;
     reserve(shards, one, job.records.bytes);
@@ -337,18 +337,18 @@ void cache_close(cache *shards)
     ranking_free(&shards->wanted);
     ranking_free(&shards->spare);
     free(shards->fetchers.items);
-    free(shards->rank_sync.items);
+    free(shards->newly_read.items);
     free(shards->held);
     free(shards);
 }
 
-shard_numbers cache_take_rank_sync(cache *shards)
+shard_numbers cache_take_newly_read(cache *shards)
 {
     pthread_mutex_lock(&shards->lock);
-    shard_numbers rank_sync = shards->rank_sync;
-    shards->rank_sync = (shard_numbers){0};
+    shard_numbers newly_read = shards->newly_read;
+    shards->newly_read = (shard_numbers){0};
     pthread_mutex_unlock(&shards->lock);
-    return rank_sync;
+    return newly_read;
 }
 
 progress_note *cache_progress(cache *shards)

@@ -19,7 +19,7 @@ void cache_close(cache *shards);
 
 /* Any time. The shards that were read for the first time, or found damaged, since the last call.
  * The caller frees them. */
-shard_numbers cache_take_rank_sync(cache *shards);
+shard_numbers cache_take_newly_read(cache *shards);
 
 /* For one thread's wait for shards: it counts those that arrive, and those in use that are lacking.
  */

@@ -23,7 +23,7 @@ typedef struct record {
     const char *names; /* of several inputs' fields, each after the NUL of the one before */
 } record;
 
-/* What a record adds to a packed shard, and what a packed shard takes beside its records. */
+/* The bytes that a record adds, and those that a shard takes beside its records. */
 uint64_t packed_shard_record_bytes(const source_record *given);
 uint64_t packed_shard_overhead(void);
 

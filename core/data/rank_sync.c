@@ -14,21 +14,21 @@ typedef struct report {
     int64_t checksum; /* NO_CHECKSUM for a damaged shard */
 } report;
 
-static buffer write_rank_sync(split *data, int64_t samples)
+static buffer write_parcel(split *data, int64_t samples)
 {
-    shard_numbers read = cache_take_rank_sync(data->cache);
-    buffer rank_sync = {0};
-    buffer_add(&rank_sync, &(head){samples, (int64_t)read.count}, sizeof(head));
+    shard_numbers read = cache_take_newly_read(data->cache);
+    buffer own = {0};
+    buffer_add(&own, &(head){samples, (int64_t)read.count}, sizeof(head));
     for (size_t i = 0; i < read.count; i++) {
         const shard *one = &data->source.shards[read.items[i]];
         const report about = {read.items[i], one->samples,
                               one->damaged ? NO_CHECKSUM : one->checksum};
-        buffer_add(&rank_sync, &about, sizeof about);
+        buffer_add(&own, &about, sizeof about);
     }
     free(read.items);
     for (size_t i = data->bad_told; i < data->bad.count; i++)
-        buffer_add(&rank_sync, &data->bad.items[i], sizeof(int64_t));
-    return rank_sync;
+        buffer_add(&own, &data->bad.items[i], sizeof(int64_t));
+    return own;
 }
 
 static th_status take_report(split *data, const report *about, th_error *error)
@@ -44,13 +44,13 @@ static th_status take_report(split *data, const report *about, th_error *error)
     return source_note_checksum(one, (uint32_t)about->checksum, error);
 }
 
-static th_status take_rank_sync(split *data, parcel rank_sync, th_error *error)
+static th_status read_parcel(split *data, parcel theirs, th_error *error)
 {
-    const head *first = rank_sync.data;
+    const head *first = theirs.data;
     const report *reports = (const report *)(first + 1);
     for (int64_t i = 0; i < first->shards; i++)
         TH_TRY(take_report(data, &reports[i], error));
-    const char *end = (const char *)rank_sync.data + rank_sync.bytes;
+    const char *end = (const char *)theirs.data + theirs.bytes;
     for (const int64_t *bad = (const int64_t *)(reports + first->shards); (const char *)bad < end;
          bad++)
         TH_TRY(
@@ -71,11 +71,11 @@ static void place_part(batch *part)
 
 th_status rank_sync_exchange_batch(split *data, th_status status, batch *part, th_error *error)
 {
-    buffer rank_sync = write_rank_sync(data, part->count);
+    buffer own = write_parcel(data, part->count);
     progress_note wait = {0};
     progress_begin(&wait, "waiting for the other ranks, at the data of [%s]",
                    data->config->section);
-    status = team_meet(status, rank_sync.data, rank_sync.bytes, error);
+    status = team_meet(status, own.data, own.bytes, error);
     progress_end(&wait);
     if (status == TH_OK)
         place_part(part);
@@ -85,10 +85,10 @@ th_status rank_sync_exchange_batch(split *data, th_status status, batch *part, t
     for (int rank = 0; rank < team_count() && taken == TH_OK; rank++) {
         any |= team_parcel(rank).bytes > sizeof(head);
         if (team_parcel(rank).bytes > sizeof(head) && rank != team_rank())
-            taken = take_rank_sync(data, team_parcel(rank), &objection);
+            taken = read_parcel(data, team_parcel(rank), &objection);
     }
     data->bad_told = data->bad.count;
-    free(rank_sync.data);
+    free(own.data);
     if (status != TH_OK || !any)
         return status;
     if (taken != TH_OK)

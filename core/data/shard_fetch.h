@@ -1,4 +1,4 @@
-/* Reads one shard into a packed shard, from another rank or the cache's folder, or else from its
+/* Gets one shard in its packed form, from another rank or the cache's folder, or else from its
  * source.
  */
 #ifndef CORE_DATA_SHARD_FETCH_H
