@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support.gcs_server import GcsServer
 from support.host import ROOT, Host, checkpoint_step
 from support.real_data import real_data
 from support.s3_server import S3Server
+from support.sdk import call
 from support.sshd import SshServer
 from support.web_server import WebServer
 
@@ -116,6 +118,17 @@ def test_fashion_takes_the_other_models_by_one_line(host, model):
     config = CONFIGS / "fashion-resnet18.ini"
     host.run("-c", config, settings=short | {"model.plugin": model}, env=env)
     assert np.isfinite(host.output("fashion-resnet18").summary()["eval/loss"])
+
+
+def test_fashion_unet(host):
+    data = idx.write_fashion(host.folder / "data", train=3 * 320, test=3 * 32)
+    call(sys.executable, ROOT / "tools/fashion_scenes.py", host.folder / "scenes", "--source", data)
+    config = CONFIGS / "fashion-unet.ini"
+    host.run("data", "-c", config, "--preview", "batch.png")
+    host.run("-c", config, settings={"run.batch_size": 8, "model.width": 8})
+    summary = host.output("fashion-unet").summary()
+    assert (summary["samples"], summary["eval/samples"]) == (3 * 320, 32)
+    assert summary["eval/miou"] > 1 / 11  # which to find the ground alone cannot reach
 
 
 @pytest.mark.parametrize("name", ["one-bucket", "cloud-machines"])
