@@ -7,7 +7,7 @@
 #include "flags.h"
 #include "preview.h"
 #include "storage/replace.h"
-#include "train/job.h"
+#include "train/task.h"
 
 #include <internal/clock.h>
 
@@ -169,6 +169,7 @@ static th_status read_data(job *work, const arguments *given, th_error *error)
     double start = clock_now();
     TH_TRY(job_read_data(work, !evaluating, evaluating, NULL, error));
     split *data = evaluating ? &work->eval : &work->train;
+    task_find_ignored_label(work);
     census found = {.classes = data->source.info.classes};
     TH_TRY(split_set_classes(
         data,

@@ -36,7 +36,11 @@ static th_status read_settings(survey *work, workspace *space, const char *shard
         name = strstr(shards, ".tfrec") ? "tfrecord" : "webdataset";
     component *dataset = &work->config.train.dataset;
     dataset->plugin = run_config_load(all, space->plugins, TH_KIND_DATASET, name, here);
+    const char *task_name = settings_value(all, "task", "plugin");
+    const plugin *task =
+        task_name ? run_config_load(all, space->plugins, TH_KIND_TASK, task_name, here) : NULL;
     TH_TRY(settings_report(all, error));
+    work->config.train.target_kind = task ? task->task.target_kind : TH_TARGET_CLASSES;
 
     settings_put(all, "train", "plugin", name, here);
     settings_put(all, "train", "source", shards, here);

@@ -11,6 +11,7 @@
 #include "stored_model.h"
 
 #include <float.h>
+#include <internal/image_layout.h>
 #include <internal/image_names.h>
 
 #define FILES_AT_ONCE 16
@@ -55,12 +56,12 @@ static th_status read_picture(const job *work, picture *file, scratch *memory)
                       .data = content.data};
     th_status status = pipeline_apply(&work->eval.transforms, 0, memory, &image, &file->error);
     if (status == TH_OK) {
-        file->shape = pipeline_final_shape(&image);
+        file->shape = array_model_shape(&image);
         status = memory_large((uint64_t)th_shape_bytes(&file->shape), "the image",
                               (void **)&file->values, &file->error);
     }
     if (status == TH_OK)
-        pipeline_write_final(&image, file->values);
+        array_write_for_model(&image, file->values);
     free(content.data);
     return status == TH_OK ? TH_OK : blame_file(file, status, &file->error);
 }

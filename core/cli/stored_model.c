@@ -7,6 +7,8 @@
 #include "ir/shapes.h"
 #include "train/pitfalls.h"
 
+#include <internal/image_layout.h>
+
 #define MOST_SHAPE_VALUES 1000
 
 /* The run's best checkpoint, or its latest; where it has none, its final model, or else [model]
@@ -159,7 +161,7 @@ static bool find_forced_shape(const pipeline *line, th_shape *shape)
         void *black = memory_new((size_t)th_shape_bytes(&image.shape));
         image.data = black;
         if (pipeline_apply(line, 0, &memory, &image, &ignored) == TH_OK)
-            results[i] = pipeline_final_shape(&image);
+            results[i] = array_model_shape(&image);
         free(black);
     }
     scratch_free(&memory);

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/thread.h"
+#include "data/target.h"
 #include "ranks/team.h"
 
 typedef struct census {
@@ -15,38 +16,41 @@ typedef struct census {
 
 /* The counts of one shard, which may be read twice. */
 typedef struct shard_census {
+    const split *data;
     int64_t classes;
     int64_t *counts;
+    scratch memory;
 } shard_census;
 
-static th_status count_target(const th_array *target, int64_t classes, int64_t *counts,
-                              th_error *error)
+static th_status count_target(shard_census *own, th_array target, th_error *error)
 {
-    const uint32_t type = target->shape.type;
-    if (target->form == TH_FORM_ENCODED || (type != TH_INT64 && type != TH_UINT8))
+    own->memory.used = 0;
+    if (own->data->config->target_kind == TH_TARGET_MASK &&
+        target_read_mask(own->data, &own->memory, &target, error) != TH_OK)
+        return TH_OK; /* the loader reports it, or passes over it */
+    if (target.shape.type != TH_INT64)
         return th_fail(error, TH_UNSUPPORTED, "its targets are not stored as classes' numbers");
-    for (int64_t i = th_shape_count(&target->shape); i-- > 0;) {
-        const int64_t label = type == TH_INT64 ? ((const int64_t *)target->data)[i]
-                                               : ((const uint8_t *)target->data)[i];
-        if (label >= 0 && label < classes)
-            counts[label]++;
-    }
+    const int64_t *labels = target.data;
+    for (int64_t i = th_shape_count(&target.shape); i-- > 0;)
+        if (labels[i] >= 0 && labels[i] < own->classes && !split_ignores(own->data, labels[i]))
+            own->counts[labels[i]]++;
     return TH_OK;
 }
 
 static th_status count_record(void *user, const source_record *one, th_error *error)
 {
-    const shard_census *own = user;
+    shard_census *own = user;
     if (one->index == 0)
         memset(own->counts, 0, (size_t)own->classes * sizeof *own->counts);
-    return count_target(&one->target->array, own->classes, own->counts, error);
+    return count_target(own, one->target ? one->target->array : (th_array){0}, error);
 }
 
 static th_status read_shard(void *user, int64_t index, int worker, th_error *error)
 {
     (void)worker;
     census *all = user;
-    shard_census own = {all->classes, memory_new((size_t)all->classes * sizeof *own.counts)};
+    shard_census own = {all->data, all->classes,
+                        .counts = memory_new((size_t)all->classes * sizeof *own.counts)};
     th_status status =
         source_read(&all->data->source, all->unread.items[index], count_record, &own, error);
     pthread_mutex_lock(&all->lock);
@@ -54,22 +58,32 @@ static th_status read_shard(void *user, int64_t index, int worker, th_error *err
         all->counts[k] += own.counts[k];
     pthread_mutex_unlock(&all->lock);
     free(own.counts);
+    scratch_free(&own.memory);
     progress_step(&all->wait);
+    return status;
+}
+
+/* Lists the rank's other shards as unread. */
+static th_status count_cached_shards(census *all, th_error *error)
+{
+    split *data = all->data;
+    shard_census own = {data, all->classes, .counts = all->counts};
+    th_status status = TH_OK;
+    for (int64_t index = team_rank(); index < data->rules.shard_count; index += team_count()) {
+        const packed_shard *records = cache_peek(data->cache, index);
+        if (!records)
+            *list_add(&all->unread) = index;
+        for (int64_t i = 0; records && i < packed_shard_count(records) && status == TH_OK; i++)
+            status = count_target(&own, packed_shard_record(records, i).target, error);
+    }
+    scratch_free(&own.memory);
     return status;
 }
 
 static th_status count_own_shards(census *all, th_error *error)
 {
     split *data = all->data;
-    for (int64_t index = team_rank(); index < data->rules.shard_count; index += team_count()) {
-        const packed_shard *records = cache_peek(data->cache, index);
-        if (!records)
-            *list_add(&all->unread) = index;
-        for (int64_t i = 0; records && i < packed_shard_count(records); i++) {
-            const record one = packed_shard_record(records, i);
-            TH_TRY(count_target(&one.target, all->classes, all->counts, error));
-        }
-    }
+    TH_TRY(count_cached_shards(all, error));
     if (all->unread.count == 0)
         return TH_OK;
     all->wait = (progress_note){.unit = "shards", .left = (int64_t)all->unread.count};

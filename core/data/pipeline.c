@@ -237,13 +237,3 @@ th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *mem
     TH_TRY(pipeline_decode(&pass, input, error));
     return pipeline_transform(&pass, input, NULL, 0, error);
 }
-
-th_shape pipeline_final_shape(const th_array *result)
-{
-    return array_model_shape(result);
-}
-
-void pipeline_write_final(const th_array *result, void *into)
-{
-    array_write_for_model(result, into);
-}

@@ -58,8 +58,4 @@ th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_samp
 th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,
                          th_array *input, th_error *error);
 
-/* A result as the model gets it. Bytes become floats; those of an image are divided by 255. */
-th_shape pipeline_final_shape(const th_array *result);
-void pipeline_write_final(const th_array *result, void *into);
-
 #endif

@@ -9,6 +9,9 @@
 th_status target_convert(const split *data, const th_extent *image, scratch *memory,
                          th_array *target, th_error *error);
 
+/* Any thread. Decodes and converts a stored mask without its image, so a flat one stays one row. */
+th_status target_read_mask(const split *data, scratch *memory, th_array *mask, th_error *error);
+
 /* Of a converted target, against the split's classes and the rules of its kind. */
 th_status target_check(const split *data, const th_array *target, th_error *error);
 

@@ -126,16 +126,13 @@ static bool has_seen_enough(const survey *seen)
     return seen->masks >= (seen->has_foreground ? FEWEST_MASKS : MOST_MASKS);
 }
 
-/* A mask that cannot be decoded is a bad sample, and a flat one needs its image for its shape. Both
- * are left to the loader. */
+/* One that cannot be read is left to the loader, which may pass over it. */
 static th_status survey_mask(survey *seen, th_array mask, th_error *error)
 {
     const split *data = seen->data;
-    const pipeline_pass pass = {&data->transforms, 0, &seen->memory};
     seen->masks++;
-    if (pipeline_decode_mask(&pass, &mask, error) != TH_OK || mask.shape.rank == 1)
+    if (target_read_mask(data, &seen->memory, &mask, error) != TH_OK)
         return TH_OK;
-    TH_TRY(target_convert(data, NULL, &seen->memory, &mask, error));
     const int64_t *labels = mask.data;
     for (int64_t i = th_shape_count(&mask.shape); i-- > 0;) {
         bool is_ignored = split_ignores(data, labels[i]);

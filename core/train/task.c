@@ -110,16 +110,32 @@ th_status task_ask_for_plan(bound_task *task, th_error *error)
     return TH_OK;
 }
 
+static void pass_ignored_label(job *work)
+{
+    const th_task_plan *plan = &work->task.plan;
+    if (!plan->has_ignored_label)
+        return;
+    split_ignore_label(&work->train, plan->ignored_label);
+    split_ignore_label(&work->eval, plan->ignored_label);
+}
+
+void task_find_ignored_label(job *work)
+{
+    th_error ignored;
+    if (settle_classes(work, &ignored) != TH_OK)
+        work->classes = 2; /* the user may be reading the data to learn their number */
+    if (task_bind(work, &ignored) == TH_OK)
+        task_ask_for_plan(&work->task, &ignored);
+    pass_ignored_label(work);
+}
+
 th_status task_plan(job *work, th_error *error)
 {
     const th_task_plan *plan = &work->task.plan;
     th_status status = task_ask_for_plan(&work->task, error);
     if (status != TH_OK)
         return component_blame(&work->config.task, status, error);
-    if (plan->has_ignored_label) {
-        split_ignore_label(&work->train, plan->ignored_label);
-        split_ignore_label(&work->eval, plan->ignored_label);
-    }
+    pass_ignored_label(work);
     return plan->counts_classes && job_split(&work->train) ? count_classes(work, error) : TH_OK;
 }
 

@@ -10,6 +10,10 @@ th_status task_bind(job *work, th_error *error);
 /* Then, to train or to evaluate: gets the task's plan, and what that asks for. A meeting. */
 th_status task_plan(job *work, th_error *error);
 
+/* In place of those two, to read the data alone: tells the splits the label that is not scored.
+ * What is wrong with the task's settings is left for a run to report. */
+void task_find_ignored_label(job *work);
+
 /* Once the engine is open: holds the targets to the classes, unless they are weights. */
 th_status task_check_targets(job *work, th_error *error);
 

@@ -86,14 +86,15 @@ static th_status add_numbers(const sample *record, span values, bool are_floats,
 /* Makes the field a text with a line for each of the list's strings. */
 static th_status join_lines(const sample *record, span list, sample_field *one, th_error *error)
 {
+    one->stored.bytes = 0;
     for (wire_field item; list.at < list.end;) {
         TH_TRY(next_field(record, &list, &item, error));
         if (item.number != LIST_VALUE)
             continue;
-        TH_TRY(bytes_append(&one->converted, item.value.at, span_bytes(item.value), error));
-        TH_TRY(bytes_append(&one->converted, "\n", 1, error));
+        TH_TRY(bytes_append(&one->stored, item.value.at, span_bytes(item.value), error));
+        TH_TRY(bytes_append(&one->stored, "\n", 1, error));
     }
-    sample_set_bytes(one, one->converted.data, one->converted.bytes);
+    sample_set_bytes(one, one->stored.data, one->stored.bytes);
     return TH_OK;
 }
 

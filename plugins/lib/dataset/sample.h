@@ -65,7 +65,7 @@ typedef struct sample_field {
     th_field field; /* at first its bytes, as TH_FORM_ENCODED; any other form holds numbers */
     byte_buffer name;
     byte_buffer stored;    /* for the format's own use */
-    byte_buffer converted; /* likewise */
+    byte_buffer converted; /* for numbers that are made of those bytes */
     byte_buffer prepared;  /* for what it becomes as an input or the target */
     bool is_decoded, is_input;
     bool is_mask; /* so the format is to keep a picture's numbers, and not its colours */

@@ -94,13 +94,13 @@ static inline void array_write_planes(const th_array *array, int64_t pixels, int
     const uint8_t *restrict bytes = array->data;
     const float *restrict floats = array->data;
     float divisor = array->form == TH_FORM_IMAGE ? 255 : 1;
-    for (int64_t channel = 0; channel < channels; channel++, into += pixels) {
+    for (int64_t plane = 0; plane < channels; plane++, into += pixels) {
         if (array->shape.type == TH_UINT8)
             for (int64_t i = 0; i < pixels; i++)
-                into[i] = (float)bytes[i * channels + channel] / divisor;
+                into[i] = (float)bytes[i * channels + plane] / divisor;
         else
             for (int64_t i = 0; i < pixels; i++)
-                into[i] = floats[i * channels + channel];
+                into[i] = floats[i * channels + plane];
     }
 }
 
