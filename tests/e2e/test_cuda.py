@@ -237,7 +237,7 @@ def test_lower_precision_is_used_and_stays_close(gpu, precision):
 
 def test_a_gpu_without_bf16_says_so_and_uses_fp32(gpu):
     machine = {"EMULATED_CAPABILITY": "75"}
-    if "this build needs" in gpu.command("check", env=machine).stdout:
+    if "this build needs" in gpu.command("check", env=machine, status=None).stderr:
         pytest.skip("built only for later GPUs")
     said = gpu.train({"run.precision": "bf16"}, env=machine).stderr
     assert said.count("neither bf16 nor TF32") == 1
