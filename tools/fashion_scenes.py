@@ -12,7 +12,10 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
+
+Bytes = NDArray[np.uint8]
 
 SIDE = 64
 GARMENT = 28
@@ -22,8 +25,8 @@ SCENES_A_SHARD = 1000
 PALETTE = [level for k in range(11) for level in (k * 97 % 256, k * 57 % 256, k * 163 % 256)]
 
 
-def read_garments(folder, split):
-    def read(name, header):
+def read_garments(folder: Path, split: str) -> tuple[Bytes, Bytes]:
+    def read(name: str, header: int) -> Bytes:
         plain = folder / f"{split}-{name}-ubyte"
         packed = plain.with_suffix(".gz")
         content = plain.read_bytes() if plain.exists() else gzip.decompress(packed.read_bytes())
@@ -32,7 +35,9 @@ def read_garments(folder, split):
     return read("images-idx3", 16).reshape(-1, GARMENT, GARMENT), read("labels-idx1", 8)
 
 
-def make_scene(images, labels, random):
+def make_scene(
+    images: Bytes, labels: Bytes, random: np.random.Generator
+) -> tuple[Image.Image, Image.Image]:
     scene = random.integers(0, 2 * DARKEST, (SIDE, SIDE), np.uint8)
     mask = np.zeros_like(scene)
     for image, label in zip(images, labels, strict=True):
@@ -46,7 +51,7 @@ def make_scene(images, labels, random):
     return Image.fromarray(scene), classes
 
 
-def add_picture(tar, name, picture):
+def add_picture(tar: tarfile.TarFile, name: str, picture: Image.Image) -> None:
     file = io.BytesIO()
     picture.save(file, "PNG")
     header = tarfile.TarInfo(name)
@@ -55,7 +60,7 @@ def add_picture(tar, name, picture):
     tar.addfile(header, file)
 
 
-def write_split(folder, name, images, labels):
+def write_split(folder: Path, name: str, images: Bytes, labels: Bytes) -> None:
     random = np.random.default_rng(list(name.encode()))
     count = len(images) // GARMENTS_A_SCENE
     for shard, first in enumerate(range(0, count, SCENES_A_SHARD)):
@@ -67,7 +72,7 @@ def write_split(folder, name, images, labels):
                 add_picture(tar, f"{number:05}.mask.png", mask)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the shards")
     parser.add_argument("--source", type=Path, default="/usr/share/datasets/fashion-mnist")

@@ -46,15 +46,15 @@ static uint64_t put(char *into, uint64_t at, const void *data, uint64_t bytes)
 /* Returns the record's bytes, and writes it unless `into` is NULL. */
 static uint64_t put_record(char *into, const source_record *given)
 {
+    const th_array *target = given->target ? &given->target->array : &(const th_array){0};
     uint64_t at = head_bytes(given->input_count);
     for (int i = 0; i <= given->input_count; i++) {
-        const th_field *field = i ? given->inputs[i - 1] : given->target;
-        const th_array *array = field ? &field->array : &(const th_array){0};
+        const th_array *array = i ? &given->inputs[i - 1]->array : target;
         const th_shape *shape = &array->shape;
         const array_head about = {(uint8_t)array->form, (uint8_t)shape->type, (uint8_t)shape->rank};
         put(into, offsetof(head, arrays) + (uint64_t)i * sizeof about, &about, sizeof about);
         at = put(into, aligned(at), shape->dims, shape->rank * sizeof *shape->dims);
-        at = put(into, at, array->data, field ? (uint64_t)th_shape_bytes(shape) : 0);
+        at = put(into, at, array->data, shape->type ? (uint64_t)th_shape_bytes(shape) : 0);
     }
     at = put(into, at, given->key, strlen(given->key) + 1);
     for (int i = 0; given->input_count > 1 && i < given->input_count; i++) {

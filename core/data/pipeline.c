@@ -96,7 +96,7 @@ void pipeline_close(pipeline *line)
         line->transforms->items[i].plugin->transform.destroy(line->instances.items[i]);
     if (line->decoder)
         line->decoder->transform.destroy(line->decoder_instance);
-    if (line->mask_decoder)
+    if (line->decoder && line->mask_decoder)
         line->decoder->transform.destroy(line->mask_decoder);
     free(line->instances.items);
     *line = (pipeline){0};

@@ -22,7 +22,11 @@ static void *allocate(th_sample *sample, uint64_t bytes)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     owning_sample owner = {.sample.allocate = allocate};
-    decoding job = {{data, bytes}, &owner.sample, .wants_grey = bytes % 2, .reads_exif = true};
+    decoding job = {{data, bytes},
+                    &owner.sample,
+                    .wants_grey = bytes % 2,
+                    .wants_numbers = bytes % 4 == 2,
+                    .reads_exif = true};
     th_error error;
     th_status status = DECODER(&job, &error);
     int64_t channels = owner.sample.input.shape.dims[2];
