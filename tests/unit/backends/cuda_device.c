@@ -169,10 +169,11 @@ static void assert_repeats(const runner *on, const trial *tried, const outcome *
 static void test_a_further_program_moves_only_the_work_space(void **state)
 {
     (void)state;
-    const test_case described[] = {{.layers = waved, .dims = {4, 8}},
-                                   {.layers = waved_and_widened, .dims = {4, 8}}};
+    const test_case described[] = {{.layers = waved, .dims = {4, 24}},
+                                   {.layers = waved_and_widened, .dims = {4, 24}}};
     trial *small = trial_new(&described[0], TH_PROGRAM_TRAIN, 0, 1);
     trial *large = trial_new(&described[1], TH_PROGRAM_TRAIN, 0, 1);
+    assert_true(small->all.gradient_floats >= TH_FETCH_FLOATS);
     runner on;
     open_cuda(&on, small);
     const th_backend *table = on.table;
@@ -180,7 +181,7 @@ static void test_a_further_program_moves_only_the_work_space(void **state)
     assert_repeats(&on, small, &first);
     const th_memory before = table->share(on.backend);
     th_error error;
-    assert_ok(table->pin(on.backend, small->inputs[INPUT_TARGETS], sizeof(float[4][8]), &error),
+    assert_ok(table->pin(on.backend, small->inputs[INPUT_TARGETS], sizeof(float[4][24]), &error),
               &error);
     assert_ok(table->fetch_begin(on.backend, 0, TH_FETCH_FLOATS, &error), &error);
 
