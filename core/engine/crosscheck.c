@@ -49,18 +49,15 @@ static float between_signs(uint64_t bits)
 }
 
 /* How many different integers an input may hold. Where nothing shows it, 0 and 1 will do. */
-static int64_t choices_for(const th_program *program, int32_t input)
+static int64_t choices_for(const check *self, const th_program *program, int32_t input)
 {
+    const uint32_t kind = self->recipe.task->table->target_kind;
+    if (program->tensors[input].at == self->recipe.input_count && kind != TH_TARGET_ANY)
+        return self->recipe.classes;
     int64_t choices = INT64_MAX;
-    for (const th_node *node = program->nodes; node < program->nodes + program->node_count;
-         node++) {
+    for (const th_node *node = program->nodes; node < program->nodes + program->node_count; node++)
         if (node->operation == TH_OP_EMBEDDING && node->inputs[0] == input)
             choices = MIN(choices, program->tensors[node->inputs[1]].shape.dims[0]);
-        if (node->operation == TH_OP_CROSS_ENTROPY && node->inputs[1] == input) {
-            const th_shape *scores = &program->tensors[node->inputs[0]].shape;
-            choices = MIN(choices, scores->dims[(int)th_node_attribute(node, TH_ATTRIBUTE_AXIS)]);
-        }
-    }
     return choices == INT64_MAX ? 2 : choices;
 }
 
@@ -73,7 +70,7 @@ static void make_inputs(check *self, uint64_t attempt)
             continue;
         free(self->inputs[input->at]);
         void *data = self->inputs[input->at] = memory_new((size_t)th_shape_bytes(&input->shape));
-        const uint64_t key = random_bits(attempt, input->at), choices = choices_for(program, id);
+        const uint64_t key = random_bits(attempt, input->at), choices = choices_for(self, program, id);
         for (int64_t i = 0, count = th_shape_count(&input->shape); i < count; i++)
             if (input->shape.type == TH_INT64)
                 ((int64_t *)data)[i] = (int64_t)(random_bits(key, i) % choices);

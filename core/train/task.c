@@ -140,9 +140,9 @@ th_status task_plan(job *work, th_error *error)
 }
 
 /* Integers in the shape of the scores. */
-static bool targets_are_weights(const job *work)
+static bool targets_are_weights(const job *work, const split *data)
 {
-    const th_shape *target = &main_split(work)->target;
+    const th_shape *target = &data->target;
     const th_shape *scores = &work->engine.programs.items[0].made.outputs.items[0].shape;
     return work->config.train.target_kind == TH_TARGET_CLASSES && target->type == TH_INT64 &&
            target->rank == 1 && scores->rank == 2 && scores->dims[1] == target->dims[0];
@@ -153,7 +153,7 @@ th_status task_check_targets(job *work, th_error *error)
     split *const both[] = {&work->train, &work->eval};
     for (size_t i = 0; i < TH_COUNT(both); i++)
         if (job_split(both[i]))
-            TH_TRY(targets_are_weights(work) ? split_expect_weights(both[i], &work->config, error)
+            TH_TRY(targets_are_weights(work, both[i]) ? split_expect_weights(both[i], &work->config, error)
                                              : split_set_classes(both[i], work->classes, error));
     return TH_OK;
 }
