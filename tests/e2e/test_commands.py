@@ -129,6 +129,7 @@ def test_a_run_opens_only_the_modules_that_it_uses(run):
         "model_mnist_cnn",
         "optimizer_sgd",
         "schedule_cosine",
+        "task_classification",
         "store_file",
     }
 
