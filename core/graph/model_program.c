@@ -161,7 +161,9 @@ static void mark_head(const graph *built, const th_shape *scores)
 static th_value task_output(const th_objective *for_task, const char *name)
 {
     const description *self = description_of(for_task);
-    const named_value *found = name ? find_output(self, name) : self->outputs.items;
+    if (!name)
+        return self->outputs.items[0].value;
+    const named_value *found = find_output(self, name);
     if (found)
         return found->value;
     buffer known = {0};
@@ -170,7 +172,7 @@ static th_value task_output(const th_objective *for_task, const char *name)
     graph_fail(self->built, "the task needs an output \"%s\", but the model has %s",
                text_excerpt(name).text, known.data);
     free(known.data);
-    return self->outputs.items[0].value;
+    return self->inputs[0];
 }
 
 static th_value task_input(const th_objective *for_task, uint32_t index)

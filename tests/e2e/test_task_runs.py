@@ -114,6 +114,7 @@ def predict(host, settings, model, image):
     return line, model.double()(as_the_model_gets(image[None]))[0].detach()
 
 
+@pytest.mark.sanitized
 def test_predicting_labels(host):
     images, labels = task_data.images(), (torch.rand(SAMPLES, CLASSES) < 0.5).float()
     settings = task_data.write(host, [images], labels) | OF_IMAGES | {"task.plugin": "multilabel"}
@@ -132,6 +133,7 @@ def test_predicting_reals(host):
     assert line == {"values": pytest.approx(values.tolist(), abs=1e-5)}
 
 
+@pytest.mark.sanitized
 def test_predicting_a_mask(host):
     images = task_data.images()
     settings = task_data.write(host, [images], images.argmax(3))
@@ -144,6 +146,7 @@ def test_predicting_a_mask(host):
     assert len(areas) > 1
 
 
+@pytest.mark.sanitized
 def test_a_model_with_its_own_loss_predicts_its_further_output(host):
     images = task_data.images()
     settings = task_data.write(host, [images], torch.rand(SAMPLES, 2))

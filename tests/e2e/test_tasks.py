@@ -106,7 +106,10 @@ def segmentation(ignored, settings=None, **options):
         }
 
     settings = {"task.plugin": "segmentation"} | WITH_CLASSES | (settings or {})
-    loss, masks = cross_entropy(ignore_index=ignored, **options), with_holes((SAMPLES, 5, 6), ignored)
+    loss, masks = (
+        cross_entropy(ignore_index=ignored, **options),
+        with_holes((SAMPLES, 5, 6), ignored),
+    )
     return Case(settings, [task_data.images()], masks, loss, scores, TwoLayers(3))
 
 
@@ -151,7 +154,9 @@ def model_loss():
 def two_heads():
     def loss(outputs, targets):
         variance = (2 * outputs[1]).exp()
-        return functional.gaussian_nll_loss(outputs[0], targets, variance, reduction="sum") / SAMPLES
+        return (
+            functional.gaussian_nll_loss(outputs[0], targets, variance, reduction="sum") / SAMPLES
+        )
 
     settings = {"task.plugin": "two_heads", "model.plugin": "two_heads"}
     inputs, model = [*rows(), torch.randn(SAMPLES, 2)], task_data.TwoHeads(FEATURES + 2, 3)
@@ -178,7 +183,9 @@ CASES = {
     "balanced": balanced,
     "probabilities": probabilities,
     "next_token": next_token,
-    "next_token_clipped": partial(next_token, LISTED | {"optimizer.clip_norm": 0.3}, weight=WEIGHTS),
+    "next_token_clipped": partial(
+        next_token, LISTED | {"optimizer.clip_norm": 0.3}, weight=WEIGHTS
+    ),
     "segmentation": partial(segmentation, 255),
     "segmentation_weighted": partial(
         segmentation, 1, SMOOTHED | {"task.ignore_index": 1}, weight=WEIGHTS, label_smoothing=0.1
@@ -186,7 +193,9 @@ CASES = {
     "multilabel": multilabel,
     "mse": partial(regression, functional.mse_loss, [3]),
     "l1": partial(regression, functional.l1_loss, [], loss="l1"),
-    "huber": partial(regression, partial(functional.huber_loss, delta=0.7), [2], loss="huber", delta=0.7),
+    "huber": partial(
+        regression, partial(functional.huber_loss, delta=0.7), [2], loss="huber", delta=0.7
+    ),
     "model_loss": model_loss,
     "two_heads": two_heads,
     "focal": focal,
