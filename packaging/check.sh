@@ -66,7 +66,7 @@ apt='apt-get install -y -qq --no-install-recommends >/dev/null'
 check_models() {
     build "$TRAINHOST_BUILD"
     local name binary=$TRAINHOST_BUILD/bin/trainhost
-    for name in $("$binary" plugins | awk '$1 == "model" { print $2 }'); do
+    for name in $("$binary" plugins | awk '$1 == "model" && $2 != "torch" { print $2 }'); do
         "$binary" selftest "model_$name" | grep -v '^ok'
     done
 }

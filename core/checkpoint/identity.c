@@ -92,6 +92,11 @@ json_t *identity_describe(const engine *model, int doubts)
     add_setting(identity, "run", "batch_size", text_format("%" PRId64, config->train.batch_size),
                 false);
     add_component(identity, "model", &config->model, 0);
+    if (config->model_file.bytes) /* where it is stored does not count */
+        add_setting(identity, "model", MODEL_FILE_KEY,
+                    text_format("%" PRIu64 " bytes with the CRC-32C %08x", config->model_file.bytes,
+                                config->model_file.crc32c),
+                    false);
     add_setting(identity, "model", "classes", text_format("%" PRId64, model->task->context.classes),
                 false);
     add_component(identity, "task", &config->task, 0);

@@ -190,6 +190,11 @@ static float widen(enum dtype dtype, const char *from)
         memcpy(&wide, from, sizeof wide);
         return (float)wide;
     }
+    if (dtype == I64) {
+        int64_t whole;
+        memcpy(&whole, from, sizeof whole);
+        return (float)whole;
+    }
     uint16_t half;
     memcpy(&half, from, sizeof half);
     if (dtype == BF16) {
@@ -206,13 +211,13 @@ static float widen(enum dtype dtype, const char *from)
     return half >> 15 ? -size : size;
 }
 
-void safetensors_read(const tensor_file *file, const json_t *entry, void *values)
+void safetensors_read(const tensor_file *file, const json_t *entry, uint32_t type, void *values)
 {
     const char *from = file->data + data_offset(entry, 0);
     th_shape shape = safetensors_shape(entry);
     enum dtype dtype = find_dtype(entry);
     int64_t count = th_shape_count(&shape);
-    if (dtype == F32 || dtype == I64)
+    if (dtype == F32 || type == TH_INT64)
         memcpy(values, from, (size_t)th_shape_bytes(&shape));
     else
         for (int64_t i = 0; i < count; i++)

@@ -36,8 +36,8 @@ void safetensors_close(tensor_file *file);
 /* Of an entry; the type is 0 where the host cannot convert it. Any float counts as TH_FLOAT32. */
 th_shape safetensors_shape(const json_t *entry);
 
-/* Copies an entry's values in the type of its shape. */
-void safetensors_read(const tensor_file *file, const json_t *entry, void *values);
+/* Copies an entry's values as fp32, or as the int64 that they are. */
+void safetensors_read(const tensor_file *file, const json_t *entry, uint32_t type, void *values);
 
 /* Copies an entry's bytes to `offset` in other data, where the entry then points. Returns their
  * count. */

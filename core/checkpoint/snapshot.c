@@ -110,7 +110,7 @@ const variable *snapshot_find_nonfinite(const snapshot_layout *layout, const cha
 {
     for (size_t i = 0; i < layout->variables->list.count; i++) {
         const variable *each = &layout->variables->list.items[i];
-        if (holds(layout, i) && each->role != TH_ROLE_COUNTER &&
+        if (holds(layout, i) && each->role != TH_ROLE_COUNTER && !each->may_be_infinite &&
             !floats_are_finite((const float *)(data + layout->starts[i]),
                                th_shape_count(&each->shape)))
             return each;

@@ -89,6 +89,8 @@ static void note(difference *kind, const char *name)
 static void compare_tensor(const variable *wanted, const json_t *tensor, difference *unlike)
 {
     th_shape found = safetensors_shape(tensor);
+    if (found.type == TH_INT64 && wanted->role == TH_ROLE_BUFFER) /* such as a table of indices */
+        found.type = TH_FLOAT32;
     if (shape_equal(&found, &wanted->shape))
         return;
     const char *dtype = json_member_text(tensor, "dtype");
@@ -130,7 +132,7 @@ static th_status match(const weights *stored, const selection *chosen, th_error 
             continue;
         if ((tensor = json_object_get(stored->file.entries, each->name)))
             compare_tensor(each, tensor, &kinds[UNLIKE]);
-        else if (each->role != TH_ROLE_COUNTER)
+        else if (each->role != TH_ROLE_COUNTER && each->role != ROLE_TIED)
             note(&kinds[MISSING], each->name);
     }
     const char *name;
@@ -172,15 +174,14 @@ static th_status write_variables(const weights *stored, const selection *chosen,
         const variable *each = &all->list.items[i];
         const json_t *tensor = json_object_get(stored->file.entries, each->name);
         bool counter = each->role == TH_ROLE_COUNTER;
-        if (variable_is_optimizers(each) != chosen->optimizer)
+        if (variable_is_optimizers(each) != chosen->optimizer || each->role == ROLE_TIED)
             continue;
         if (tensor && !starts_afresh(chosen, each))
-            safetensors_read(&stored->file, tensor, values);
-        else if (counter)
-            memset(values, 0, sizeof(int64_t));
+            safetensors_read(&stored->file, tensor, each->shape.type, values);
         else
             variable_initialize(each, seed, values);
-        if (counter || floats_are_finite(values, th_shape_count(&each->shape)))
+        if (counter || each->may_be_infinite ||
+            floats_are_finite(values, th_shape_count(&each->shape)))
             status = engine_write(model, each, values, error);
         else
             status = th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url,

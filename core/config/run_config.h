@@ -29,11 +29,22 @@ typedef struct split_config {
     uint32_t target_kind; /* enum th_target_kind: what the task takes */
 } split_config;
 
+/* Of a model that is read from a file, once train/model_file.h has done that; else zeroed. */
+typedef struct loaded_model {
+    void *model;
+    th_model_info info;
+    uint64_t bytes;
+    uint32_t crc32c;
+} loaded_model;
+
+#define MODEL_FILE_KEY "file"
+
 typedef struct run_config {
     options *run;
     options *checkpoint;
     options *cache;
     component model;
+    loaded_model model_file;
     component task;
     component optimizer;
     component schedule;

@@ -12,7 +12,7 @@ void all_reduce_arrange(all_reduce *all, variables *stored)
     int64_t new_end = old_end;
     for (size_t i = stored->list.count; i-- > 0;) {
         variable *each = &stored->list.items[i];
-        if (each->role == TH_ROLE_COUNTER)
+        if (each->role == TH_ROLE_COUNTER || each->role == ROLE_TIED)
             continue;
         int64_t floats = old_end - each->at;
         old_end = each->at;
@@ -23,6 +23,9 @@ void all_reduce_arrange(all_reduce *all, variables *stored)
             each->at = new_end -= floats;
         }
     }
+    for (size_t i = 0; i < stored->list.count; i++)
+        if (stored->list.items[i].role == ROLE_TIED)
+            stored->list.items[i].at = stored->list.items[stored->list.items[i].tied_to].at;
 }
 
 th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, th_memory memory,

@@ -121,12 +121,9 @@ th_status engine_initialize(engine *model, bool optimizer, th_error *error)
         memory_large(variables_largest_bytes(&model->variables), "the weights", &values, error);
     for (size_t i = 0; i < model->variables.list.count && status == TH_OK; i++) {
         const variable *each = &model->variables.list.items[i];
-        if (variable_is_optimizers(each) != optimizer)
+        if (variable_is_optimizers(each) != optimizer || each->role == ROLE_TIED)
             continue;
-        if (each->role == TH_ROLE_COUNTER)
-            memset(values, 0, sizeof(int64_t));
-        else
-            variable_initialize_on(model->config->threads, each, seed, values);
+        variable_initialize_on(model->config->threads, each, seed, values);
         status = engine_write(model, each, values, error);
     }
     free(values);

@@ -40,6 +40,7 @@ model_recipe engine_recipe(const run_config *config, const bound_task *task, con
 {
     const component *part = &config->model;
     model_recipe recipe = {.model = &part->plugin->model,
+                           .loaded = config->model_file.model,
                            .options = &part->options->reader,
                            .classes = task->context.classes,
                            .vocabulary = data->source.info.is_text ? data->source.info.classes : 0,

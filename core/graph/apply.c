@@ -35,16 +35,20 @@ static void complete_batch_norm(graph *built, const th_shape *in, th_node *node)
 {
     variable *mean = graph_tensor_variable(built, node->inputs[3]);
     variable *variance = graph_tensor_variable(built, node->inputs[4]);
-    bool frozen = (graph_tensor_variable(built, node->inputs[1])->frozen &&
-                   graph_tensor_variable(built, node->inputs[2])->frozen) ||
-                  mean->frozen || variance->frozen;
+    const variable *weight = graph_tensor_variable(built, node->inputs[1]);
+    const variable *bias = graph_tensor_variable(built, node->inputs[2]);
+    bool frozen = (weight && weight->frozen && bias && bias->frozen) || mean->frozen ||
+                  variance->frozen ||
+                  (built->kind == TH_PROGRAM_TRAIN && node_integer(node, TH_ATTRIBUTE_FROZEN));
     mean->frozen = variance->frozen = frozen;
     mean->is_statistic = variance->is_statistic = !frozen;
     bool several_values = th_shape_count(&in[0]) > in[0].dims[1];
     set_attribute(node, TH_ATTRIBUTE_BATCH_STATISTICS,
                   built->kind == TH_PROGRAM_TRAIN && !frozen && several_values);
 
-    char *counter = text_format("%s.num_batches_tracked", node->name);
+    const char *dot = strrchr(mean->name, '.');
+    char *counter =
+        text_format("%.*snum_batches_tracked", dot ? (int)(dot + 1 - mean->name) : 0, mean->name);
     int64_t index = variables_find(built->variables, counter);
     if (index >= 0)
         built->variables->list.items[index].frozen = frozen;

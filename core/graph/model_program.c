@@ -107,6 +107,40 @@ static void model_output(const th_model_context *context, const char *name, th_v
     added->value = value;
 }
 
+static variable *find_declared(graph *built, const char *name)
+{
+    const int64_t index = name ? variables_find(built->variables, name) : -1;
+    if (index >= 0 && built->variables->list.items[index].role != ROLE_TIED)
+        return &built->variables->list.items[index];
+    graph_fail(built, "it has declared no variable \"%s\"", name ? text_excerpt(name).text : "");
+    return NULL;
+}
+
+static void give_first_values(const th_model_context *context, const char *name, const void *values)
+{
+    variable *given = find_declared(((const description *)context)->built, name);
+    if (!given || given->first_values == values)
+        return;
+    given->first_values = values;
+    for (int64_t i = 0; given->role == TH_ROLE_BUFFER && i < th_shape_count(&given->shape); i++)
+        given->may_be_infinite |= isinf(((const float *)values)[i]) != 0;
+}
+
+static void tie(const th_model_context *context, const char *name, const char *existing)
+{
+    graph *built = ((const description *)context)->built;
+    variables *all = built->variables;
+    const variable *first = find_declared(built, existing);
+    if (!first || all->model_is_known)
+        return;
+    if (!name || !text_is_utf8(name) || variables_find(all, name) >= 0 ||
+        first->role == TH_ROLE_COUNTER)
+        graph_fail(built, "%s cannot get the further name \"%s\"", existing,
+                   name ? text_excerpt(name).text : "");
+    else
+        variables_tie(all, name, first - all->list.items);
+}
+
 static void put_first(description *self, th_value returned)
 {
     size_t index = 0;
@@ -132,7 +166,10 @@ static void describe_model(description *self)
                                        .training = self->built->kind == TH_PROGRAM_TRAIN,
                                        .input_count = (uint32_t)recipe->input_count + takes_target,
                                        .input = model_input,
-                                       .output = model_output};
+                                       .output = model_output,
+                                       .model = recipe->loaded,
+                                       .first_values = give_first_values,
+                                       .tie = tie};
     const th_scope root = {&self->built->builder, 0};
     put_first(self, recipe->model->describe(root, model_input(&self->context, 0), &self->context));
     self->built->variables->model_is_known = true;

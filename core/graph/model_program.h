@@ -15,6 +15,7 @@ typedef struct model_port {
 
 typedef struct model_recipe {
     const th_model *model;
+    const void *loaded; /* by the model's `load`, or NULL */
     const th_options *options;
     int64_t classes;
     int64_t vocabulary;

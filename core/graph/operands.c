@@ -7,8 +7,6 @@ static th_status check_input(const graph *built, char wanted, int32_t id, uint32
 {
     const variable *stored = graph_tensor_variable(built, id);
     const th_tensor *given = &built->tensors.items[id];
-    if (wanted == 'w' && !stored)
-        return th_fail(error, TH_INVALID, "input %u must be a variable", index + 1);
     if (wanted == 'b' && (!stored || stored->role != TH_ROLE_BUFFER))
         return th_fail(error, TH_INVALID, "input %u must be a buffer", index + 1);
     if (wanted == 'i' && given->place == TH_PLACE_INPUT && given->shape.type != TH_INT64)

@@ -36,6 +36,15 @@ int64_t variables_add(variables *all, const char *name, uint32_t role, const th_
     return (int64_t)all->list.count - 1;
 }
 
+void variables_tie(variables *all, const char *name, int64_t existing)
+{
+    variable tied = all->list.items[existing];
+    tied.name = text_copy(name);
+    tied.role = ROLE_TIED;
+    tied.tied_to = existing;
+    *list_add(&all->list) = tied;
+}
+
 void variables_train(variables *all, variable *parameter)
 {
     if (parameter->gradient_at == NO_GRADIENT)
@@ -118,8 +127,13 @@ static th_status fill_piece(void *user, int64_t index, int worker, th_error *err
     return TH_OK;
 }
 
-void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, float *values)
+void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, void *values)
 {
+    if (fresh->first_values || fresh->role == TH_ROLE_COUNTER) {
+        memcpy(values, fresh->first_values ? fresh->first_values : &(int64_t){0},
+               (size_t)th_shape_bytes(&fresh->shape));
+        return;
+    }
     filling job = {fresh, random_bits(seed, RANDOM_INITIALIZE), values};
     for (const char *letter = fresh->name; *letter; letter++)
         job.key = random_bits(job.key, (unsigned char)*letter);
@@ -128,7 +142,7 @@ void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, f
     thread_run_tasks((int)MIN(threads, divide_up(pieces, 2)), pieces, fill_piece, &job, &never);
 }
 
-void variable_initialize(const variable *fresh, uint64_t seed, float *values)
+void variable_initialize(const variable *fresh, uint64_t seed, void *values)
 {
     variable_initialize_on(1, fresh, seed, values);
 }

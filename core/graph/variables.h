@@ -5,8 +5,9 @@
 
 #include "base/text.h"
 
-/* A role beside those of enum th_role. */
+/* Roles beside those of enum th_role. */
 #define ROLE_OPTIMIZER_STATE 100
+#define ROLE_TIED 101 /* a further name of another variable, whose place it shares */
 
 #define NO_GRADIENT (-1)
 
@@ -18,8 +19,11 @@ typedef struct variable {
     bool in_head;      /* of the last layer, whose first dimension counts the scores */
     th_shape shape;
     th_initializer initializer;
-    int64_t at;          /* in the state; a counter's index */
-    int64_t gradient_at; /* NO_GRADIENT unless it is trained */
+    const void *first_values; /* in place of that, or NULL */
+    bool may_be_infinite;     /* as it is at first; a mask, say */
+    int64_t tied_to;          /* the index, for ROLE_TIED */
+    int64_t at;               /* in the state; a counter's index */
+    int64_t gradient_at;      /* NO_GRADIENT unless it is trained */
 } variable;
 
 /* Zeroed, it is empty. */
@@ -43,6 +47,9 @@ int64_t variables_find(const variables *all, const char *name);
 int64_t variables_add(variables *all, const char *name, uint32_t role, const th_shape *shape,
                       const th_initializer *initializer);
 
+/* Adds a further name for the variable at that index. */
+void variables_tie(variables *all, const char *name, int64_t existing);
+
 /* Gives a parameter its place in the gradients, unless it has one. */
 void variables_train(variables *all, variable *parameter);
 
@@ -53,10 +60,11 @@ void variables_free(variables *all);
 /* Whether any of the globs matches the name; NULL holds none. */
 bool variables_match(const text_list *globs, const char *name);
 
-/* Fills in a variable's first values, a function of the seed and its name. */
-void variable_initialize(const variable *fresh, uint64_t seed, float *values);
+/* Fills in a variable's first values: those it was given, or a function of the seed and its name.
+ */
+void variable_initialize(const variable *fresh, uint64_t seed, void *values);
 
 /* The same values, on up to so many threads. */
-void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, float *values);
+void variable_initialize_on(int threads, const variable *fresh, uint64_t seed, void *values);
 
 #endif

@@ -273,9 +273,10 @@ static th_status append_weight(blob *file, const onnx_weight *weight, const weig
     void *values; /* in the file they are not aligned */
     TH_TRY(memory_large((uint64_t)th_shape_bytes(shape), "the weights", &values, error));
     const char *name = weight->stored->name;
-    safetensors_read(&stored->file, json_object_get(stored->file.entries, name), values);
+    safetensors_read(&stored->file, json_object_get(stored->file.entries, name), TH_FLOAT32,
+                     values);
     th_status status =
-        floats_are_finite(values, th_shape_count(shape))
+        weight->stored->may_be_infinite || floats_are_finite(values, th_shape_count(shape))
             ? TH_OK
             : th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url, name);
     buffer head = {0};

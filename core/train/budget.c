@@ -41,7 +41,9 @@ budget budget_of(const job *work)
 {
     const engine *model = &work->engine;
     const uint64_t state = (uint64_t)model->variables.state_floats * sizeof(float);
-    const uint64_t backend = model->table->memory_needed(model->backend);
+    /* A loaded model has its first weights, and until the run has a copy also their file. */
+    const uint64_t backend =
+        model->table->memory_needed(model->backend) + 2 * work->config.model_file.bytes;
     budget own = {.least =
                       backend + state + least_of(work, &work->train) + least_of(work, &work->eval),
                   .most = backend + state + most_of(work, &work->train) +

@@ -7,6 +7,7 @@
 #include "config/url.h"
 #include "ranks/cores.h"
 #include "train/budget.h"
+#include "train/model_file.h"
 #include "train/monitored.h"
 #include "train/task.h"
 
@@ -29,6 +30,8 @@ th_status job_open(job *work, workspace *space, th_error *error)
     run_config_read(&work->config, &space->settings, space->plugins);
     prepare_url(work->stores, config->run, "output");
     prepare_url(work->stores, config->model.options, "weights");
+    if (config->model.plugin && config->model.plugin->model.load)
+        prepare_url(work->stores, config->model.options, MODEL_FILE_KEY);
     prepare_url(work->stores, config->train.dataset.options, "source");
     prepare_url(work->stores, config->eval.dataset.options, "source");
     if (config->resume_url)
@@ -57,6 +60,7 @@ void job_close(job *work)
 {
     storage_give_up(work->stores); /* shards may still be on their way */
     engine_close(&work->engine);
+    model_file_close(work);
     split_close(&work->eval);
     split_close(&work->train);
     json_decref(work->kept_class_counts);

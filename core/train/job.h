@@ -18,6 +18,7 @@ typedef struct job {
     th_dataset_info named; /* the classes that stored weights name */
     pool names;
     int64_t classes;
+    blob model_source; /* until the run has its copy: model_file.h */
     bound_task task;
     json_t *kept_class_counts; /* of a run that has begun, or NULL */
     engine engine;

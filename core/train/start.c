@@ -4,6 +4,7 @@
 #include "checkpoint/heartbeat.h"
 #include "checkpoint/identity.h"
 #include "checkpoint/locate.h"
+#include "train/model_file.h"
 #include "train/overwrite_guard.h"
 #include "train/pitfalls.h"
 #include "train/resume_notices.h"
@@ -313,6 +314,7 @@ th_status start_begin(job *work, survey *found, bool claim, beginning *begun, th
         return TH_OK;
 
     TH_TRY(claim_attempt(work, found, begun, error));
+    TH_TRY(model_file_keep(work, begun->resumed.attempt, error));
     TH_TRY(look_at_latest(work, &after, error));
     if (!*after.version || !text_equal(before.version, after.version))
         TH_TRY(load_own(work, found, begun, error));

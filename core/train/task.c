@@ -2,6 +2,7 @@
 
 #include "data/class_counts.h"
 #include "plugin/defaults.h"
+#include "train/model_file.h"
 
 static const split *main_split(const job *work)
 {
@@ -23,6 +24,8 @@ static th_status settle_classes(job *work, th_error *error)
     if (work->classes <= 0)
         work->classes = data->target.type == TH_FLOAT32 ? outputs_for(&data->target)
                                                         : data->source.info.classes;
+    if (work->classes <= 0)
+        work->classes = work->config.model_file.info.classes;
     if (work->classes > 0 || work->config.train.target_kind == TH_TARGET_ANY)
         return TH_OK;
     return th_fail(error, TH_INVALID, "%s: [model] needs `classes`: the data set declares none",
@@ -67,6 +70,7 @@ static bool scores_each_position(const job *work)
 th_status task_bind(job *work, th_error *error)
 {
     run_config *config = &work->config;
+    TH_TRY(model_file_load(work, error));
     TH_TRY(settle_classes(work, error));
     fill_context(work);
     if (options_find(config->task.options, "plugin")->given)

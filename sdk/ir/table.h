@@ -79,8 +79,8 @@ typedef struct plain_call {
 typedef struct operation {
     uint32_t code;
     const char *name;
-    /* A letter for each input: x floats, n any numbers, which it gets as floats, w a variable, b a
-     * buffer, i ids, t anything. The last `optional_inputs` may be left out. */
+    /* A letter for each input: x floats, n any numbers, which it gets as floats, b a buffer, i ids,
+     * t anything. The last `optional_inputs` may be left out. */
     const char *inputs;
     uint32_t optional_inputs;
     uint32_t further_outputs;

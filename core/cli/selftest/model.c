@@ -3,6 +3,7 @@
 #include "ir/shapes.h"
 #include "plugin/defaults.h"
 #include "rig.h"
+#include "train/model_file.h"
 
 #include <inttypes.h>
 
@@ -28,6 +29,7 @@ static const struct {
 };
 
 static th_shape given_sample; /* of rank 0 without --input */
+static loaded_model loaded;
 static model_recipe recipe;
 static variables declared;
 static model_program training;
@@ -48,15 +50,14 @@ static void describe_loss(const th_objective *goal)
     const th_shape scores = th_shape_of(goal->output(goal, NULL));
     if (scores.dims[0] != goal->samples ||
         !are_scores(scores, th_shape_of(goal->target), goal->context->classes))
-        goal->graph->refuse(goal->graph,
-                                 kept(text_format("it must compute scores for %" PRId64
-                                                  " samples and %" PRId64 " classes, but gives %s",
-                                                  goal->samples, goal->context->classes,
-                                                  shape_text(&scores).text)));
+        goal->graph->refuse(
+            goal->graph,
+            kept(text_format("it must compute scores for %" PRId64 " samples and %" PRId64
+                             " classes, but gives %s",
+                             goal->samples, goal->context->classes, shape_text(&scores).text)));
     th_value loss = th_constant(goal->graph, 0);
     for (size_t i = 0; i < alone.outputs.count; i++) {
-        const th_value row =
-            th_reshape(goal->output(goal, alone.outputs.items[i].name), -1);
+        const th_value row = th_reshape(goal->output(goal, alone.outputs.items[i].name), -1);
         loss = th_add(loss, th_sum(th_multiply(row, th_cos(th_arange(row.graph, th_dim(row, 0))))));
     }
     goal->loss(goal, loss, th_number(loss, (double)goal->samples));
@@ -77,8 +78,10 @@ static th_status describe(model_recipe how, uint32_t kind, int64_t batch_size, v
 
 static th_status try_sample(th_shape sample, th_shape target)
 {
-    recipe = rig_recipe(&tested.plugin->model, sample, target, CLASSES);
+    recipe = rig_recipe(&tested.plugin->model, sample, target,
+                        loaded.info.classes ? loaded.info.classes : CLASSES);
     recipe.options = &tested.options->reader;
+    recipe.loaded = loaded.model;
     recipe.backend = &rig_backend(DEFAULT_BACKEND)->backend;
     model_recipe without_loss = recipe;
     without_loss.is_alone = true;
@@ -133,6 +136,8 @@ static void it_declares_the_same_variables_each_time(void)
 
 static void it_follows_the_number_of_classes(void)
 {
+    if (loaded.info.classes)
+        check_skip("its file sets their number");
     model_recipe other = recipe;
     other.classes = CLASSES + 3;
     other.vocabulary = recipe.vocabulary ? other.classes : 0;
@@ -195,6 +200,9 @@ th_status model_suite(th_error *error)
                                    CHECK(every_parameter_reaches_the_scores),
                                    CHECK(its_weights_learn_from_their_first_values)};
     TH_TRY(read_input(&given_sample, error));
+    if (tested.plugin->model.load)
+        TH_TRY(model_file_read(&(component){tested.plugin, tested.options}, tested.space->stores,
+                               &loaded, error));
     if (!checks_run(first, TH_COUNT(first)) || !training.graph)
         return TH_OK;
     message_info("testing with samples of %s", shape_text(&recipe.inputs[0].shape).text);
@@ -202,5 +210,7 @@ th_status model_suite(th_error *error)
     model_program_free(&training);
     model_program_free(&alone);
     variables_free(&declared);
+    if (loaded.info.size)
+        tested.plugin->model.unload(loaded.model);
     return TH_OK;
 }

@@ -3,6 +3,7 @@
 #define TRAINHOST_MODEL_H
 
 #include "graph.h"
+#include "host.h"
 #include "options.h"
 
 typedef struct th_model_context th_model_context;
@@ -24,8 +25,36 @@ struct th_model_context {
     /* Adds an output, under a name of letters, digits and '_'. The value that `describe` returns is
      * the first output, and is named "logits" unless it is given a name here. */
     void (*output)(const th_model_context *context, const char *name, th_value value);
+
+    const void *model; /* what `load` made, or NULL */
+
+    /* Gives a declared variable its first values, in place of its initializer: floats, or a
+     * counter's int64. They must last as long as the model. */
+    void (*first_values)(const th_model_context *context, const char *name, const void *values);
+
+    /* Stores the declared variable `existing` under a further name, as PyTorch does a tied weight.
+     */
+    void (*tie)(const th_model_context *context, const char *name, const char *existing);
 #endif
 };
+
+#if TH_TARGET_SDK >= 2
+/* The file that a model's option `file` names. */
+typedef struct th_model_file {
+    uint32_t size;
+    uint32_t training; /* 0 where the model will only evaluate, predict or be exported */
+    const th_host *host;
+    const th_options *options;
+    const void *data;
+    uint64_t bytes;
+} th_model_file;
+
+typedef struct th_model_info {
+    uint32_t size;
+    uint32_t reserved;
+    int64_t classes; /* for a run in which neither the settings nor the data say; or 0 */
+} th_model_info;
+#endif
 
 typedef struct th_model {
     uint32_t size;
@@ -37,6 +66,15 @@ typedef struct th_model {
      * Called once for each batch size, to train and to evaluate; it must declare the same
      * variables each time. */
     th_value (*describe)(th_scope root, th_value input, const th_model_context *context);
+
+#if TH_TARGET_SDK >= 2
+    /* Optional, main thread. For a model that is read from a file, and so has the text option
+     * `file`. The host fetches that from any store, makes its checksum part of the run's identity,
+     * keeps a copy with the run, and puts its URL in front of a message. */
+    th_status (*load)(const th_model_file *file, void **model, th_model_info *info,
+                      th_error *error);
+    void (*unload)(void *model);
+#endif
 } th_model;
 
 #endif

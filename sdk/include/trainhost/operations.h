@@ -186,6 +186,7 @@ enum th_attribute_key {
     TH_ATTRIBUTE_HIGHEST = 30,
     TH_ATTRIBUTE_LABEL_SMOOTHING = 31,
     TH_ATTRIBUTE_IGNORE_INDEX = 32,
+    TH_ATTRIBUTE_FROZEN = 33, /* 1: a batch norm keeps to its running statistics in training too */
 #endif
 };
 

@@ -85,7 +85,8 @@ static th_status infer_group_norm(const th_node *node, const th_shape *in, th_sh
 
 static th_value group_norm(const application *op)
 {
-    const th_value groups = th_reshape(op->in[0], op->shape.dims[0], setting(op, TH_ATTRIBUTE_GROUPS), -1);
+    const th_value groups =
+        th_reshape(op->in[0], op->shape.dims[0], setting(op, TH_ATTRIBUTE_GROUPS), -1);
     return affine(op, th_reshape_to(standardized(op, groups, 2), op->shape), 1);
 }
 
@@ -125,14 +126,17 @@ static th_value log_softmax(const application *op)
     return th_subtract(lowered, th_log(th_sum_over(th_exp(lowered), axis)));
 }
 
-static const attribute_rule rule_epsilon = {TH_ATTRIBUTE_EPSILON, "epsilon", REAL, 1e-5, 0, FLT_MAX};
+static const attribute_rule rule_epsilon = {
+    TH_ATTRIBUTE_EPSILON, "epsilon", REAL, 1e-5, 0, FLT_MAX};
 static const attribute_rule rule_momentum = {TH_ATTRIBUTE_MOMENTUM, "momentum", REAL, 0.1, 0, 1};
-static const attribute_rule rule_statistics = {TH_ATTRIBUTE_BATCH_STATISTICS, "mode", WHOLE, 0, 0, 1};
+static const attribute_rule rule_statistics = {
+    TH_ATTRIBUTE_BATCH_STATISTICS, "mode", WHOLE, 0, 0, 1};
 
 /* clang-format off */
 const operation normalization_operations[] = {
-    {TH_OP_BATCH_NORM, "batch_norm", "xwwbb", .further_outputs = 2,
-     .attributes = {&rule_epsilon, &rule_momentum, &rule_statistics},
+    {TH_OP_BATCH_NORM, "batch_norm", "xxxbb", .further_outputs = 2,
+     .attributes = {&rule_epsilon, &rule_momentum, &rule_statistics,
+                    RULE(FROZEN, "frozen flag", WHOLE, 0, 0, 1)},
      .infer = infer_batch_norm, .decompose = batch_norm,
      .backward = {{TH_OP_BATCH_NORM_BACKWARD, {DY, IN0, IN1, OUT1, OUT2}, {IN0, IN1, IN2}}}},
     {TH_OP_BATCH_NORM_BACKWARD, "batch_norm backward", "xxxxx", .further_outputs = 2,

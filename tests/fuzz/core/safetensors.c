@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                 continue;
             REQUIRE(th_shape_count(&shape) <= (int64_t)bytes);
             void *values = malloc(th_shape_bytes(&shape));
-            safetensors_read(&file, entry, values);
+            safetensors_read(&file, entry, shape.type, values);
             free(values);
         }
     }

@@ -23,7 +23,7 @@ static inline th_value th_unary_with(uint32_t operation, th_value x, int64_t key
 static inline th_value th_unary_listed(uint32_t operation, th_value x, int64_t key,
                                        const int64_t *items, uint32_t count)
 {
-    th_attribute list[TH_MAX_RANK + 1];
+    th_attribute list[TH_MAX_RANK + 1] = {{0, 0}};
     uint32_t taken = 0;
     for (; taken < count && taken < TH_COUNT(list); taken++) {
         list[taken].key = key;

@@ -1,0 +1,7 @@
+pkg_check_modules(TORCH_LIBRARIES QUIET IMPORTED_TARGET libarchive jansson)
+if(NOT TORCH_LIBRARIES_FOUND)
+  message(STATUS "Leaving out the torch model: install libarchive-dev")
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS *.c operators/*.c)
+trainhost_add_plugin(model_torch SOURCES ${sources} LIBRARIES PkgConfig::TORCH_LIBRARIES)
