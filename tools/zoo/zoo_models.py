@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,10 +32,19 @@ def torchvision_models() -> dict[str, Maker]:
     return {name: functools.partial(of_torchvision, name) for name in TORCHVISION}
 
 
+class WithoutFilling(torch.overrides.TorchFunctionMode):
+    """Drawing the first weights is slow even on the meta device."""
+
+    def __torch_function__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:  # noqa: ANN401
+        if function.__name__.endswith("_") and not function.__name__.endswith("__"):
+            return given[0] if given else named["tensor"]
+        return function(*given, **(named or {}))
+
+
 def count_parameters(name: str) -> float:
     import timm
 
-    with contextlib.suppress(Exception), torch.device("meta"):
+    with contextlib.suppress(Exception), torch.device("meta"), WithoutFilling():
         return sum(each.numel() for each in timm.create_model(name).parameters())
     return float("inf")
 
@@ -41,13 +52,16 @@ def count_parameters(name: str) -> float:
 def of_timm(family: str) -> tuple[nn.Module, list[Tensor]]:
     import timm
 
-    name = min(timm.list_models(module=family), key=count_parameters)
+    names = timm.list_models(module=family)
+    for larger in ("large|huge|giant|gigantic|so[0-9]|xl", "base|medium|betwixt"):
+        names = [each for each in names if not re.search(larger, each)] or names
+    name = min(names, key=count_parameters)
     model = timm.create_model(name, num_classes=10)
     settings = timm.get_pretrained_cfg(name)
-    size = (3, 96, 96) if settings and not settings.fixed_input_size else None
+    size = (3, 64, 64) if settings and not settings.fixed_input_size else None
     for each in (size, settings.input_size if settings else (3, 224, 224)):
         with contextlib.suppress(Exception), torch.no_grad():
-            inputs = torch.randn(BATCH, *(each or ()))
+            inputs = torch.randn(BATCH * (2 if each == size else 1), *(each or ()))
             model.eval()(inputs)
             break
     model.variant = name

@@ -6,6 +6,7 @@
  *     call, arguments        what an operator works with
  *     aliases, symbols       writes in place, and sizes
  */
+#include "lstm_records.h"
 #include "signature.h"
 #include "survey.h"
 
@@ -37,6 +38,8 @@ static th_status load(const th_model_file *given, void **model, th_model_info *i
     th_status status = package_open(&made->file, given->data, given->bytes, error);
     if (status == TH_OK)
         status = survey(&made->file, &made->is_in_evaluation_mode, error);
+    for (int i = 0; i < made->file.program_count && status == TH_OK; i++)
+        status = lstm_records_mend(made->file.programs[i].graph, error);
     if (status != TH_OK) {
         unload(made);
         return status;

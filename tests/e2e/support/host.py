@@ -62,6 +62,9 @@ class Host:
         assert status in (None, process.returncode), f"exit {process.returncode}\n{err}"
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
+    def run_unchecked(self, *arguments):
+        return self.run(*arguments, status=None)
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

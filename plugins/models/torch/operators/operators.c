@@ -1,6 +1,6 @@
 #include "operators.h"
 
-static bool is_listed(const char *name, const char *names)
+bool name_is_listed(const char *name, const char *names)
 {
     const size_t length = strlen(name);
     for (const char *at = names; length && (at = strstr(at, name)); at++)
@@ -18,7 +18,7 @@ const operator_row *operator_find(const char *name)
         view_operators};
     for (size_t i = 0; i < TH_COUNT(families); i++)
         for (const operator_row *row = families[i]; row->names; row++)
-            if (is_listed(name, row->names))
+            if (name_is_listed(name, row->names))
                 return row;
     return NULL;
 }

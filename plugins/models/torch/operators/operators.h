@@ -23,6 +23,9 @@ extern const operator_row arithmetic_operators[], activation_operators[], convol
     norm_operators[], product_operators[], random_operators[], recurrent_operators[],
     reduction_operators[], view_operators[];
 
+/* Among names that stand apart by spaces. */
+bool name_is_listed(const char *name, const char *names);
+
 /* NULL where it is missing. */
 const operator_row *operator_find(const char *name);
 void operator_run(call *op, const operator_row *row);
