@@ -28,6 +28,7 @@ SMALLEST = {
     "report": ("", ""),
     "alone": ("--steps 1 --set run.batch_size=2", r"\d ms, the median of 1 steps"),
     "ranks": ("--workload lstm --rounds 1", r"has [\d.]+ times the rate"),
+    "imports": ("--workload resnet18-32 --rounds 1 --steps 1", r"\| resnet18-32 +\| \d+ ms"),
     "sharing": ("--workload lstm --rounds 1 --steps 2", r"\| lstm +\| [\d.]+ s.*\d%"),
     "data": (
         "--workload cifar10 --decoder pillow --rounds 1 --workers 0",

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import zipfile
 
@@ -47,7 +48,7 @@ def test_a_model_of_a_library(host, collection, name):
 
 def test_the_lstm_of_the_recipe(host):
     torch.manual_seed(0)
-    model = without_randomness(torch_models.LstmClassifier(50, 7))
+    model = without_randomness(torch_models.LstmClassifier(50))
     assert_agrees(host, model, [torch.randint(50, (5, 7))])
 
 
@@ -283,7 +284,9 @@ def functional_counting(host):
 
 BAD_FILES = {
     "exported for one batch size": with_fixed_batch,
-    "exported as [batch, 1, 30, 28]": lambda host: save(host, nn.ReLU(), [torch.rand(2, 1, 30, 28)]),
+    "exported as [batch, 1, 30, 28]": lambda host: save(
+        host, nn.ReLU(), [torch.rand(2, 1, 30, 28)]
+    ),
     "write both modes with": lambda host: save(host, Noisy()),
     "which only a batch norm may": lambda host: save(host, Through(counting)),
     "it changes seen": functional_counting,
@@ -325,3 +328,18 @@ def test_the_plugin_needs_only_the_installed_sdk(prefix):
     sources = (ROOT / "plugins/models/torch").rglob("*.c")
     flags = [flag for flag in STRICT if flag != "-Wpedantic"]
     call("cc", "-fsyntax-only", "-DTH_TARGET_SDK=2", *flags, "-I", prefix / "include", *sources)
+
+
+def test_the_manual_and_the_recipe(run, monkeypatch):
+    monkeypatch.chdir(run.folder)
+    page = (ROOT / "docs/pytorch.md").read_text()
+    export, load, export_both = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (of_readme,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    recipe, names = ("-c", ROOT / "configs/own-model.ini"), {}
+    exec(export, names)  # noqa: S102
+    run.host.run(*recipe, settings={"run.duration": "150ba", "eval.batches": 10})
+    assert run.host.output("own-model").summary()["eval/accuracy"] > 0.75
+    exec(load, names)  # noqa: S102
+    for lines in (of_readme, export_both):
+        exec(lines, names)  # noqa: S102
+        run.command("check", settings=IMPORTED | {"run.name": "other"})

@@ -8,6 +8,7 @@ import checkpoints
 import data
 import finetuning
 import harness
+import imports
 import learning
 import ranks
 import report
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "speed": speed,
     "report": report,
     "alone": alone,
+    "imports": imports,
     "data": data,
     "checkpoints": checkpoints,
     "transfers": transfers,

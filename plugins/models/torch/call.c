@@ -165,11 +165,20 @@ static void check_shape(call *op, size_t index, th_value result)
         refuse(op, "trainhost does not have this form of it");
 }
 
+/* A functional program has no blocks under no_grad, but says which nodes came from one. */
+static th_value within_its_block(const call *op, th_value result)
+{
+    const bool stops =
+        strstr(text_of(member(op->node, "metadata"), "torch_fn"), "wrap_with_set_grad_enabled");
+    return stops && th_shape_of(result).type != TH_INT64 ? th_detach(result) : result;
+}
+
 void give(call *op, size_t index, th_value result)
 {
     if (index >= result_count(op))
         return;
     check_shape(op, index, result);
+    result = within_its_block(op, result);
     tensor *made = op->self;
     const char *obstacle = NULL;
     if (op->is_in_place && made)
@@ -193,7 +202,7 @@ th_value give_view(call *op, size_t index, tensor *base, view how)
     block_bind(op->in, result_name(op, index), made);
     if (th_shape_count(&how.shape) == 0)
         return GIVEN;
-    made->value = view_apply(tensor_read(base), &how);
+    made->value = within_its_block(op, view_apply(tensor_read(base), &how));
     made->base = base;
     made->seen_as = how;
     made->depth = base->depth + 1;

@@ -166,6 +166,34 @@ static th_value adaptive_pool(call *op)
                          op->shape);
 }
 
+/* Keys's cubic, with PyTorch's a = -0.75, at a distance of up to 1 or else from 1 to 2. */
+static th_value cubic_weight(th_value distance, bool is_near)
+{
+    const double terms[2][4] = {{-0.75, 3.75, -6, 3}, {1.25, -2.25, 0, 1}};
+    th_value sum = th_number(distance, terms[is_near][0]);
+    for (int i = 1; i < 4; i++)
+        sum = th_shift(th_multiply(sum, distance), terms[is_near][i]);
+    return sum;
+}
+
+static th_value cubic_along(th_value x, int64_t axis, int64_t length, bool aligns_corners)
+{
+    const double from = (double)th_dim(x, (uint32_t)axis), to = (double)length;
+    const th_value steps = th_arange(x.graph, length), zero = th_number(x, 0);
+    const th_value source = aligns_corners
+                                ? th_scale(steps, to > 1 ? (from - 1) / (to - 1) : 0)
+                                : th_shift(th_scale(th_shift(steps, 0.5), from / to), -0.5);
+    th_value sum = zero;
+    for (int tap = -1; tap <= 2; tap++) {
+        const th_value at = th_shift(th_floor(source), tap);
+        const th_value weight = cubic_weight(th_abs(th_subtract(source, at)), tap == 0 || tap == 1);
+        const th_value line =
+            picked(x, axis, th_minimum(th_maximum(at, zero), th_number(x, from - 1)));
+        sum = th_add(sum, th_multiply(line, along(weight, axis, 4)));
+    }
+    return sum;
+}
+
 static th_value upsample(call *op)
 {
     const pair size = result_size(op);
@@ -178,8 +206,11 @@ static th_value upsample(call *op)
             return refuse(
                 op, "trainhost takes only a scale_factor that gives whole sizes; give the size");
     }
+    const bool aligns = flag(op, "align_corners", false);
+    if (strstr(op->name, "cubic"))
+        return cubic_along(cubic_along(x, 3, size.along[1], aligns), 2, size.along[0], aligns);
     const bool is_linear = strstr(op->name, "linear");
-    settings how = {{{TH_ATTRIBUTE_ALIGN_CORNERS, flag(op, "align_corners", false)}}, is_linear};
+    settings how = {{{TH_ATTRIBUTE_ALIGN_CORNERS, aligns}}, is_linear};
     add_pair(&how, TH_ATTRIBUTE_OUTPUT_H, size);
     const uint32_t code = is_linear ? TH_OP_UPSAMPLE_BILINEAR2D : TH_OP_UPSAMPLE_NEAREST2D;
     return th_reshape_to(op->graph->apply(op->graph, code, &x, 1, how.items, how.count), op->shape);
@@ -192,7 +223,8 @@ const operator_row convolution_operators[] = {
     {"avg_pool1d avg_pool2d", .describe = average_pool},
     {"adaptive_avg_pool1d adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool1d "
      "adaptive_max_pool2d", .describe = adaptive_pool},
-    {"upsample_nearest1d upsample_nearest2d upsample_linear1d upsample_bilinear2d",
+    {"upsample_nearest1d upsample_nearest2d upsample_linear1d upsample_bilinear2d "
+     "upsample_bicubic2d",
      .describe = upsample},
     {0},
 };
