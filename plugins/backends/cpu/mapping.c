@@ -13,7 +13,8 @@
 static void *touch_pages(void *user)
 {
     mapping *memory = user;
-    for (size_t end = memory->bytes; end > 0 && !memory->is_closing; end -= HUGE_PAGE_BYTES)
+    for (size_t end = memory->bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+         end > 0 && !memory->is_closing; end -= HUGE_PAGE_BYTES)
         if (madvise(memory->start + end - HUGE_PAGE_BYTES, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) !=
             0)
             break;
@@ -22,7 +23,6 @@ static void *touch_pages(void *user)
 
 bool mapping_open(mapping *memory, size_t bytes, bool has_spare_core)
 {
-    bytes = (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return false;

@@ -11,7 +11,7 @@
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct mapping {
     char *start;
-    size_t bytes; /* whole huge pages */
+    size_t bytes;
     pthread_t toucher;
     bool has_toucher;
     atomic_bool is_closing;

@@ -124,7 +124,8 @@ INLINE void compute_all(uint32_t operation, float *result, const source *sources
 }
 
 /* The C library does these lane by lane, so a loop of their own would gain nothing. */
-static void compute_rare(uint32_t operation, float *result, const source *sources, int64_t count)
+__attribute__((noinline)) static void compute_rare(uint32_t operation, float *result,
+                                                   const source *sources, int64_t count)
 {
     for (int64_t i = 0; i < count; i += LANES) {
         vector operands[2];
@@ -136,20 +137,34 @@ static void compute_rare(uint32_t operation, float *result, const source *source
     }
 }
 
+/* Each of these gets a loop of its own. */
+#define SPECIALISED(constant)                                                                      \
+    case constant:                                                                                 \
+        compute_all(constant, result, sources, count);                                             \
+        break;
+
 static void apply(uint32_t operation, float *result, const source sources[3], int64_t count)
 {
-    static const uint32_t operations[] = {
-        OP_ADD_PRODUCT, OP_SUBTRACT_PRODUCT, TH_OP_MULTIPLY, TH_OP_ADD,
-        TH_OP_COPY,     TH_OP_SUBTRACT,      TH_OP_DIVIDE,   TH_OP_SQRT,
-        TH_OP_MINIMUM,  TH_OP_MAXIMUM,       TH_OP_ABS,      TH_OP_GREATER,
-        TH_OP_SELECT,   TH_OP_EQUAL,         TH_OP_EXP,      TH_OP_TANH};
-    UNROLLED
-    for (size_t i = 0; i < TH_COUNT(operations); i++)
-        if (operation == operations[i]) {
-            compute_all(operations[i], result, sources, count);
-            return;
-        }
-    compute_rare(operation, result, sources, count);
+    switch (operation) {
+        SPECIALISED(OP_ADD_PRODUCT)
+        SPECIALISED(OP_SUBTRACT_PRODUCT)
+        SPECIALISED(TH_OP_MULTIPLY)
+        SPECIALISED(TH_OP_ADD)
+        SPECIALISED(TH_OP_COPY)
+        SPECIALISED(TH_OP_SUBTRACT)
+        SPECIALISED(TH_OP_DIVIDE)
+        SPECIALISED(TH_OP_SQRT)
+        SPECIALISED(TH_OP_MINIMUM)
+        SPECIALISED(TH_OP_MAXIMUM)
+        SPECIALISED(TH_OP_ABS)
+        SPECIALISED(TH_OP_GREATER)
+        SPECIALISED(TH_OP_SELECT)
+        SPECIALISED(TH_OP_EQUAL)
+        SPECIALISED(TH_OP_EXP)
+        SPECIALISED(TH_OP_TANH)
+    default:
+        compute_rare(operation, result, sources, count);
+    }
 }
 
 static double sum(const float *values, int64_t count)
