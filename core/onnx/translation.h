@@ -16,6 +16,7 @@ typedef struct operands {
     const char *dims;       /* y's as a tensor, which follows the batch size; if it `needs_dims` */
 } operands;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows read best in this order */
 typedef struct translation {
     uint32_t operation;
     const char *type; /* of ONNX's operator, where that alone does the same */

@@ -76,6 +76,7 @@ typedef struct plain_call {
     float *out;
 } plain_call;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows read best in this order */
 typedef struct operation {
     uint32_t code;
     const char *name;

@@ -320,7 +320,7 @@ def test_the_lines_that_a_refusal_offers_write_a_file_that_will_do(run, write, m
     lines = run.refusal(IMPORTED).partition(" with: ")[2].partition(" (the samples")[0]
     monkeypatch.chdir(run.folder)
     model = Noisy(depth=0.3 * (write is not with_fixed_batch))
-    exec(lines, {"torch": torch, "model": model, "x": IMAGES[0]})  # noqa: S102
+    exec(lines, {"torch": torch, "model": model, "x": IMAGES[0]})
     run.train(IMPORTED)
 
 
@@ -336,10 +336,10 @@ def test_the_manual_and_the_recipe(run, monkeypatch):
     export, load, export_both = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (of_readme,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     recipe, names = ("-c", ROOT / "configs/own-model.ini"), {}
-    exec(export, names)  # noqa: S102
+    exec(export, names)
     run.host.run(*recipe, settings={"run.duration": "150ba", "eval.batches": 10})
     assert run.host.output("own-model").summary()["eval/accuracy"] > 0.75
-    exec(load, names)  # noqa: S102
+    exec(load, names)
     for lines in (of_readme, export_both):
-        exec(lines, names)  # noqa: S102
+        exec(lines, names)
         run.command("check", settings=IMPORTED | {"run.name": "other"})

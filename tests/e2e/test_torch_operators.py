@@ -7,7 +7,7 @@ import pytest
 import torch
 from imported import TOLERANCES, Trial, exported
 from torch import nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 
 def written_through_views(x):

@@ -1,4 +1,4 @@
-"""The step of torchvision's models, from their exported files, against that of the built-in ones."""
+"""The step of torchvision's models, imported, against that of the built-in ones."""
 
 import argparse
 import statistics
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def export(workload: Workload, path: Path) -> None:
     import torch
-    import torchvision
+    import torchvision  # type: ignore[import-untyped]
     from torch.export.pt2_archive._package import package_pt2
 
     assert isinstance(workload.data, Images)

@@ -61,7 +61,7 @@ def unsettled(model: nn.Module) -> nn.Module:
     """Zeros and tiny scales among the first weights would hide whole branches."""
     for parameter in model.parameters():
         if parameter.std(correction=0) < 1e-4:
-            parameter += 0.1 * torch.randn_like(parameter)
+            parameter.add_(0.1 * torch.randn_like(parameter))
     return model
 
 

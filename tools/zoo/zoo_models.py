@@ -19,7 +19,7 @@ deeplabv3_mobilenet_v3_large fcn_resnet50 lraspp_mobilenet_v3_large""".split()  
 
 
 def of_torchvision(name: str) -> tuple[nn.Module, list[Tensor]]:
-    import torchvision
+    import torchvision  # type: ignore[import-untyped]
 
     segments = name in torchvision.models.list_models(torchvision.models.segmentation)
     options = {"weights_backbone": None} if segments else {}
@@ -64,7 +64,7 @@ def of_timm(family: str) -> tuple[nn.Module, list[Tensor]]:
             inputs = torch.randn(BATCH * (2 if each == size else 1), *(each or ()))
             model.eval()(inputs)
             break
-    model.variant = name
+    vars(model)["variant"] = name
     return model, [inputs]
 
 

@@ -88,9 +88,11 @@ static inline int64_t integer_of(const json_t *object, const char *key)
     return json_integer_value(member(object, key));
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH(item, array)                                                                          \
     for (size_t item##_index = 0; item##_index < json_array_size(array); item##_index++)           \
         for (const json_t *item = json_array_get(array, item##_index); item; item = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The lines that write a file which will do. */
 #define EXPORT_ADVICE                                                                              \

@@ -69,8 +69,9 @@ static th_status judge(const package *file, const findings *found, th_error *err
 th_status survey(const package *file, bool *is_in_evaluation_mode, th_error *error)
 {
     json_t *missing = json_object();
-    findings found[2] = {{.missing = missing}, {.missing = missing}};
-    for (int i = 0; i < file->program_count; i++)
+    findings found[2] = {0};
+    found[0].missing = found[1].missing = missing;
+    for (size_t i = 0; i < TH_COUNT(found); i++)
         survey_graph(&found[i], file->programs[i].graph, 0);
     *is_in_evaluation_mode = found[0].evaluating && !found[0].training && !*found[0].random;
     const th_status status = judge(file, found, error);

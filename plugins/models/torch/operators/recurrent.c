@@ -97,7 +97,7 @@ static th_value appended(th_value so_far, th_value next, int64_t axis)
 static th_value recurrent(call *op)
 {
     const bool is_batch_first = flag(op, "batch_first", false);
-    const int64_t directions = 1 + flag(op, "bidirectional", false),
+    const int64_t directions = flag(op, "bidirectional", false) ? 2 : 1,
                   layers = integer(op, "num_layers", 1);
     if (argument(op->node, "batch_sizes") || op->from.rank != 3 || layers < 1)
         return refuse(op, "trainhost takes padded batches, and no packed sequences");
