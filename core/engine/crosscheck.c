@@ -70,7 +70,8 @@ static void make_inputs(check *self, uint64_t attempt)
             continue;
         free(self->inputs[input->at]);
         void *data = self->inputs[input->at] = memory_new((size_t)th_shape_bytes(&input->shape));
-        const uint64_t key = random_bits(attempt, input->at), choices = choices_for(self, program, id);
+        const uint64_t key = random_bits(attempt, input->at),
+                       choices = choices_for(self, program, id);
         for (int64_t i = 0, count = th_shape_count(&input->shape); i < count; i++)
             if (input->shape.type == TH_INT64)
                 ((int64_t *)data)[i] = (int64_t)(random_bits(key, i) % choices);

@@ -31,7 +31,8 @@ static void check_key(const job *work, const options *section, const char *key)
     const objective *described = engine_objective(&work->engine, TH_PROGRAM_EVALUATE);
     const int index = evaluate_find_metric(work, section, key);
     if (options_text(section, key) && index < 0)
-        refuse(work, section, key, "no evaluation gives that", suggest(described, options_text(section, key)).text);
+        refuse(work, section, key, "no evaluation gives that",
+               suggest(described, options_text(section, key)).text);
     else if (index >= 0 && !described->metrics.items[index].better)
         refuse(work, section, key, "that is no score", "");
 }

@@ -130,8 +130,7 @@ static void read_epoch_sums(position *at, const json_t *stored, const job *work)
         const objective_sum *sum = &described->sums.items[s];
         for (int64_t i = 0; i < sum->count; i++) {
             const json_t *item = json_array_get(json_object_get(stored, sum->name), (size_t)i);
-            at->epoch.totals[sum->first + i] =
-                json_is_number(item) ? json_number_value(item) : NAN;
+            at->epoch.totals[sum->first + i] = json_is_number(item) ? json_number_value(item) : NAN;
         }
     }
 }

@@ -157,7 +157,8 @@ th_status task_check_targets(job *work, th_error *error)
     split *const both[] = {&work->train, &work->eval};
     for (size_t i = 0; i < TH_COUNT(both); i++)
         if (job_split(both[i]))
-            TH_TRY(targets_are_weights(work, both[i]) ? split_expect_weights(both[i], &work->config, error)
-                                             : split_set_classes(both[i], work->classes, error));
+            TH_TRY(targets_are_weights(work, both[i])
+                       ? split_expect_weights(both[i], &work->config, error)
+                       : split_set_classes(both[i], work->classes, error));
     return TH_OK;
 }

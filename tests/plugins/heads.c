@@ -52,4 +52,5 @@ static const th_task likelihood = {
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_MODEL, .name = "two_layers", .table = &layers, .summary = "-"),
           TH_PLUGIN(.kind = TH_KIND_MODEL, .name = "two_heads", .table = &heads, .summary = "-"),
           TH_PLUGIN(.kind = TH_KIND_MODEL, .name = "own_loss", .table = &with_loss, .summary = "-"),
-          TH_PLUGIN(.kind = TH_KIND_TASK, .name = "two_heads", .table = &likelihood, .summary = "-"))
+          TH_PLUGIN(.kind = TH_KIND_TASK, .name = "two_heads", .table = &likelihood,
+                    .summary = "-"))

@@ -16,7 +16,8 @@ static th_value relu(const application *op)
 
 static th_value leaky_relu(const application *op)
 {
-    const th_value x = op->in[0], below = th_scale(x, th_node_attribute(op->node, TH_ATTRIBUTE_SCALE));
+    const th_value x = op->in[0],
+                   below = th_scale(x, th_node_attribute(op->node, TH_ATTRIBUTE_SCALE));
     return th_select(is_positive(x), x, below);
 }
 
@@ -101,11 +102,13 @@ static th_value dropout_by_sample(const application *op)
 static th_value stochastic_depth(const application *op)
 {
     const th_value x = op->in[0], ones = th_expand(th_number(x, 1), th_dim(x, 0), 1);
-    const th_value factors = th_dropout(ones, th_node_attribute(op->node, TH_ATTRIBUTE_PROBABILITY));
+    const th_value factors =
+        th_dropout(ones, th_node_attribute(op->node, TH_ATTRIBUTE_PROBABILITY));
     return th_multiply(x, along_axis(factors, 0, op->shape.rank));
 }
 
-static const attribute_rule rule_stream = {TH_ATTRIBUTE_RANDOM_STREAM, "stream", WHOLE, 0, 0, INFINITY};
+static const attribute_rule rule_stream = {
+    TH_ATTRIBUTE_RANDOM_STREAM, "stream", WHOLE, 0, 0, INFINITY};
 
 /* clang-format off */
 /* One that a backend may claim, and its backward operation, which reads x or y. */

@@ -47,13 +47,15 @@ static th_status infer_dilated(const th_node *node, const th_shape *in, th_shape
 /* Pixels whose distance is a multiple of the dilation form an image of their own. */
 static th_value dilated(const application *op)
 {
-    const int64_t down = setting(op, TH_ATTRIBUTE_DILATION_H), across = setting(op, TH_ATTRIBUTE_DILATION_W);
+    const int64_t down = setting(op, TH_ATTRIBUTE_DILATION_H),
+                  across = setting(op, TH_ATTRIBUTE_DILATION_W);
     if (down == 1 && across == 1)
         return convolve(op, TH_OP_CONV2D, op->in, op->node->input_count, NULL, 0);
     const int64_t batch = op->shape.dims[0], channels = op->shapes[0].dims[1];
     th_value x = op->in[0];
     for (int axis = 0; axis < 2; axis++) {
-        const int64_t padding = setting(op, TH_ATTRIBUTE_PADDING_H + axis), gap = axis ? across : down;
+        const int64_t padding = setting(op, TH_ATTRIBUTE_PADDING_H + axis),
+                      gap = axis ? across : down;
         const int64_t padded = th_dim(x, 2 + axis) + 2 * padding;
         x = th_pad(x, 2 + axis, padding, padding + (gap - padded % gap) % gap, 0);
     }
@@ -61,12 +63,14 @@ static th_value dilated(const application *op)
     x = th_permute(th_reshape(x, batch, channels, height, down, width, across), 0, 3, 5, 1, 2, 4);
     const th_value inputs[] = {th_reshape(x, -1, channels, height, width), op->in[1], op->in[2]};
     const th_attribute groups = {TH_ATTRIBUTE_GROUPS, (double)setting(op, TH_ATTRIBUTE_GROUPS)};
-    th_value y = op->graph->apply(op->graph, TH_OP_CONV2D, inputs, op->node->input_count, &groups, 1);
+    th_value y =
+        op->graph->apply(op->graph, TH_OP_CONV2D, inputs, op->node->input_count, &groups, 1);
     const int64_t outputs = th_dim(y, 1), rows = th_dim(y, 2), columns = th_dim(y, 3);
     y = th_permute(th_reshape(y, batch, down, across, outputs, rows, columns), 0, 3, 4, 1, 5, 2);
     y = th_reshape(y, batch, outputs, rows * down, columns * across);
     for (int axis = 0; axis < 2; axis++)
-        y = th_slice(y, 2 + axis, 0, op->shape.dims[2 + axis], setting(op, TH_ATTRIBUTE_STRIDE_H + axis));
+        y = th_slice(y, 2 + axis, 0, op->shape.dims[2 + axis],
+                     setting(op, TH_ATTRIBUTE_STRIDE_H + axis));
     return y;
 }
 
@@ -77,7 +81,8 @@ static th_status infer_conv1d(const th_node *node, const th_shape *in, th_shape 
     *out = in[0];
     if (in[0].rank == 3 && in[1].rank == 3)
         return TH_OK;
-    return th_fail(error, TH_INVALID, "needs x [N, C, L] and a weight [O, C, K], but gets %s and %s",
+    return th_fail(error, TH_INVALID,
+                   "needs x [N, C, L] and a weight [O, C, K], but gets %s and %s",
                    shape_text(&in[0]).text, shape_text(&in[1]).text);
 }
 
@@ -86,8 +91,10 @@ static th_value conv1d(const application *op)
     th_value inputs[] = {op->in[0], op->in[1], op->in[2]};
     for (int i = 0; i < 2; i++)
         inputs[i] = th_reshape(inputs[i], op->shapes[i].dims[0], op->shapes[i].dims[1], 1, -1);
-    const th_attribute dilation = {TH_ATTRIBUTE_DILATION_W, (double)setting(op, TH_ATTRIBUTE_DILATION_W)};
-    const th_value y = convolve(op, TH_OP_DILATED_CONV2D, inputs, op->node->input_count, &dilation, 1);
+    const th_attribute dilation = {TH_ATTRIBUTE_DILATION_W,
+                                   (double)setting(op, TH_ATTRIBUTE_DILATION_W)};
+    const th_value y =
+        convolve(op, TH_OP_DILATED_CONV2D, inputs, op->node->input_count, &dilation, 1);
     return th_reshape(y, th_dim(y, 0), th_dim(y, 1), -1);
 }
 
@@ -95,9 +102,11 @@ static th_status infer_backward_data(const th_node *node, const th_shape *in, th
                                      th_error *error)
 {
     (void)error;
-    *out = (th_shape){TH_FLOAT32, 4,
+    *out = (th_shape){TH_FLOAT32,
+                      4,
                       {in[0].dims[0], in[1].dims[1] * node_integer(node, TH_ATTRIBUTE_GROUPS),
-                       node_integer(node, TH_ATTRIBUTE_OUTPUT_H), node_integer(node, TH_ATTRIBUTE_OUTPUT_W)}};
+                       node_integer(node, TH_ATTRIBUTE_OUTPUT_H),
+                       node_integer(node, TH_ATTRIBUTE_OUTPUT_W)}};
     return TH_OK;
 }
 
@@ -107,7 +116,8 @@ static th_status infer_transposed(const th_node *node, const th_shape *in, th_sh
     TH_TRY(need_rank(&in[0], 4, error));
     const int64_t groups = node_integer(node, TH_ATTRIBUTE_GROUPS);
     if (in[1].rank != 4 || in[1].dims[0] != in[0].dims[1] || in[1].dims[0] % groups)
-        return th_fail(error, TH_INVALID, "the weight %s does not fit the input %s in %" PRId64 " groups",
+        return th_fail(error, TH_INVALID,
+                       "the weight %s does not fit the input %s in %" PRId64 " groups",
                        shape_text(&in[1]).text, shape_text(&in[0]).text, groups);
     *out = (th_shape){TH_FLOAT32, 4, {in[0].dims[0], in[1].dims[1] * groups}};
     for (int axis = 0; axis < 2; axis++) {
@@ -129,7 +139,8 @@ static th_value transposed(const application *op)
     return op->in[2].graph ? th_add(y, along_axis(op->in[2], 1, 4)) : y;
 }
 
-static const attribute_rule rule_dilation_w = {TH_ATTRIBUTE_DILATION_W, "dilation", WHOLE, 1, 1, MAX_EXTENT};
+static const attribute_rule rule_dilation_w = {
+    TH_ATTRIBUTE_DILATION_W, "dilation", WHOLE, 1, 1, MAX_EXTENT};
 
 /* clang-format off */
 #define WINDOW &rule_stride_h, &rule_stride_w, &rule_padding_h, &rule_padding_w, &rule_groups

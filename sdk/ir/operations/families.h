@@ -11,8 +11,8 @@ extern const operation activation_operations[], convolution_operations[], elemen
     product_operations[], sequence_operations[], shape_operations[];
 
 extern const attribute_rule rule_stride_h, rule_stride_w, rule_padding_h, rule_padding_w,
-    rule_output_h, rule_output_w, rule_groups, rule_probability, rule_value, rule_last_axis, rule_dims,
-    rule_start, rule_length;
+    rule_output_h, rule_output_w, rule_groups, rule_probability, rule_value, rule_last_axis,
+    rule_dims, rule_start, rule_length;
 
 /* A rule that one row alone has. */
 #define RULE(key, ...) (&(const attribute_rule){TH_ATTRIBUTE_##key, __VA_ARGS__})

@@ -164,7 +164,8 @@ static th_value scatter_gradient(const application *op, th_value dy, int input)
 {
     if (input)
         return NO_GRADIENT_VALUE;
-    const th_value index = op->in[1], length = th_number(dy, (double)setting(op, TH_ATTRIBUTE_LENGTH));
+    const th_value index = op->in[1],
+                   length = th_number(dy, (double)setting(op, TH_ATTRIBUTE_LENGTH));
     const th_value is_below_end = th_greater(length, index);
     const th_value is_inside = th_multiply(at_most(th_number(dy, 0), index), is_below_end);
     return only_where(is_inside, th_gather(dy, setting(op, TH_ATTRIBUTE_AXIS), index));

@@ -22,8 +22,8 @@ static th_status infer_cross_entropy(const th_node *node, const th_shape *in, th
 static th_value of_soft_targets(const application *op, th_value losses, int64_t axis)
 {
     const double smoothing = th_node_attribute(op->node, TH_ATTRIBUTE_LABEL_SMOOTHING);
-    const th_value shares = th_shift(th_scale(op->in[1], 1 - smoothing),
-                                     smoothing / (double)op->shapes[0].dims[axis]);
+    const th_value shares =
+        th_shift(th_scale(op->in[1], 1 - smoothing), smoothing / (double)op->shapes[0].dims[axis]);
     const th_value heaviest = th_argmax(op->in[1], axis);
     *op->second = th_sum(th_equal(th_argmax(op->in[0], axis), heaviest));
     return th_multiply(losses, shares);
@@ -39,7 +39,8 @@ static th_value of_classes(const application *op, th_value losses, int64_t axis)
         th_equal(classes, th_number(losses, (double)setting(op, TH_ATTRIBUTE_IGNORE_INDEX)));
     const th_value is_right = th_equal(th_argmax(op->in[0], axis), classes);
     *op->second = th_sum(th_select(is_ignored, zero, is_right));
-    const th_value own = th_scale(th_gather(losses, axis, th_select(is_ignored, zero, classes)), 1 - smoothing);
+    const th_value own =
+        th_scale(th_gather(losses, axis, th_select(is_ignored, zero, classes)), 1 - smoothing);
     return th_select(is_ignored, zero, th_add_scaled(own, th_mean_over(losses, axis), smoothing));
 }
 
@@ -53,8 +54,10 @@ static th_value cross_entropy(const application *op)
                                                            : of_classes(op, losses, axis));
 }
 
-static const attribute_rule rule_smoothing = {TH_ATTRIBUTE_LABEL_SMOOTHING, "label smoothing", REAL, 0, 0, 1};
-static const attribute_rule rule_ignored = {TH_ATTRIBUTE_IGNORE_INDEX, "ignored index", WHOLE, -100, -MAX_EXACT_INTEGER, MAX_EXACT_INTEGER};
+static const attribute_rule rule_smoothing = {
+    TH_ATTRIBUTE_LABEL_SMOOTHING, "label smoothing", REAL, 0, 0, 1};
+static const attribute_rule rule_ignored = {
+    TH_ATTRIBUTE_IGNORE_INDEX, "ignored index", WHOLE, -100, -MAX_EXACT_INTEGER, MAX_EXACT_INTEGER};
 
 /* clang-format off */
 const operation loss_operations[] = {

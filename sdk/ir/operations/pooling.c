@@ -16,7 +16,7 @@ static th_status infer_pool2d(const th_node *node, const th_shape *in, th_shape 
 }
 
 static th_status infer_resized(const th_node *node, const th_shape *in, th_shape *out,
-                                       th_error *error)
+                               th_error *error)
 {
     *out = in[0];
     for (int axis = 0; axis < 2; axis++)
@@ -30,7 +30,8 @@ static th_value averaging_matrix(th_graph *graph, int64_t from, int64_t to)
     const th_value position = th_scale(th_reshape(th_arange(graph, from), from, 1), (double)to);
     const th_value bin = th_scale(th_arange(graph, to), (double)from);
     const th_value has_begun = th_greater(th_shift(position, (double)to), bin);
-    const th_value inside = th_multiply(has_begun, th_greater(th_shift(bin, (double)from), position));
+    const th_value inside =
+        th_multiply(has_begun, th_greater(th_shift(bin, (double)from), position));
     return th_divide(inside, th_sum_over(inside, 0));
 }
 
@@ -40,7 +41,8 @@ static th_value adaptive_pool(const application *op)
         return th_mean_over(op->in[0], 2, 3);
     th_value x = op->in[0];
     for (int axis = 3; axis >= 2; axis--) {
-        const th_value shares = averaging_matrix(op->graph, op->shapes[0].dims[axis], op->shape.dims[axis]);
+        const th_value shares =
+            averaging_matrix(op->graph, op->shapes[0].dims[axis], op->shape.dims[axis]);
         x = th_transpose(th_matmul(x, shares), 2, 3);
     }
     return x;
@@ -62,7 +64,8 @@ static th_value nearest(const application *op)
         return th_reshape_to(x, op->shape);
     }
     for (int axis = 3; axis >= 2; axis--) {
-        const th_value source = th_floor(th_scale(th_arange(op->graph, to[axis]), (double)from[axis] / (double)to[axis]));
+        const th_value source = th_floor(
+            th_scale(th_arange(op->graph, to[axis]), (double)from[axis] / (double)to[axis]));
         x = lines_at(x, axis, th_minimum(source, th_number(x, (double)from[axis] - 1)));
     }
     return x;
@@ -93,8 +96,10 @@ static th_value bilinear(const application *op)
     return x;
 }
 
-static const attribute_rule rule_kernel_h = {TH_ATTRIBUTE_KERNEL_H, "kernel", WHOLE, 1, 1, MAX_EXTENT};
-static const attribute_rule rule_kernel_w = {TH_ATTRIBUTE_KERNEL_W, "kernel", WHOLE, 1, 1, MAX_EXTENT};
+static const attribute_rule rule_kernel_h = {
+    TH_ATTRIBUTE_KERNEL_H, "kernel", WHOLE, 1, 1, MAX_EXTENT};
+static const attribute_rule rule_kernel_w = {
+    TH_ATTRIBUTE_KERNEL_W, "kernel", WHOLE, 1, 1, MAX_EXTENT};
 static const attribute_rule rule_ceil_mode = {TH_ATTRIBUTE_CEIL_MODE, "ceil mode", WHOLE, 0, 0, 1};
 
 /* clang-format off */

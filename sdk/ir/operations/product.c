@@ -43,7 +43,8 @@ static void batched(const plain_call *op)
 
 static th_value batched_gradient(const application *op, th_value dy, int input)
 {
-    const bool of_a = setting(op, TH_ATTRIBUTE_TRANSPOSE_A), of_b = setting(op, TH_ATTRIBUTE_TRANSPOSE_B);
+    const bool of_a = setting(op, TH_ATTRIBUTE_TRANSPOSE_A),
+               of_b = setting(op, TH_ATTRIBUTE_TRANSPOSE_B);
     const th_value a = op->in[0], b = op->in[1];
     if (input == 0)
         return of_a ? product_of(b, of_b, dy, true) : product_of(dy, false, b, !of_b);
@@ -97,7 +98,8 @@ static th_value linear(const application *op)
     const th_value x = is_image ? th_permute(op->in[0], 0, 2, 3, 1) : op->in[0];
     th_shape shape = th_shape_of(x);
     shape.dims[shape.rank - 1] = op->shapes[1].dims[0];
-    th_value y = th_reshape_to(times_transposed(th_reshape(x, -1, th_last_dim(x)), op->in[1]), shape);
+    th_value y =
+        th_reshape_to(times_transposed(th_reshape(x, -1, th_last_dim(x)), op->in[1]), shape);
     if (op->in[2].graph)
         y = th_add(y, op->in[2]);
     return is_image ? th_permute(y, 0, 3, 1, 2) : y;
@@ -108,7 +110,8 @@ double weighted_flops(const th_program *of, int32_t y, int32_t weight)
     if (weight == TH_NO_TENSOR)
         return 0;
     const th_shape *rows = &of->tensors[weight].shape;
-    return 2 * (double)th_shape_count(&of->tensors[y].shape) * (double)shape_span(rows, 1, rows->rank);
+    return 2 * (double)th_shape_count(&of->tensors[y].shape) *
+           (double)shape_span(rows, 1, rows->rank);
 }
 
 double forward_flops(const th_program *of, const th_node *node)

@@ -7,8 +7,10 @@ const attribute_rule rule_stride_h = {TH_ATTRIBUTE_STRIDE_H, "stride", WHOLE, 1,
 const attribute_rule rule_stride_w = {TH_ATTRIBUTE_STRIDE_W, "stride", WHOLE, 1, 1, MAX_EXTENT};
 const attribute_rule rule_padding_h = {TH_ATTRIBUTE_PADDING_H, "padding", WHOLE, 0, 0, MAX_EXTENT};
 const attribute_rule rule_padding_w = {TH_ATTRIBUTE_PADDING_W, "padding", WHOLE, 0, 0, MAX_EXTENT};
-const attribute_rule rule_output_h = {TH_ATTRIBUTE_OUTPUT_H, "output size", WHOLE, 1, 1, MAX_DIMENSION};
-const attribute_rule rule_output_w = {TH_ATTRIBUTE_OUTPUT_W, "output size", WHOLE, 1, 1, MAX_DIMENSION};
+const attribute_rule rule_output_h = {TH_ATTRIBUTE_OUTPUT_H, "output size", WHOLE, 1, 1,
+                                      MAX_DIMENSION};
+const attribute_rule rule_output_w = {TH_ATTRIBUTE_OUTPUT_W, "output size", WHOLE, 1, 1,
+                                      MAX_DIMENSION};
 const attribute_rule rule_groups = {TH_ATTRIBUTE_GROUPS, "groups", WHOLE, 1, 1, MAX_DIMENSION};
 const attribute_rule rule_probability = {TH_ATTRIBUTE_PROBABILITY, "probability", REAL, 0.5, 0, 1};
 const attribute_rule rule_value = {TH_ATTRIBUTE_VALUE, "value", REAL, 0, -INFINITY, INFINITY};
@@ -27,8 +29,8 @@ th_status need_rank(const th_shape *x, uint32_t rank, th_error *error)
     return th_fail(error, TH_INVALID, "needs %s, but gets %s", kinds[rank], shape_text(x).text);
 }
 
-th_status need_vectors(const th_node *node, const th_shape *in, uint32_t first,
-                              int64_t length, th_error *error)
+th_status need_vectors(const th_node *node, const th_shape *in, uint32_t first, int64_t length,
+                       th_error *error)
 {
     for (uint32_t i = first; i < node->input_count; i++)
         if (in[i].rank != 1 || in[i].dims[0] != length)
@@ -43,8 +45,8 @@ th_status find_features(const th_shape *x, uint32_t *axis, th_error *error)
     return x->rank == 3 || x->rank == 4 ? TH_OK : need_rank(x, 2, error);
 }
 
-th_status infer_weighted(const th_node *node, const th_shape *in, uint32_t axis,
-                                uint32_t rank, uint32_t biases, th_shape *out, th_error *error)
+th_status infer_weighted(const th_node *node, const th_shape *in, uint32_t axis, uint32_t rank,
+                         uint32_t biases, th_shape *out, th_error *error)
 {
     const int64_t given = node_integer(node, TH_ATTRIBUTE_GROUPS), groups = given ? given : 1;
     if (in[1].rank != rank || in[1].dims[1] * groups != in[0].dims[axis])
@@ -55,8 +57,7 @@ th_status infer_weighted(const th_node *node, const th_shape *in, uint32_t axis,
     return need_vectors(node, in, biases, out->dims[axis], error);
 }
 
-th_status slide_window(const th_node *node, const int64_t *window, th_shape *image,
-                              th_error *error)
+th_status slide_window(const th_node *node, const int64_t *window, th_shape *image, th_error *error)
 {
     const th_shape x = *image;
     for (int axis = 0; axis < 2; axis++) {
@@ -81,7 +82,8 @@ th_status infer_elementwise(const th_node *node, const th_shape *in, th_shape *o
     *out = (th_shape){.type = TH_FLOAT32};
     for (uint32_t i = 0; i < node->input_count; i++)
         if (!shape_broadcast(out, &in[i], out))
-            return th_fail(error, TH_INVALID, "the shapes %s and %s differ, and cannot be broadcast",
+            return th_fail(error, TH_INVALID,
+                           "the shapes %s and %s differ, and cannot be broadcast",
                            shape_text(out).text, shape_text(&in[i]).text);
     return TH_OK;
 }

@@ -103,7 +103,8 @@ static stretch stretch_of(const th_node *node, const th_shape *x)
     const int64_t length = node_integer(node, TH_ATTRIBUTE_LENGTH);
     return node->operation == TH_OP_PAD
                ? (stretch){axis, start, 1, x->dims[axis], length}
-               : (stretch){axis, start, node_integer(node, TH_ATTRIBUTE_STEP), length, x->dims[axis]};
+               : (stretch){axis, start, node_integer(node, TH_ATTRIBUTE_STEP), length,
+                           x->dims[axis]};
 }
 
 static th_status infer_stretch(const th_node *node, const th_shape *in, th_shape *out,

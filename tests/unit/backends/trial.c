@@ -50,8 +50,9 @@ static th_status build_with_loss(trial *made, uint32_t kind, const text_list *fr
         built->builder.apply(&built->builder, TH_OP_CROSS_ENTROPY, inputs, 2, &smoothing, 1);
     const th_value correct = built->builder.output(loss, 1);
     if (kind == TH_PROGRAM_TRAIN)
-        backward_derive(built, (int32_t)loss.id,
-                        graph_add_tensor(built, (th_shape){.type = TH_FLOAT32}, TH_PLACE_SCALAR, 0));
+        backward_derive(
+            built, (int32_t)loss.id,
+            graph_add_tensor(built, (th_shape){.type = TH_FLOAT32}, TH_PLACE_SCALAR, 0));
     graph_place(built, (int32_t)loss.id, TH_PLACE_OUTPUT, OUTPUT_LOSS_SUM);
     graph_place(built, (int32_t)correct.id, TH_PLACE_OUTPUT, OUTPUT_CORRECT);
     if (kind == TH_PROGRAM_EVALUATE && targets.rank == 1)
