@@ -12,11 +12,12 @@ from pathlib import Path
 
 import imported
 import torch
-from zoo_models import COLLECTIONS, Maker
+from zoo_models import COLLECTIONS, Maker, TooLargeError
 
 BINARY = Path(os.environ.get("TRAINHOST_BUILD", "build"), "bin/trainhost").resolve()
 AGREES, ROUNDS, WRONG = "agrees", "as PyTorch's fp32", "WRONG"
 REFUSED, UNEXPORTED = "refused", "PyTorch cannot export it"
+UNTRIED = "too large to try"
 ROUNDING_FACTOR = 10
 
 
@@ -46,7 +47,10 @@ def judge(trial: imported.Trial) -> tuple[str, str]:
 
 def try_model(make: Maker, threads: int) -> tuple[str, str, str]:
     torch.manual_seed(0)
-    model, inputs = make()
+    try:
+        model, inputs = make()
+    except TooLargeError as size:
+        return "", UNTRIED, str(size)
     with tempfile.TemporaryDirectory() as folder:
 
         def run(*arguments: str) -> subprocess.CompletedProcess[str]:

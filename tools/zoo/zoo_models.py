@@ -10,12 +10,18 @@ import torch
 from torch import Tensor, nn
 
 BATCH = 2
+# A trial holds the model several times over, twice in fp64: beyond these, 16 GB will not do.
+MAX_PARAMETERS, MAX_SIDE = 150e6, 512
 Maker = Callable[[], tuple[nn.Module, list[Tensor]]]
 
 TORCHVISION = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s googlenet
 inception_v3 maxvit_t mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_y_400mf resnet18
 resnext50_32x4d shufflenet_v2_x0_5 squeezenet1_1 swin_t swin_v2_t vgg11_bn vit_b_32
 deeplabv3_mobilenet_v3_large fcn_resnet50 lraspp_mobilenet_v3_large""".split()  # noqa: SIM905
+
+
+class TooLargeError(Exception):
+    """With the model's size."""
 
 
 def of_torchvision(name: str) -> tuple[nn.Module, list[Tensor]]:
@@ -55,13 +61,17 @@ def of_timm(family: str) -> tuple[nn.Module, list[Tensor]]:
     names = timm.list_models(module=family)
     for larger in ("large|huge|giant|gigantic|so[0-9]|xl", "base|medium|betwixt"):
         names = [each for each in names if not re.search(larger, each)] or names
-    name = min(names, key=count_parameters)
-    model = timm.create_model(name, num_classes=10)
+    parameters, name = min((count_parameters(each), each) for each in names)
     settings = timm.get_pretrained_cfg(name)
-    size = (3, 64, 64) if settings and not settings.fixed_input_size else None
-    for each in (size, settings.input_size if settings else (3, 224, 224)):
+    usual = settings.input_size if settings else (3, 224, 224)
+    sizes = [(2 * BATCH, 3, 64, 64)] if settings and not settings.fixed_input_size else []
+    sizes.append((BATCH, *usual))
+    if parameters > MAX_PARAMETERS or sizes[0][-1] > MAX_SIDE:
+        raise TooLargeError(f"{name}: {parameters / 1e6:.0f}M parameters, {sizes[0][-1]} pixels")
+    model = timm.create_model(name, num_classes=10)
+    for size in sizes:
         with contextlib.suppress(Exception), torch.no_grad():
-            inputs = torch.randn(BATCH * (2 if each == size else 1), *(each or ()))
+            inputs = torch.randn(size)
             model.eval()(inputs)
             break
     vars(model)["variant"] = name
