@@ -1,5 +1,6 @@
 """One module, exported and run by trainhost, against the live module in fp64."""
 
+import collections
 import copy
 import io
 import json
@@ -167,7 +168,9 @@ class Trial:
         run = self.folder / "runs/run"
         (optimizer,) = run.glob("checkpoints/*/optimizer.safetensors")
         momentum = load_file(optimizer)  # after one step, that is the gradient
-        state = load_file(run / "model.safetensors")
+        state = collections.OrderedDict(load_file(run / "model.safetensors"))
+        # safetensors has no place for the modules' versions, without which MNASNet loads nothing.
+        vars(state).update(vars(self.model.state_dict()))
         copy.deepcopy(self.model).load_state_dict(state, strict=True)
         return (
             json.loads((run / "summary.json").read_text())["train/loss"],

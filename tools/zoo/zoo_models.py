@@ -31,6 +31,8 @@ def of_torchvision(name: str) -> tuple[nn.Module, list[Tensor]]:
     options = {"weights_backbone": None} if segments else {}
     side = {"inception_v3": 299, "maxvit_t": 224, "vit_b_32": 224}.get(name, 96)
     model = torchvision.models.get_model(name, num_classes=10, **options)
+    # PyTorch cannot save a program that returns a named tuple, as GoogLeNet and Inception do.
+    model.register_forward_hook(lambda _, __, out: tuple(out) if isinstance(out, tuple) else out)
     return model, [torch.randn(BATCH + 2 * segments, 3, side, side)]
 
 
