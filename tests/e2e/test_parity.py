@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 import torch_models
+from kinks import clear_the_kinks
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file
@@ -51,7 +52,7 @@ def test_a_small_models_step(host, name, backend):
 
 @pytest.mark.parametrize(("size", "count"), [(32, 16), (75, 4)])
 def test_resnet18s_step(host, size, count):
-    compare(host, "resnet18", count, size=size, adjust=one_step.clear_the_kinks)
+    compare(host, "resnet18", count, size=size, adjust=clear_the_kinks)
 
 
 def test_microbatches_accumulate(host):

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 import torch_models
+from kinks import clear_the_kinks
 from safetensors.torch import load_file
 from support import ddp_step, one_step, ranks
 from support.one_step import assert_gradients_agree, gradient_error
@@ -24,7 +25,7 @@ def clear_the_kinks_of_two_ranks(model, inputs):
     for module in twin.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.__class__ = BatchNormOfHalves
-    one_step.clear_the_kinks(twin, inputs)
+    clear_the_kinks(twin, inputs)
     model.load_state_dict(twin.state_dict())
 
 

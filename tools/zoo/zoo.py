@@ -12,6 +12,7 @@ from pathlib import Path
 
 import imported
 import torch
+from kinks import clear_the_kinks
 from zoo_models import COLLECTIONS, Maker, TooLargeError
 
 BINARY = Path(os.environ.get("TRAINHOST_BUILD", "build"), "bin/trainhost").resolve()
@@ -58,6 +59,7 @@ def try_model(make: Maker, threads: int) -> tuple[str, str, str]:
             return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
         model = imported.unsettled(imported.without_randomness(model))
+        clear_the_kinks(model.train(), *inputs)
         trial = imported.Trial(model, inputs, Path(folder), run)
         return getattr(model, "variant", ""), *judge(trial)
 

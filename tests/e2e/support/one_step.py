@@ -5,9 +5,9 @@ import math
 import statistics
 
 import torch
+from kinks import clear_the_kinks
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from support import idx
 
@@ -49,42 +49,6 @@ def unsettle(model):
         if tensor.dim() == 1:
             tensor += 0.1 * torch.randn_like(tensor).abs() * (1 if "var" in name else -1)
     return model
-
-
-class _BeforeRelu(TorchFunctionMode):
-    def __init__(self, visit):
-        self.visit = visit
-
-    def __torch_function__(self, function, types, arguments=(), keywords=None):
-        if function is functional.relu:
-            self.visit(arguments[0])
-        return function(*arguments, **(keywords or {}))
-
-
-def clear_the_kinks(model, inputs):
-    """Shifts biases until no ReLU's input is close to 0.
-
-    Among a ResNet's million activations, one so close that fp32 and fp64 fall on different sides
-    is common, in PyTorch too. It changes the gradient by percents, and says nothing of the code.
-    """
-    twin = copy.deepcopy(model).double()
-    biases = []
-
-    def shift(z):
-        # Deep layers, where the errors have grown, have few values a channel and so wide gaps.
-        least = z.std() * min(max(1e-4, 1 / z[:, 0].numel()), 0.02)
-        while (near := (z.abs() < least).transpose(0, 1).flatten(1).any(1)).any():
-            z[:, near] += 3 * least
-            biases[-1][near] += 3 * least
-
-    for module in twin.modules():
-        if getattr(module, "bias", None) is not None:
-            module.register_forward_pre_hook(lambda layer, _: biases.append(layer.bias))
-    with torch.no_grad():
-        with _BeforeRelu(shift):
-            twin(inputs.double())
-        for ours, shifted in zip(model.parameters(), twin.parameters(), strict=True):
-            ours.copy_(shifted)
 
 
 def like_a_trained_one(model, inputs):
