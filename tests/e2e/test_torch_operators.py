@@ -137,7 +137,8 @@ FUNCTIONS = {
     "losses": [
         lambda x: F.cross_entropy(x, x.argmin(1), x.new_tensor([1, 2, 3, 4]), ignore_index=2) * x,
         lambda x: F.cross_entropy(x, x.argmax(1), reduction="none", label_smoothing=0.2),
-        lambda x: F.cross_entropy(rows(x)[:, 0], x[:, 1, 0].softmax(1), reduction="none")[:, None],
+        # With probabilities as targets, PyTorch fixes the number of rows.
+        lambda x: F.cross_entropy(x.mean(0)[0], x.mean(0)[1].softmax(1)) * x,
         lambda x: F.nll_loss(x, x.argmax(1), reduction="sum") / 99 + x,
         lambda x: x * (F.mse_loss(x, x.cos()) + F.l1_loss(x, x.cos())),
         lambda x: F.huber_loss(x, -x, "none", 0.7) + F.smooth_l1_loss(x, -x, reduction="none"),

@@ -20,7 +20,7 @@ resnext50_32x4d shufflenet_v2_x0_5 squeezenet1_1 swin_t swin_v2_t vgg11_bn vit_b
 deeplabv3_mobilenet_v3_large fcn_resnet50 lraspp_mobilenet_v3_large""".split()  # noqa: SIM905
 # With their default first weights these magnify rounding beyond the tolerances, in PyTorch too.
 CALM: dict[str, dict[str, Any]] = {
-    "inception_v3": {"init_weights": False},
+    "inception_v3": {"init_weights": False, "aux_logits": False},
     "resnext50_32x4d": {"zero_init_residual": True},
 }
 
@@ -34,9 +34,10 @@ def of_torchvision(name: str) -> tuple[nn.Module, list[Tensor]]:
 
     segments = name in torchvision.models.list_models(torchvision.models.segmentation)
     options = {"weights_backbone": None} if segments else CALM.get(name, {})
-    side = {"inception_v3": 299, "maxvit_t": 224, "vit_b_32": 224}.get(name, 96)
+    # Few pixels make it unlikely that rounding changes which of a pool's values is the largest.
+    side = {"inception_v3": 107, "maxvit_t": 224, "vit_b_32": 224}.get(name, 64)
     model = torchvision.models.get_model(name, num_classes=10, **options)
-    # PyTorch cannot save a program that returns a named tuple, as GoogLeNet and Inception do.
+    # PyTorch cannot save a program that returns a named tuple, as GoogLeNet does.
     model.register_forward_hook(lambda _, __, out: tuple(out) if isinstance(out, tuple) else out)
     return model, [torch.randn(2 * BATCH, 3, side, side)]
 
