@@ -202,11 +202,12 @@ th_value give_view(call *op, size_t index, tensor *base, view how)
     block_bind(op->in, result_name(op, index), made);
     if (th_shape_count(&how.shape) == 0)
         return GIVEN;
-    made->value = within_its_block(op, view_apply(tensor_read(base), &how));
+    const th_value result = view_apply(tensor_read(base), &how);
+    check_shape(op, index, result);
+    made->value = within_its_block(op, result);
     made->base = base;
     made->seen_as = how;
     made->depth = base->depth + 1;
     made->version = base->version;
-    check_shape(op, index, made->value);
     return GIVEN;
 }
