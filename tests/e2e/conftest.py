@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from support import emulation
-from support.host import Host
+from support.cloud_machine import CloudMachine
+from support.host import NO_METADATA, Host
 from support.installed import Shell, installation
 from support.proxy import Proxy
 from support.small_run import SmallRun
+
+os.environ |= NO_METADATA  # for the vendors' clients, and whatever else a test starts
 
 
 @pytest.fixture
@@ -31,6 +36,12 @@ def proxy(server):
     """In front of the test module's own fixture `server`."""
     with Proxy(server.endpoint) as running:
         yield running
+
+
+@pytest.fixture
+def cloud_machine():
+    with CloudMachine() as machine:
+        yield machine
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,14 @@ BINARY = BUILD / "bin" / "trainhost"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "UBSAN_OPTIONS", "LSAN_OPTIONS")
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_EC2_METADATA_SERVICE_ENDPOINT": "http://127.0.0.1:1",
+    "NO_GCE_CHECK": "true",
+    "GCE_METADATA_HOST": "127.0.0.1:1",
+    "GCE_METADATA_IP": "127.0.0.1:1",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:1",
+}
 
 
 class Host:
@@ -20,10 +28,8 @@ class Host:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
-        self.env |= {
+        self.env |= NO_METADATA | {
             "HOME": str(folder),
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "GCE_METADATA_HOST": "127.0.0.1:1",
             "CUDA_VISIBLE_DEVICES": "",
             "ASAN_OPTIONS": "intercept_tls_get_addr=0",  # else GCC 12's leak check crashes at exit
         }
