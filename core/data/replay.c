@@ -5,11 +5,14 @@
 #include "config/url.h"
 #include "ranks/team.h"
 
+#include <inttypes.h>
+
 enum call_letter {
     STAT = 's',
     LIST_FLAT = 'l',
     LIST_DEEP = 'r', /* both: a th_object and a name with its NUL, for each entry */
     READ = 'o',
+    READ_RANGE = 'p', /* its URL is followed by the range */
 };
 
 /* Stands for a th_reader. */
@@ -208,11 +211,29 @@ static void close_reader(th_reader *handle)
     free(reader);
 }
 
+static th_status read_range(const th_io *table, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, void *into, th_error *error)
+{
+    replay *view = replay_of(table);
+    const th_io *stores = &view->stores.table;
+    char *range = text_format("%s %" PRIu64 "+%" PRIu64, url, offset, bytes);
+    parcel content;
+    th_status status = TH_OK;
+    if (play(view, READ_RANGE, range, &content))
+        memcpy(into, content.data, content.bytes);
+    else
+        status = stores->read_range(stores, url, object, offset, bytes, into, error);
+    if (status == TH_OK)
+        record(view, READ_RANGE, range, (parcel){into, bytes});
+    free(range);
+    return status;
+}
+
 void replay_open(replay *view, storage *stores)
 {
-    *view = (replay){
-        .table = {sizeof(th_io), 0, stat_object, list_folder, open_reader, read_on, close_reader},
-        .lock = PTHREAD_MUTEX_INITIALIZER};
+    *view = (replay){.table = {sizeof(th_io), 0, stat_object, list_folder, open_reader, read_on,
+                               close_reader, read_range},
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
     io_open(&view->stores, stores);
 }
 

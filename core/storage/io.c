@@ -111,7 +111,7 @@ static th_status list_folder(const th_io *table, const char *url, uint32_t recur
 void io_open(io *door, storage *stores)
 {
     *door = (io){.table = {sizeof(th_io), 0, stat_object, list_folder, reader_open, reader_read,
-                           reader_close},
+                           reader_close, reader_read_range},
                  .stores = stores,
                  .seen = SIGHTINGS_EMPTY};
 }

@@ -159,3 +159,16 @@ th_status reader_read(th_reader *reader, void *into, uint64_t bytes, uint64_t *g
     }
     return TH_OK;
 }
+
+th_status reader_read_range(const th_io *table, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, void *into, th_error *error)
+{
+    if (offset > object->bytes || bytes > object->bytes - offset)
+        return th_fail(error, TH_DAMAGED, "%s: is truncated: it has only %s bytes", url,
+                       text_number((int64_t)object->bytes).text);
+    if (bytes == 0)
+        return TH_OK;
+    TH_TRY(as_damage(storage_read(((io *)table)->stores, url, object, offset, bytes, into, error)));
+    progress_add_bytes(bytes);
+    return TH_OK;
+}

@@ -15,5 +15,7 @@ th_status reader_open(const th_io *table, const char *url, th_reader **opened, t
 th_status reader_read(th_reader *reader, void *into, uint64_t bytes, uint64_t *got,
                       th_error *error);
 void reader_close(th_reader *reader);
+th_status reader_read_range(const th_io *table, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, void *into, th_error *error);
 
 #endif

@@ -23,7 +23,7 @@ static th_status select_entry(void *user, const char *name, const th_object *obj
     if ((object->flags & TH_OBJECT_FOLDER) && wanted->split_folders && split_of_folder(name))
         return strings_add(wanted->split_folders, error, "%s", name);
     if ((object->flags & TH_OBJECT_FOLDER) || *name == '.' || strstr(name, "/.") ||
-        string_ends_with(name, INDEX_SUFFIXES))
+        (string_ends_with(name, INDEX_SUFFIXES) && !wanted->search->takes_json))
         return TH_OK;
     const char *glob = wanted->glob;
     if (glob ? fnmatch(glob, name, strstr(glob, "**") ? 0 : FNM_PATHNAME) != 0
@@ -132,7 +132,7 @@ static th_status add_item(const shard_search *search, const char *item, bool *is
                           shard_list *list, th_error *error)
 {
     int64_t before = list->urls.count;
-    if (location_ends_with(item, INDEX_SUFFIXES))
+    if (location_ends_with(item, INDEX_SUFFIXES) && !search->takes_json)
         return shard_list_add_index(list, search->io, item, error);
     TH_TRY(add_glob(search, item, list, error));
     if (list->urls.count > before)

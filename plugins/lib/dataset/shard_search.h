@@ -9,6 +9,7 @@ typedef struct shard_search {
     bool (*is_shard)(const char *name); /* picks from a folder, by name alone */
     bool use_index;                     /* the index.json that lies beside the shards */
     split_picker *picker;
+    bool takes_json; /* a .json file is data, and no index */
 } shard_search;
 
 /* Reads no shard, and finds at least one. The caller frees the list, also after a failure. */

@@ -60,7 +60,7 @@ static th_status find_shards(shard_set *set, const th_dataset_context *context, 
     const shard_format *format = set->format;
     split_picker picker = split_picker_new(context);
     const shard_search search = {context->io, format->is_shard,
-                                 th_option_integer(context->options, "use_index"), &picker};
+                                 th_option_integer(context->options, "use_index"), &picker, false};
     TH_TRY(shard_search_run(&search, context->source, &set->shards, error));
     if (search.use_index && format->complete)
         TH_TRY(format->complete(&set->shards, set->io, set->rules.target, error));

@@ -60,6 +60,44 @@ th_status stream_open(const th_io *io, const char *url, stream_tap tap, void *us
     return fetch_object(*stream, error);
 }
 
+typedef struct range_stream {
+    byte_stream stream;
+    const th_io *io;
+    const th_object *object;
+    uint64_t end;
+    byte_buffer piece;
+} range_stream;
+
+static th_status fetch_range(byte_stream *stream, th_error *error)
+{
+    range_stream *range = (range_stream *)stream;
+    uint64_t bytes = smaller(range->end - stream->offset, RANGE_PIECE_BYTES);
+    TH_TRY(bytes_resize(&range->piece, bytes, error));
+    TH_TRY(range->io->read_range(range->io, stream->url, range->object, stream->offset, bytes,
+                                 range->piece.data, error));
+    stream->next = range->piece.data;
+    stream->waiting = bytes;
+    return TH_OK;
+}
+
+static void release_range(byte_stream *stream)
+{
+    free(((range_stream *)stream)->piece.data);
+}
+
+th_status stream_open_range(const th_io *io, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, byte_stream **stream, th_error *error)
+{
+    *stream = NULL;
+    TH_TRY(stream_add_layer(stream, sizeof(range_stream), error));
+    *(range_stream *)*stream = (range_stream){
+        {.url = url, .offset = offset, .fetch = fetch_range, .release = release_range},
+        .io = io,
+        .object = object,
+        .end = offset + bytes};
+    return fetch_range(*stream, error);
+}
+
 th_status stream_over(const char *url, const void *data, uint64_t bytes, byte_stream **stream,
                       th_error *error)
 {

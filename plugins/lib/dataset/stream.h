@@ -6,6 +6,7 @@
 #include "bytes.h"
 
 #define STREAM_PIECE_BYTES (256 << 10)
+#define RANGE_PIECE_BYTES (8 << 20)             /* each is a request to the store */
 #define MOST_SURPLUS_BYTES (UINT64_C(64) << 20) /* after the end of a format's data */
 
 typedef struct byte_stream byte_stream;
@@ -28,6 +29,10 @@ typedef void (*stream_tap)(void *user, const void *data, uint64_t bytes);
  * `*stream`, also after a failure. */
 th_status stream_open(const th_io *io, const char *url, stream_tap tap, void *user,
                       byte_stream **stream, th_error *error);
+
+/* The same for a range of the version `object`, which outlives it; `offset` is the object's. */
+th_status stream_open_range(const th_io *io, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, byte_stream **stream, th_error *error);
 
 /* The same for bytes in memory, which outlive it. */
 th_status stream_over(const char *url, const void *data, uint64_t bytes, byte_stream **stream,

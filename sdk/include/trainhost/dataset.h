@@ -26,6 +26,12 @@ struct th_io {
     th_status (*read)(th_reader *reader, void *buffer, uint64_t bytes, uint64_t *got,
                       th_error *error);
     void (*close)(th_reader *reader);
+#if TH_TARGET_SDK >= 2
+    /* Reads a range of the version that `stat` or `list` described as `object`. TH_DAMAGED where
+     * that has been replaced, or ends before the range does. */
+    th_status (*read_range)(const th_io *io, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, void *buffer, th_error *error);
+#endif
 };
 
 typedef struct th_field {

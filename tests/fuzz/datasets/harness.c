@@ -69,6 +69,18 @@ static void close_object(th_reader *reader)
     free(reader);
 }
 
+static th_status read_range(const th_io *io, const char *url, const th_object *object,
+                            uint64_t offset, uint64_t bytes, void *buffer, th_error *error)
+{
+    th_reader found;
+    TH_TRY(find_object(io, url, &found, error));
+    if (offset > object->bytes || bytes > object->bytes - offset)
+        return th_fail(error, TH_DAMAGED, "%s: is truncated", url);
+    if (bytes > 0)
+        memcpy(buffer, found.data + offset, bytes);
+    return TH_OK;
+}
+
 static const char *option_text(const th_options *options, const char *name, uint32_t item)
 {
     (void)options;
@@ -157,9 +169,9 @@ static void read_shards(const th_dataset_context *context)
 
 void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
 {
-    memory_io io = {
-        {sizeof(th_io), 0, stat_object, list_folder, open_object, read_object, close_object},
-        .main = {data, bytes}};
+    memory_io io = {{sizeof(th_io), 0, stat_object, list_folder, open_object, read_object,
+                     close_object, read_range},
+                    .main = {data, bytes}};
     const uint8_t *divider = memmem(data, bytes, DIVIDER, strlen(DIVIDER));
     if (divider) {
         io.side = (th_reader){data, divider - data};
