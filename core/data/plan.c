@@ -32,6 +32,11 @@ static int64_t member_integer(const json_t *object, const char *key)
     return json_is_integer(member) ? json_integer_value(member) : -1;
 }
 
+const json_t *plan_notes(const json_t *stored)
+{
+    return json_object_get(stored, "notes");
+}
+
 /* Shards to read, the most urgent first. */
 typedef struct errand {
     split *data;
@@ -313,6 +318,8 @@ json_t *plan_describe(const split *data)
                              "shuffle_window", (json_int_t)data->rules.window, "scale", data->scale,
                              "bad_samples", bad, "shards", describe_shards(data));
     add_shapes(plan, data);
+    if (json_object_size(data->source.notes.lasting))
+        json_object_set(plan, "notes", data->source.notes.lasting);
     return plan;
 }
 

@@ -8,6 +8,9 @@
 
 /* The steps of split_open. */
 
+/* What the data set had noted (data/survey.h), or NULL. */
+const json_t *plan_notes(const json_t *stored);
+
 /* Reads the shards whose counts are not known. */
 th_status plan_count(split *data, const json_t *stored, th_error *error);
 

@@ -126,13 +126,14 @@ th_status source_open(source *data, const run_config *run, const split_config *c
 {
     *data = (source){0};
     replay_open(&data->stores, stores);
-    return source_open_through(data, run, config, classes, error);
+    return source_open_through(data, run, config, classes, NULL, error);
 }
 
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
-                              const th_dataset_info *classes, th_error *error)
+                              const th_dataset_info *classes, const json_t *notes, th_error *error)
 {
     const component *dataset = &config->dataset;
+    survey_open(&data->notes, config->section, MAX(run->threads, READING_THREADS), notes);
     data->config = config;
     data->info.size = sizeof data->info;
     const th_dataset_context context = {
@@ -148,7 +149,8 @@ th_status source_open_through(source *data, const run_config *run, const split_c
         .shuffled = (uint32_t)options_integer(dataset->options, "shuffle"),
         .has_begun = run->has_begun,
         .inherits_source = config->inherits_source,
-        .target_kind = config->target_kind};
+        .target_kind = config->target_kind,
+        .survey = &data->notes.table};
     progress_note wait = {0};
     progress_begin(&wait, "opening the data of [%s]", config->section);
     th_status status = TH_DAMAGED;
@@ -173,6 +175,7 @@ void source_close(source *data)
     free(data->shards);
     if (data->created)
         data->config->dataset.plugin->dataset.destroy(data->dataset);
+    survey_close(&data->notes);
     replay_close(&data->stores);
     *data = (source){0};
 }

@@ -4,6 +4,7 @@
 
 #include "config/run_config.h"
 #include "data/replay.h"
+#include "data/survey.h"
 
 /* Threads that read shards, at least; they mostly wait for the store. */
 #define READING_THREADS 8
@@ -31,6 +32,7 @@ typedef struct shard {
 typedef struct source {
     const split_config *config;
     replay stores;
+    source_survey notes;
     void *dataset;
     bool created;
     th_dataset_info info;
@@ -53,9 +55,10 @@ static inline bool source_finds_class_names(const split_config *config)
            (target && text_equal(target, "folder") && !options_text(keys, "class_names"));
 }
 
-/* The same for a source that is zeroed but for its open `stores`. */
+/* The same for a source that is zeroed but for its open `stores`. `notes` are offered to its
+ * survey. */
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
-                              const th_dataset_info *classes, th_error *error);
+                              const th_dataset_info *classes, const json_t *notes, th_error *error);
 
 /* The most that `readers` threads hold of stored bytes, with the buffers that these come through.
  * What a format needs to unpack them, and one record, come on top for each. */

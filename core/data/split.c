@@ -84,10 +84,10 @@ static th_status set_pace(split *data, th_error *error)
 }
 
 static th_status open_source(split *data, const run_config *run, const th_dataset_info *classes,
-                             th_error *error)
+                             const json_t *notes, th_error *error)
 {
     const split_config *config = data->config;
-    TH_TRY(source_open_through(&data->source, run, config, classes, error));
+    TH_TRY(source_open_through(&data->source, run, config, classes, notes, error));
     const char *channels = options_text(config->dataset.options, "channels");
     bool grey = channels ? *channels == '1' : data->source.info.channels == 1;
     TH_TRY(pipeline_open(&data->transforms, config, grey ? 1 : 3, error));
@@ -95,6 +95,24 @@ static th_status open_source(split *data, const run_config *run, const th_datase
                       error));
     bool all_need_it = team_count() > 1 && data->source.info.shard_count == 1;
     return all_need_it ? cache_read(data->cache, 0, 0, error) : TH_OK;
+}
+
+/* The leader opens it first, and the others then have what it fetched and its notes. */
+static th_status open_source_in_turn(split *data, const run_config *run, const split_start *start,
+                                     th_error *error)
+{
+    replay *view = &data->source.stores;
+    json_t *shared = NULL;
+    th_status status = replay_begin(view, data->cache_limit, error);
+    if (status == TH_OK && !team_is_leader())
+        status = team_share_json(TH_OK, &shared, error);
+    if (status == TH_OK)
+        status = open_source(data, run, start->classes, shared ? shared : plan_notes(start->plan),
+                             error);
+    json_decref(shared);
+    TH_TRY(replay_end(view, status, error));
+    bool has_followers = team_is_leader() && team_count() > 1;
+    return has_followers ? team_share_json(TH_OK, &data->source.notes.used, error) : TH_OK;
 }
 
 static th_status make_plan(split *data, const json_t *stored, th_error *error)
@@ -127,12 +145,8 @@ th_status split_open(split *data, const run_config *run, const split_config *con
                     .cache_limit = start->cache_limit,
                     .accepts_repairs = options_integer(run->checkpoint, "accept_repairs")};
     TH_TRY(shared_cache_open(config, run->cache, &data->shared, error));
-    replay *view = &data->source.stores;
-    replay_open(view, stores);
-    th_status status = replay_begin(view, data->cache_limit, error);
-    if (status == TH_OK)
-        status = open_source(data, run, start->classes, error);
-    TH_TRY(replay_end(view, status, error));
+    replay_open(&data->source.stores, stores);
+    TH_TRY(open_source_in_turn(data, run, start, error));
     data->rules = (order_rules){.seed = (uint64_t)options_integer(run->run, "seed"),
                                 .shuffle = options_integer(config->dataset.options, "shuffle"),
                                 .batch_size = config->batch_size,

@@ -103,6 +103,30 @@ enum th_target_kind {
     TH_TARGET_MASK = 3,    /* int64 [H, W], which transforms move with the image */
     TH_TARGET_ANY = 4,     /* as it is stored, or none */
 };
+
+typedef th_status (*th_survey_task)(void *user, int64_t index, th_error *error);
+
+/* For a `create` that must read whole objects to learn of its shards, such as where their rows
+ * start. What it keeps of that in a note, the host stores with the run and passes to the other
+ * ranks, so that the object is read for it only once. It serves until `create` returns.
+ *
+ * A note belongs to one version of an object: `object` is from `stat`, before the reading. `topic`
+ * names all else that it depends on: its form, the options, the part of the object. */
+typedef struct th_survey th_survey;
+struct th_survey {
+    uint32_t size;
+    uint32_t reserved;
+    /* Any thread. The note, or NULL. It comes from a file, so check it as any other input. */
+    const char *(*recall)(const th_survey *survey, const char *url, const th_object *object,
+                          const char *topic);
+    /* Any thread. Copies the note, which is UTF-8 and short: every checkpoint holds it. */
+    void (*keep)(const th_survey *survey, const char *url, const th_object *object,
+                 const char *topic, const char *note);
+    /* Runs tasks 0 to `count` - 1 on several threads, and shows the progress. The result is that of
+     * the first one that failed. */
+    th_status (*run)(const th_survey *survey, int64_t count, th_survey_task task, void *user,
+                     th_error *error);
+};
 #endif
 
 typedef struct th_dataset_context {
@@ -127,6 +151,7 @@ typedef struct th_dataset_context {
     uint32_t inherits_source;
     uint32_t target_kind; /* enum th_target_kind */
     uint32_t unused;
+    const th_survey *survey;
 #endif
 } th_dataset_context;
 

@@ -144,6 +144,30 @@ static th_status check_record(void *user, const th_record *record, th_error *err
     return TH_OK;
 }
 
+static const char *recall_nothing(const th_survey *table, const char *url, const th_object *object,
+                                  const char *topic)
+{
+    (void)table, (void)url, (void)object, (void)topic;
+    return NULL;
+}
+
+static void keep_nothing(const th_survey *table, const char *url, const th_object *object,
+                         const char *topic, const char *note)
+{
+    (void)table, (void)url, (void)object, (void)topic, (void)note;
+}
+
+static th_status run_in_turn(const th_survey *table, int64_t count, th_survey_task task, void *user,
+                             th_error *error)
+{
+    (void)table;
+    for (int64_t index = 0; index < count; index++)
+        TH_TRY(task(user, index, error));
+    return TH_OK;
+}
+
+static const th_survey survey = {sizeof survey, 0, recall_nothing, keep_nothing, run_in_turn};
+
 static void read_shards(const th_dataset_context *context)
 {
     const th_dataset *table = trainhost_plugins()[0]->table;
@@ -189,5 +213,6 @@ void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
                                           .options = &options,
                                           .io = &io.table,
                                           .source = source,
+                                          .survey = &survey,
                                           .memory_limit = MEMORY_LIMIT});
 }
