@@ -91,18 +91,18 @@ static th_status run(const th_survey *table, int64_t count, th_survey_task task,
 
 void survey_open(source_survey *notes, const char *section, int threads, const json_t *offered)
 {
-    *notes = (survey){.table = {sizeof(th_survey), 0, recall, keep, run},
-                      .section = section,
-                      .threads = threads,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .offered = offered,
-                      .used = json_object(),
-                      .lasting = json_object()};
+    *notes = (source_survey){.table = {sizeof(th_survey), 0, recall, keep, run},
+                             .section = section,
+                             .threads = threads,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .offered = offered,
+                             .used = json_object(),
+                             .lasting = json_object()};
 }
 
 void survey_close(source_survey *notes)
 {
     json_decref(notes->used);
     json_decref(notes->lasting);
-    *notes = (survey){0};
+    *notes = (source_survey){0};
 }
