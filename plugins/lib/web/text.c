@@ -6,6 +6,8 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <time.h>
 
 #define FILE_LIMIT (1 << 20)
 
@@ -143,6 +145,22 @@ const char *web_parse_count(const char *text, uint64_t *count)
         return NULL;
     *count = strtoull(text, NULL, 10);
     return text + digits;
+}
+
+double web_parse_time(const char *text)
+{
+    struct tm moment = {0};
+    struct tm zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &moment);
+    if (!rest)
+        return 0;
+    strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
+    return (double)(timegm(&moment) - zone.tm_gmtoff);
+}
+
+bool web_is_true(const char *text)
+{
+    return strcasecmp(text, "true") == 0;
 }
 
 th_status web_read_file(web_arena *arena, const char *path, const char **text, th_error *error)

@@ -39,6 +39,12 @@ void web_set_version(th_object *object, const char *version);
 /* Reads a decimal number; returns what follows it, or NULL where there is none. */
 const char *web_parse_count(const char *text, uint64_t *count);
 
+/* RFC 3339, as seconds since 1970; 0 where there is none. */
+double web_parse_time(const char *text);
+
+/* As the clouds' tools read a variable: "true" in any case. */
+bool web_is_true(const char *text);
+
 /* A small file of settings or credentials, without the blanks around it. TH_INVALID if it cannot
  * be read, for the host would take TH_NOT_FOUND to be about the object. */
 th_status web_read_file(web_arena *arena, const char *path, const char **text, th_error *error);

@@ -6,6 +6,6 @@ if(NOT WEB_FOUND OR NOT EXPAT_FOUND)
 endif()
 
 trainhost_add_plugin(store_s3
-  SOURCES address.c command.c credentials.c exchange.c issuers.c listing.c objects.c profile.c
-          s3.c signature.c store.c upload.c xml.c
-  LIBRARIES lib_web PkgConfig::EXPAT)
+  SOURCES address.c credentials.c exchange.c issuers.c listing.c objects.c profile.c
+          s3.c store.c upload.c xml.c
+  LIBRARIES lib_aws PkgConfig::EXPAT)

@@ -1,7 +1,7 @@
 #include "exchange.h"
 
 #include "address.h"
-#include "signature.h"
+#include "aws/signature.h"
 
 #include <string.h>
 
@@ -76,7 +76,11 @@ static th_status send_once(const web_call *call, exchange *operation,
                                  region, operation->bucket, operation->key);
     if (*operation->query)
         request.url = web_format(arena, "%s?%s", request.url, operation->query);
-    signature_add(arena, &request, credentials, region, "s3");
+    for (uint32_t i = 0; i < request.header_count; i++)
+        if (web_equal(request.method, "PUT") &&
+            web_equal(request.headers[i].name, "x-amz-checksum-crc32c"))
+            web_add_header(&request, AWS_BODY_HASH, "UNSIGNED-PAYLOAD");
+    aws_sign(arena, &request, credentials, region, "s3");
     /* S3 refuses by the head and hangs up, and a send that fails then hides the reason. */
     request.asks_first = request.body[0].bytes >= LARGE_BODY_BYTES;
 

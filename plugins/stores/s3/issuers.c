@@ -1,8 +1,8 @@
 #include "issuers.h"
 
-#include "command.h"
-#include "signature.h"
+#include "aws/signature.h"
 #include "store.h"
+#include "web/command.h"
 #include "web/json.h"
 #include "xml.h"
 
@@ -16,18 +16,6 @@
 #define METADATA_ENDPOINT "AWS_EC2_METADATA_SERVICE_ENDPOINT"
 #define ECS_HOST "169.254.170.2"
 
-/* RFC 3339; 0 where there is none. */
-static double parse_time(const char *text)
-{
-    struct tm moment = {0};
-    struct tm zone = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &moment);
-    if (!rest)
-        return 0;
-    strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
-    return (double)(timegm(&moment) - zone.tm_gmtoff);
-}
-
 static bool take_json(const web_call *call, const char *text, web_credentials *fresh)
 {
     const json_t *document = web_json_parse(call->arena, text);
@@ -35,7 +23,7 @@ static bool take_json(const web_call *call, const char *text, web_credentials *f
     fresh->secret = web_json_text(document, "SecretAccessKey");
     fresh->token =
         web_either(web_json_text(document, "Token"), web_json_text(document, "SessionToken"));
-    fresh->expires = parse_time(web_json_text(document, "Expiration"));
+    fresh->expires = web_parse_time(web_json_text(document, "Expiration"));
     return *fresh->id && *fresh->secret;
 }
 
@@ -71,7 +59,7 @@ static th_status ask_sts(const web_call *call, const char *action, const role *w
     form = add_field(arena, form, "WebIdentityToken", identity_token);
     web_request request = {.method = "POST", .url = web_format(arena, "%s/", store->sts_endpoint)};
     web_set_body(&request, "application/x-www-form-urlencoded", form);
-    signature_add(arena, &request, credentials, store->region, "sts");
+    aws_sign(arena, &request, credentials, store->region, "sts");
     web_reply *reply;
     TH_TRY(web_fetch(call, &request, &reply));
 
@@ -83,7 +71,7 @@ static th_status ask_sts(const web_call *call, const char *action, const role *w
                                      .secret = xml_text(issued, "SecretAccessKey"),
                                      .token = xml_text(issued, "SessionToken"),
                                      .source = web_format(arena, "the role %s", wanted->arn),
-                                     .expires = parse_time(xml_text(issued, "Expiration"))};
+                                     .expires = web_parse_time(xml_text(issued, "Expiration"))};
     return *credentials->id ? TH_OK : fail_sts(call, reply, credentials->source);
 }
 
@@ -197,7 +185,8 @@ th_status issuer_process(const web_call *call, const char *command, web_credenti
 {
     const char *output;
     fresh->source = "the profile's credential_process";
-    th_status status = command_run(call, command, &output);
+    th_status status =
+        web_run_command(call, (const char *[]){"/bin/sh", "-c", command, NULL}, &output);
     if (status != TH_OK)
         return th_fail(call->error, status, "%s %s", fresh->source, call->error->message);
     if (!take_json(call, output, fresh))

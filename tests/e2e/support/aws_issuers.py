@@ -32,7 +32,9 @@ def is_signed(request, secret=SECRET_KEY):
     match = re.fullmatch(AUTHORIZATION, request.headers["Authorization"])
     key, region, service, names, signature = match.groups()
     headers = {name: request.headers[name] for name in names.split(";")}
-    twin = AWSRequest(request.method, f"http://{headers['host']}{request.target}", headers)
+    url = f"http://{headers['host']}{request.target}"
+    request_body = None if service == "s3" else request.body  # S3 has its hash in a header
+    twin = AWSRequest(request.method, url, headers, request_body)
     twin.context["timestamp"] = headers["x-amz-date"]
     signer = (S3SigV4Auth if service == "s3" else SigV4Auth)(
         Credentials(key, secret), service, region

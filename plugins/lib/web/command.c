@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 #define OUTPUT_LIMIT (64 << 10)
+#define NOT_FOUND_STATUS 127 /* of sh and env */
 
 /* In a process group of its own, so that its children can be ended with it. Returns an errno. */
-static int start(const char *command, int output, pid_t *child)
+static int start(const char *const *arguments, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -25,8 +26,8 @@ static int start(const char *command, int output, pid_t *child)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    int failure = posix_spawn(child, "/bin/sh", &actions, &attributes, arguments, environ);
+    int failure =
+        posix_spawnp(child, *arguments, &actions, &attributes, (char **)arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -57,7 +58,7 @@ static th_status watch(const web_call *call, pid_t child, int input, char *outpu
     }
 }
 
-th_status command_run(const web_call *call, const char *command, const char **output)
+th_status web_run_command(const web_call *call, const char *const *arguments, const char **output)
 {
     char *text = web_allocate(call->arena, OUTPUT_LIMIT + 1);
     TH_TRY(web_arena_check(call->arena, call->error));
@@ -67,12 +68,14 @@ th_status command_run(const web_call *call, const char *command, const char **ou
         return th_fail(call->error, TH_RETRY, "cannot start: %s", strerror(errno));
     pid_t child;
     int outcome = 0;
-    int failure = start(command, ends[1], &child);
+    int failure = start(arguments, ends[1], &child);
     close(ends[1]);
     th_status status = failure
                            ? th_fail(call->error, TH_FAILED, "cannot start: %s", strerror(failure))
                            : watch(call, child, ends[0], text, &outcome);
     close(ends[0]);
+    if (status == TH_OK && WIFEXITED(outcome) && WEXITSTATUS(outcome) == NOT_FOUND_STATUS)
+        return th_fail(call->error, TH_DENIED, "is not installed, or not on the PATH");
     if (status == TH_OK && outcome != 0)
         return th_fail(call->error, TH_DENIED, "failed with status %d; run it to see why",
                        WIFEXITED(outcome) ? WEXITSTATUS(outcome) : 128 + WTERMSIG(outcome));

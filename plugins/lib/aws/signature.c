@@ -33,13 +33,15 @@ static const char *chain(web_arena *arena, const char *secret, const char *const
     return web_hex(arena, key, key_bytes);
 }
 
-static const char *hash_body(web_arena *arena, const web_request *request)
+/* Only S3 wants it in a header too. */
+static const char *hash_body(web_arena *arena, web_request *request, const char *service)
 {
     for (uint32_t i = 0; i < request->header_count; i++)
-        if (web_equal(request->method, "PUT") &&
-            web_equal(request->headers[i].name, "x-amz-checksum-crc32c"))
-            return "UNSIGNED-PAYLOAD";
-    return hash(arena, request->body[0].data, request->body[0].bytes);
+        if (web_equal(request->headers[i].name, AWS_BODY_HASH))
+            return request->headers[i].value;
+    const char *body_hash = hash(arena, request->body[0].data, request->body[0].bytes);
+    web_add_header(request, AWS_BODY_HASH, web_equal(service, "s3") ? body_hash : "");
+    return body_hash;
 }
 
 static int by_name(const void *a, const void *b)
@@ -48,15 +50,14 @@ static int by_name(const void *a, const void *b)
 }
 
 /* Adds the headers that the signature covers, and sets `names` to the list of them all. */
-static const char *canonical_request(web_arena *arena, web_request *request, const char **names)
+static const char *canonical_request(web_arena *arena, web_request *request, const char *body_hash,
+                                     const char **names)
 {
     const char *host = strstr(request->url, "://") + 3;
-    const char *path = host + strcspn(host, "/");
+    const char *path = host + strcspn(host, "/?");
     size_t path_length = strcspn(path, "?");
     const char *query = path + path_length + (path[path_length] == '?');
-    const char *body_hash = hash_body(arena, request);
     web_add_header(request, "host", web_copy(arena, host, path - host));
-    web_add_header(request, "x-amz-content-sha256", body_hash);
     qsort(request->headers, request->header_count, sizeof *request->headers, by_name);
 
     const char *lines = "";
@@ -66,12 +67,13 @@ static const char *canonical_request(web_arena *arena, web_request *request, con
         lines = web_format(arena, "%s%s:%s\n", lines, header->name, header->value);
         *names = web_format(arena, "%s%s%s", *names, i ? ";" : "", header->name);
     }
-    return web_format(arena, "%s\n%.*s\n%s\n%s\n%s\n%s", request->method, (int)path_length, path,
-                      query, lines, *names, body_hash);
+    return web_format(arena, "%s\n%s\n%s\n%s\n%s\n%s", request->method,
+                      web_either(web_copy(arena, path, path_length), "/"), query, lines, *names,
+                      body_hash);
 }
 
-void signature_add(web_arena *arena, web_request *request, const web_credentials *credentials,
-                   const char *region, const char *service)
+void aws_sign(web_arena *arena, web_request *request, const web_credentials *credentials,
+              const char *region, const char *service)
 {
     if (!*credentials->id || arena->failed)
         return;
@@ -82,7 +84,8 @@ void signature_add(web_arena *arena, web_request *request, const web_credentials
     web_add_header(request, "x-amz-security-token", credentials->token);
 
     const char *names;
-    const char *canonical = canonical_request(arena, request, &names);
+    const char *canonical =
+        canonical_request(arena, request, hash_body(arena, request, service), &names);
     const char *day = web_copy(arena, stamp, strlen("20240101"));
     const char *scope = web_format(arena, "%s/%s/%s/aws4_request", day, region, service);
     const char *text = web_format(arena, ALGORITHM "\n%s\n%s\n%s", stamp, scope,
