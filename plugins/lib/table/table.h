@@ -7,6 +7,10 @@
 
 #define MOST_TABLE_COLUMNS 4096 /* that are chosen */
 
+#define TABLE_QUOTES_OPTION                                                                        \
+    TH_OPTION("quotes", TH_OPTION_BOOL, "in CSV and TSV, a cell may stand in double quotes",       \
+              .fallback = "true")
+
 /* Whether the name is a table's, such as a.csv, a.jsonl.gz or a.parquet. */
 bool table_is_named(const char *name);
 
@@ -24,8 +28,12 @@ typedef enum table_format {
 /* By a file's first bytes, after unpacking and without a byte order mark. */
 table_format table_format_of(const uint8_t *head, uint64_t bytes);
 
+/* Whether a column's name fits a glob, in any case. */
+bool table_name_fits(const char *glob, const char *name);
+
 typedef struct table_column {
-    const char *names; /* the first of a;b;c that the file has, if need be in another case */
+    /* The first of a;b;c that the file has, if need be in another case, or as a glob. */
+    const char *names;
     bool is_optional;  /* where the file has none, its cells are CELL_NULL */
 } table_column;
 
@@ -34,6 +42,10 @@ typedef struct table_query {
     const th_io *io;
     const table_column *columns;
     uint32_t column_count;
+    bool ignores_quotes; /* in delimited text they are letters like any other */
+    /* These two are for table_cut. */
+    int64_t most_rows; /* of a part; 0 for any number */
+    bool skips_bytes;  /* Parquet's images and bytes are not read, and come as empty CELL_BYTES */
 } table_query;
 
 typedef enum cell_kind {
@@ -91,6 +103,7 @@ typedef struct table_facts {
     table_format format;
     char delimiter;
     bool is_packed; /* or in UTF-16, so reading a part goes through all that is before it */
+    string_list header; /* the names of all its columns */
     /* For each column of the query: its name in the file, which is NULL where the file lacks it;
      * and the names that Hugging Face's metadata gives its classes, if any. */
     char **names;

@@ -1,0 +1,6 @@
+include(${PROJECT_SOURCE_DIR}/plugins/lib/table/libraries.cmake)
+if(TABLE_FOUND)
+  add_executable(table_dump table_dump.c)
+  target_link_libraries(table_dump PRIVATE lib_table)
+  set_target_properties(table_dump PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+endif()
