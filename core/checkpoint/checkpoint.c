@@ -1,6 +1,7 @@
 #include "checkpoint/checkpoint.h"
 
 #include "base/checksum.h"
+#include "base/machine.h"
 #include "config/url.h"
 
 /* state.json's first line holds the checksum of all that follows it. */
@@ -41,32 +42,53 @@ static const json_t *file_entry(const checkpoint *saved, const char *file)
     return json_object_get(json_object_get(saved->state, "files"), file);
 }
 
-static th_status read_tensors(const checkpoint *saved, storage *stores, const char *file,
-                              weights *into, th_error *error)
+static th_status find_checksum(const checkpoint *saved, const char *file, uint32_t *crc32c,
+                               th_error *error)
 {
     const char *digits = json_member_text(file_entry(saved, file), "crc32c");
     if (!digits)
         return th_fail(error, TH_DAMAGED, "%s: is damaged: its state lists no %s", saved->url,
                        file);
-    uint32_t crc32c = (uint32_t)strtoul(digits, NULL, 16);
+    *crc32c = (uint32_t)strtoul(digits, NULL, 16);
+    return TH_OK;
+}
+
+static th_status read_tensors(checkpoint *saved, storage *stores, bool of_optimizer,
+                              engine *resumed, th_error *error)
+{
+    const char *file = of_optimizer ? OPTIMIZER_FILE : MODEL_FILE;
+    weights *into = of_optimizer ? &saved->optimizer : &saved->model;
+    uint32_t crc32c = 0;
+    TH_TRY(find_checksum(saved, file, &crc32c, error));
     char *url = url_join(saved->url, file);
     th_status status = weights_fetch(into, stores, url, &crc32c, error);
+    free(url);
+    return status == TH_OK ? weights_preload(into, resumed, of_optimizer, error) : status;
+}
+
+th_status checkpoint_fetch_model(const checkpoint *saved, storage *stores, blob *file,
+                                 th_error *error)
+{
+    uint32_t crc32c = 0;
+    TH_TRY(find_checksum(saved, MODEL_FILE, &crc32c, error));
+    char *url = url_join(saved->url, MODEL_FILE);
+    th_status status = storage_fetch(stores, url, machine_memory() / 2, &crc32c, file, error);
     free(url);
     return status;
 }
 
-th_status checkpoint_read(checkpoint *saved, storage *stores, const char *url,
-                          enum reading_depth depth, th_error *error)
+th_status checkpoint_read(checkpoint *saved, storage *stores, const char *url, reading_depth depth,
+                          th_error *error)
 {
     *saved = (checkpoint){.url = text_copy(url)};
     char *name = url_name(url);
     checkpoint_name_parse(name, &saved->name);
     free(name);
     TH_TRY(read_state(saved, stores, error));
-    if (depth != READ_STATE)
-        TH_TRY(read_tensors(saved, stores, MODEL_FILE, &saved->model, error));
-    if (depth == READ_ALL && file_entry(saved, OPTIMIZER_FILE))
-        TH_TRY(read_tensors(saved, stores, OPTIMIZER_FILE, &saved->optimizer, error));
+    if (depth.has_model)
+        TH_TRY(read_tensors(saved, stores, false, depth.resumed, error));
+    if (depth.resumed && file_entry(saved, OPTIMIZER_FILE))
+        TH_TRY(read_tensors(saved, stores, true, depth.resumed, error));
     return TH_OK;
 }
 

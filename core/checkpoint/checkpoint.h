@@ -15,16 +15,24 @@ typedef struct checkpoint {
     weights optimizer; /* likewise, or where it was not saved */
 } checkpoint;
 
-enum reading_depth {
-    READ_STATE,
-    READ_MODEL,
-    READ_ALL
-};
+/* How much of a checkpoint is read. */
+typedef struct reading_depth {
+    bool has_model;
+    engine *resumed; /* for which it reads the optimizer too, and both by `weights_preload` */
+} reading_depth;
+
+#define READ_STATE ((reading_depth){false, NULL})
+#define READ_MODEL ((reading_depth){true, NULL})
+#define READ_ALL(engine) ((reading_depth){true, engine})
 
 /* Verifies all that it reads. The caller closes it, also after a failure. */
-th_status checkpoint_read(checkpoint *saved, storage *stores, const char *url,
-                          enum reading_depth depth, th_error *error);
+th_status checkpoint_read(checkpoint *saved, storage *stores, const char *url, reading_depth depth,
+                          th_error *error);
 void checkpoint_close(checkpoint *saved);
+
+/* The bytes of its model's file, verified. */
+th_status checkpoint_fetch_model(const checkpoint *saved, storage *stores, blob *file,
+                                 th_error *error);
 
 /* Writes a file of tensors into the folder `url`, and enters its size and checksum in `state`. */
 th_status checkpoint_write_tensors(storage *stores, const char *url, const char *file,

@@ -23,7 +23,7 @@ static th_status read_pointer(storage *stores, const char *folder, const char *k
 }
 
 static th_status read_named(checkpoint *saved, storage *stores, const char *folder,
-                            checkpoint_name name, enum reading_depth depth, th_error *error)
+                            checkpoint_name name, reading_depth depth, th_error *error)
 {
     char *url = layout_checkpoint_url(folder, name, "");
     checkpoint_close(saved);
@@ -35,7 +35,7 @@ static th_status read_named(checkpoint *saved, storage *stores, const char *fold
 /* Tries the complete ones but `failed`, the newest first. `*any` is set where there is or was one.
  */
 static th_status read_newest(checkpoint *saved, storage *stores, const char *folder,
-                             checkpoint_name failed, enum reading_depth depth, bool *any,
+                             checkpoint_name failed, reading_depth depth, bool *any,
                              th_error *error)
 {
     found_checkpoints found = {0};
@@ -56,8 +56,8 @@ static th_status read_newest(checkpoint *saved, storage *stores, const char *fol
     return status;
 }
 
-th_status locate_latest(checkpoint *saved, storage *stores, const char *folder,
-                        enum reading_depth depth, th_error *error)
+th_status locate_latest(checkpoint *saved, storage *stores, const char *folder, reading_depth depth,
+                        th_error *error)
 {
     *saved = (checkpoint){0};
     checkpoint_name latest;
@@ -122,7 +122,7 @@ th_status locate_result(checkpoint *saved, storage *stores, const char *folder, 
                            : status;
 }
 
-th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum reading_depth depth,
+th_status locate_url(checkpoint *saved, storage *stores, const char *url, reading_depth depth,
                      th_error *error)
 {
     *saved = (checkpoint){0};
@@ -139,8 +139,9 @@ th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum r
     } else if (status == TH_NOT_FOUND) {
         status = locate_latest(saved, stores, folder, depth, error);
         if (status == TH_NOT_FOUND && !names_file)
-            status = depth == READ_MODEL ? locate_result(saved, stores, inner, error)
-                                         : locate_latest(saved, stores, inner, depth, error);
+            status = depth.has_model && !depth.resumed
+                         ? locate_result(saved, stores, inner, error)
+                         : locate_latest(saved, stores, inner, depth, error);
         if (status == TH_NOT_FOUND)
             th_error_set(error, "%s: there is no checkpoint there", url);
     }

@@ -6,8 +6,8 @@
 
 /* In a checkpoints/ folder: the one that latest.json names or, with a warning, the newest that is
  * whole. TH_NOT_FOUND only where there definitely never was one. */
-th_status locate_latest(checkpoint *saved, storage *stores, const char *folder,
-                        enum reading_depth depth, th_error *error);
+th_status locate_latest(checkpoint *saved, storage *stores, const char *folder, reading_depth depth,
+                        th_error *error);
 
 /* The one that latest.json calls the best, without the optimizer. */
 th_status locate_best(checkpoint *saved, storage *stores, const char *folder, th_error *error);
@@ -17,7 +17,7 @@ th_status locate_result(checkpoint *saved, storage *stores, const char *folder, 
 
 /* What a user names: a checkpoint, its state.json, a latest.json, or a run's folder. The last gives
  * its latest, but for READ_MODEL its result. */
-th_status locate_url(checkpoint *saved, storage *stores, const char *url, enum reading_depth depth,
+th_status locate_url(checkpoint *saved, storage *stores, const char *url, reading_depth depth,
                      th_error *error);
 
 #endif

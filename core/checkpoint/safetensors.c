@@ -148,30 +148,39 @@ static th_status refuse_foreign(const char *bytes, uint64_t count, th_error *err
         "  safetensors.torch.save_file(weights, \"out.safetensors\")");
 }
 
-th_status safetensors_open(tensor_file *file, const char *bytes, uint64_t count, th_error *error)
+uint64_t safetensors_head_bytes(const char *first, uint64_t count)
+{
+    uint64_t length = 0;
+    if (count > LENGTH_BYTES && first[LENGTH_BYTES] == '{')
+        memcpy(&length, first, LENGTH_BYTES);
+    const uint64_t claimed = length > MAX_HEADER_BYTES ? 0 : LENGTH_BYTES + length;
+    return MIN(count, MAX(claimed, SAFETENSORS_FIRST_BYTES));
+}
+
+th_status safetensors_open(tensor_file *file, const char *head, uint64_t count, th_error *error)
 {
     *file = (tensor_file){0};
-    if (count <= LENGTH_BYTES || bytes[LENGTH_BYTES] != '{')
-        return refuse_foreign(bytes, count, error);
+    if (count <= LENGTH_BYTES || head[LENGTH_BYTES] != '{')
+        return refuse_foreign(head, count, error);
     uint64_t length;
-    memcpy(&length, bytes, LENGTH_BYTES);
+    memcpy(&length, head, LENGTH_BYTES);
     if (length > MAX_HEADER_BYTES)
         return th_fail(error, TH_DAMAGED, "is damaged: its header claims %s, and may have %s",
                        text_bytes(length).text, text_bytes(MAX_HEADER_BYTES).text);
     if (length > count - LENGTH_BYTES)
         return th_fail(error, TH_DAMAGED, "is truncated: it ends inside its header; copy it again");
-    file->header_values = json_count_values(bytes + LENGTH_BYTES, length);
+    file->header_values = json_count_values(head + LENGTH_BYTES, length);
     if (file->header_values > MAX_HEADER_VALUES)
         return th_fail(error, TH_DAMAGED, "is damaged: its header holds %s values, and may have %s",
                        text_number((int64_t)file->header_values).text,
                        text_number(MAX_HEADER_VALUES).text);
     json_error_t fault;
-    file->entries = json_loadb(bytes + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &fault);
+    file->entries = json_loadb(head + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &fault);
     if (!file->entries)
         return th_fail(error, TH_DAMAGED, "is damaged: its header is no JSON: %s", fault.text);
     file->metadata = json_incref(json_object_get(file->entries, METADATA));
     json_object_del(file->entries, METADATA);
-    file->data = bytes + LENGTH_BYTES + length;
+    file->data_start = LENGTH_BYTES + length;
     TH_TRY(check_metadata(file, count - LENGTH_BYTES - length, error));
     return check_entries(file, count - LENGTH_BYTES - length, error);
 }
@@ -211,27 +220,25 @@ static float widen(enum dtype dtype, const char *from)
     return half >> 15 ? -size : size;
 }
 
-void safetensors_read(const tensor_file *file, const json_t *entry, uint32_t type, void *values)
+uint64_t safetensors_start(const json_t *entry)
 {
-    const char *from = file->data + data_offset(entry, 0);
-    th_shape shape = safetensors_shape(entry);
+    return (uint64_t)data_offset(entry, 0);
+}
+
+uint64_t safetensors_value_bytes(const json_t *entry)
+{
+    return (uint64_t)dtypes[find_dtype(entry)].bytes;
+}
+
+void safetensors_convert(const json_t *entry, const char *from, int64_t count, uint32_t type,
+                         void *values)
+{
     enum dtype dtype = find_dtype(entry);
-    int64_t count = th_shape_count(&shape);
     if (dtype == F32 || type == TH_INT64)
-        memcpy(values, from, (size_t)th_shape_bytes(&shape));
+        memcpy(values, from, (size_t)(count * dtypes[dtype].bytes));
     else
         for (int64_t i = 0; i < count; i++)
             ((float *)values)[i] = widen(dtype, from + i * dtypes[dtype].bytes);
-}
-
-uint64_t safetensors_move(const tensor_file *file, json_t *entry, char *data, uint64_t offset)
-{
-    uint64_t bytes = (uint64_t)(data_offset(entry, 1) - data_offset(entry, 0));
-    memcpy(data + offset, file->data + data_offset(entry, 0), bytes);
-    json_object_set_new(
-        entry, "data_offsets",
-        json_pack("[II]", (json_int_t)offset, (json_int_t)offset + (json_int_t)bytes));
-    return bytes;
 }
 
 bool floats_are_finite(const float *values, int64_t count)

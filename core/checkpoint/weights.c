@@ -1,92 +1,15 @@
 #include "checkpoint/weights.h"
 
 #include "base/message.h"
+#include "checkpoint/weights_names.h"
 #include "ir/shapes.h"
 
 #include <fnmatch.h>
 
-#define MOST_NAMED 6
-#define MOST_WRAPPERS 8
+#define PIECE_FLOATS (INT64_C(1) << 20)
+#define PASSES 2 /* a reply may have come damaged */
 
-/* Of the prefixes that PyTorch's wrappers add: DataParallel, torch.compile and Lightning. */
-static size_t wrapper_bytes(const char *name)
-{
-    static const char *const wrappers[] = {"module.", "_orig_mod.", "model."};
-    for (size_t i = 0; i < TH_COUNT(wrappers); i++)
-        if (text_after(name, wrappers[i]))
-            return strlen(wrappers[i]);
-    return 0;
-}
-
-/* Counts one for each run of wrappers at the start of `name` that leaves one of the `own` names. */
-static void vote(json_t *votes, const char *name, const json_t *own)
-{
-    size_t bytes = 0;
-    for (int depth = 0; depth <= MOST_WRAPPERS; depth++) {
-        if (json_object_get(own, name + bytes)) {
-            char *prefix = text_slice(name, bytes);
-            json_int_t count = json_integer_value(json_object_get(votes, prefix));
-            json_object_set_new(votes, prefix, json_integer(count + 1));
-            free(prefix);
-        }
-        if (!wrapper_bytes(name + bytes))
-            break;
-        bytes += wrapper_bytes(name + bytes);
-    }
-}
-
-/* The wrappers behind which the file has the most of the model's names; "" unless that is more than
- * it has as they are. */
-static char *find_prefix(json_t *entries, const variables *all)
-{
-    json_t *own = json_object(), *votes = json_object();
-    for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++)
-        json_object_set_new(own, each->name, json_null());
-    const char *name;
-    const json_t *member;
-    json_object_foreach (entries, name, member)
-        vote(votes, name, own);
-    const char *best = "";
-    json_object_foreach (votes, name, member)
-        if (json_integer_value(member) > json_integer_value(json_object_get(votes, best)))
-            best = name;
-    char *prefix = text_copy(best);
-    json_decref(votes);
-    json_decref(own);
-    return prefix;
-}
-
-/* Where two tensors would get one name, all stay as they are. */
-static void take_off_prefix(const weights *stored, const variables *all)
-{
-    json_t *entries = stored->file.entries, *renamed = json_object(), *tensor;
-    char *prefix = find_prefix(entries, all);
-    const char *name;
-    json_object_foreach (entries, name, tensor)
-        json_object_set(renamed, text_after(name, prefix) ? name + strlen(prefix) : name, tensor);
-    if (*prefix && json_object_size(renamed) == json_object_size(entries)) {
-        json_object_clear(entries);
-        json_object_update(entries, renamed);
-        message_info("%s: the prefix \"%s\" is taken off its tensors' names", stored->url, prefix);
-    }
-    json_decref(renamed);
-    free(prefix);
-}
-
-/* Differences of one kind, the first few by name. */
-typedef struct difference {
-    const char *heading;
-    size_t count;
-    buffer names;
-} difference;
-
-static void note(difference *kind, const char *name)
-{
-    if (kind->count++ < MOST_NAMED)
-        buffer_join(&kind->names, ", ", text_excerpt(name).text);
-}
-
-static void compare_tensor(const variable *wanted, const json_t *tensor, difference *unlike)
+static void compare_tensor(const variable *wanted, const json_t *tensor, name_sample *unlike)
 {
     th_shape found = safetensors_shape(tensor);
     if (found.type == TH_INT64 && wanted->role == TH_ROLE_BUFFER) /* such as a table of indices */
@@ -96,7 +19,7 @@ static void compare_tensor(const variable *wanted, const json_t *tensor, differe
     const char *dtype = json_member_text(tensor, "dtype");
     char *both = text_format("%s (%s %s, not %s)", wanted->name, dtype ? dtype : "no type",
                              shape_text(&found).text, shape_text(&wanted->shape).text);
-    note(unlike, both);
+    name_sample_add(unlike, both);
     free(both);
 }
 
@@ -122,9 +45,9 @@ static th_status match(const weights *stored, const selection *chosen, th_error 
         UNEXPECTED,
         UNLIKE
     };
-    difference kinds[] = {[MISSING] = {.heading = "missing"},
-                          [UNEXPECTED] = {.heading = "unexpected"},
-                          [UNLIKE] = {.heading = "of another shape or type"}};
+    static const char *const headings[] = {
+        [MISSING] = "missing", [UNEXPECTED] = "unexpected", [UNLIKE] = "of another shape or type"};
+    name_sample kinds[TH_COUNT(headings)] = {{0}};
     const variables *all = chosen->all;
     const json_t *tensor;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
@@ -133,61 +56,109 @@ static th_status match(const weights *stored, const selection *chosen, th_error 
         if ((tensor = json_object_get(stored->file.entries, each->name)))
             compare_tensor(each, tensor, &kinds[UNLIKE]);
         else if (each->role != TH_ROLE_COUNTER && each->role != ROLE_TIED)
-            note(&kinds[MISSING], each->name);
+            name_sample_add(&kinds[MISSING], each->name);
     }
     const char *name;
     json_object_foreach (stored->file.entries, name, tensor) {
         int64_t index = variables_find(all, name);
         if (index < 0 ? !variables_match(&chosen->skipped, name)
                       : variable_is_optimizers(&all->list.items[index]) != chosen->optimizer)
-            note(&kinds[UNEXPECTED], name);
+            name_sample_add(&kinds[UNEXPECTED], name);
     }
 
     th_status status = TH_OK;
     th_error_set(error, "%s: does not fit the %s", stored->url,
                  chosen->optimizer ? "optimizer" : "model");
-    for (difference *kind = kinds; kind < kinds + TH_COUNT(kinds); kind++) {
-        if (kind->count)
-            status =
-                th_fail(error, TH_FAILED, "%s\n  %zu %s: %s%s", error->message, kind->count,
-                        kind->heading, kind->names.data, kind->count > MOST_NAMED ? " ..." : "");
-        free(kind->names.data);
+    for (size_t i = 0; i < TH_COUNT(kinds); i++) {
+        if (kinds[i].count)
+            status = th_fail(error, TH_FAILED, "%s\n  %zu %s: %s", error->message, kinds[i].count,
+                             headings[i], kinds[i].names.data);
+        free(kinds[i].names.data);
     }
     return status;
 }
 
-th_status weights_match(const weights *stored, const variables *all, bool optimizer,
-                        th_error *error)
+static th_status adopt_and_match(weights *stored, const selection *chosen, th_error *error)
 {
-    take_off_prefix(stored, all);
-    return match(stored, &(selection){.all = all, .optimizer = optimizer}, error);
+    if (!chosen->optimizer)
+        weights_adopt_names(stored, chosen->all, &chosen->skipped);
+    return match(stored, chosen, error);
 }
 
-static th_status write_variables(const weights *stored, const selection *chosen, engine *model,
+th_status weights_match(weights *stored, const variables *all, bool optimizer, th_error *error)
+{
+    return adopt_and_match(stored, &(selection){.all = all, .optimizer = optimizer}, error);
+}
+
+typedef struct transfer {
+    const json_t *tensor;
+    const variable *to;
+} transfer;
+
+typedef LIST(transfer) transfers;
+
+static int compare_transfers(const void *left, const void *right)
+{
+    return weights_compare_places(((const transfer *)left)->tensor,
+                                  ((const transfer *)right)->tensor);
+}
+
+static th_status copy_tensor(weights *stored, transfer one, engine *model, float *values,
+                             th_error *error)
+{
+    const int64_t count = th_shape_count(&one.to->shape);
+    for (int64_t first = 0; first < count; first += PIECE_FLOATS) {
+        const variable piece = variable_piece(one.to, first, MIN(PIECE_FLOATS, count - first));
+        const int64_t floats = th_shape_count(&piece.shape);
+        TH_TRY(weights_read(stored, one.tensor, first, floats, piece.shape.type, values, error));
+        if (piece.role != TH_ROLE_COUNTER && !piece.may_be_infinite &&
+            !floats_are_finite(values, floats))
+            return th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url,
+                           piece.name);
+        TH_TRY(engine_write(model, &piece, values, error));
+    }
+    return TH_OK;
+}
+
+/* In the order of the file. */
+static th_status copy_tensors(weights *stored, transfers *all, engine *model, th_error *error)
+{
+    if (all->count)
+        qsort(all->items, all->count, sizeof *all->items, compare_transfers);
+    float *values = memory_new(PIECE_FLOATS * sizeof *values);
+    progress_note wait = {0};
+    progress_begin(&wait, "reading %s", stored->url);
+    th_status status = TH_DAMAGED;
+    for (int pass = 0; pass < PASSES && status == TH_DAMAGED; pass++) {
+        status = TH_OK;
+        for (size_t i = 0; i < all->count && status == TH_OK; i++)
+            status = copy_tensor(stored, all->items[i], model, values, error);
+        status = weights_end_pass(stored, status, error);
+    }
+    progress_end(&wait);
+    free(values);
+    return status;
+}
+
+static th_status write_variables(weights *stored, const selection *chosen, engine *model,
                                  th_error *error)
 {
     const variables *all = chosen->all;
-    uint64_t seed = (uint64_t)options_integer(model->config->run, "seed");
-    void *values;
-    th_status status = memory_large(variables_largest_bytes(all), "the weights", &values, error);
+    transfers found = {0};
+    th_status status = TH_OK;
     for (size_t i = 0; i < all->list.count && status == TH_OK; i++) {
         const variable *each = &all->list.items[i];
         const json_t *tensor = json_object_get(stored->file.entries, each->name);
-        bool counter = each->role == TH_ROLE_COUNTER;
         if (variable_is_optimizers(each) != chosen->optimizer || each->role == ROLE_TIED)
             continue;
         if (tensor && !starts_afresh(chosen, each))
-            safetensors_read(&stored->file, tensor, each->shape.type, values);
+            *list_add(&found) = (transfer){tensor, each};
         else
-            variable_initialize(each, seed, values);
-        if (counter || each->may_be_infinite ||
-            floats_are_finite(values, th_shape_count(&each->shape)))
-            status = engine_write(model, each, values, error);
-        else
-            status = th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url,
-                             each->name);
+            status = engine_initialize_one(model, each, error);
     }
-    free(values);
+    if (status == TH_OK)
+        status = copy_tensors(stored, &found, model, error);
+    free(found.items);
     return status;
 }
 
@@ -198,12 +169,34 @@ static selection select_from(const engine *model, bool optimizer)
                        .skipped = options_texts(model->config->model.options, "skip_weights")};
 }
 
-th_status weights_load(const weights *stored, engine *model, bool optimizer, th_error *error)
+th_status weights_preload(weights *stored, engine *model, bool optimizer, th_error *error)
 {
-    take_off_prefix(stored, &model->variables);
+    const selection chosen = model ? select_from(model, optimizer) : (selection){0};
+    if (!model || match(stored, &chosen, error) != TH_OK)
+        return copy_tensors(stored, &(transfers){0}, NULL, error);
+    TH_TRY(write_variables(stored, &chosen, model, error));
+    stored->is_loaded = true;
+    return TH_OK;
+}
+
+th_status weights_load(weights *stored, engine *model, bool optimizer, th_error *error)
+{
+    if (stored->is_loaded)
+        return TH_OK;
     const selection chosen = select_from(model, optimizer);
-    TH_TRY(match(stored, &chosen, error));
+    TH_TRY(adopt_and_match(stored, &chosen, error));
     return write_variables(stored, &chosen, model, error);
+}
+
+static bool lacks_head(const weights *stored, const variables *all)
+{
+    bool lacks = false;
+    for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
+        if (each->in_head && (each->is_shared || json_object_get(stored->file.entries, each->name)))
+            return false;
+        lacks |= each->in_head;
+    }
+    return lacks;
 }
 
 /* How many scores the file's head gives, where that alone sets it apart from the model's; else 0.
@@ -226,31 +219,34 @@ static int64_t other_head_size(const weights *stored, const variables *all)
     return size;
 }
 
-static void announce_fresh(const weights *stored, const selection *chosen, int64_t head_size)
+static void announce_fresh(const weights *stored, const selection *chosen)
 {
-    difference head = {0};
-    difference skipped = {0};
+    name_sample head = {0};
+    name_sample skipped = {0};
     const variables *all = chosen->all;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++)
         if (!variable_is_optimizers(each) && starts_afresh(chosen, each))
-            note(chosen->new_head && each->in_head ? &head : &skipped, each->name);
-    if (head.count)
+            name_sample_add(chosen->new_head && each->in_head ? &head : &skipped, each->name);
+    const int64_t head_size = other_head_size(stored, all);
+    if (head.count && head_size)
         message_info("%s: its head has another size, %s outputs, so these start afresh: %s",
                      stored->url, text_number(head_size).text, head.names.data);
+    else if (head.count)
+        message_info("%s: has no head for this model, so these start afresh: %s", stored->url,
+                     head.names.data);
     if (skipped.count)
-        message_info("%s: by [model] skip_weights, these start afresh: %s%s", stored->url,
-                     skipped.names.data, skipped.count > MOST_NAMED ? " ..." : "");
+        message_info("%s: by [model] skip_weights, these start afresh: %s", stored->url,
+                     skipped.names.data);
     free(head.names.data);
     free(skipped.names.data);
 }
 
-th_status weights_start_from(const weights *stored, engine *model, th_error *error)
+th_status weights_start_from(weights *stored, engine *model, th_error *error)
 {
-    take_off_prefix(stored, &model->variables);
-    int64_t head_size = other_head_size(stored, &model->variables);
     selection chosen = select_from(model, false);
+    weights_adopt_names(stored, chosen.all, &chosen.skipped);
     chosen.starting = true;
-    chosen.new_head = head_size > 0;
+    chosen.new_head = other_head_size(stored, chosen.all) > 0 || lacks_head(stored, chosen.all);
     th_status status = match(stored, &chosen, error);
     if (status != TH_OK && fnmatch("*[0-9]-of-[0-9]*.safetensors*", stored->url, 0) == 0)
         return th_fail(
@@ -263,6 +259,6 @@ th_status weights_start_from(const weights *stored, engine *model, th_error *err
                        "%s\n  choose the [model] plugin and options that made the file, or name "
                        "what to do without in [model] skip_weights",
                        error->message);
-    announce_fresh(stored, &chosen, head_size);
+    announce_fresh(stored, &chosen);
     return write_variables(stored, &chosen, model, error);
 }

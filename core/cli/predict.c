@@ -84,6 +84,8 @@ static th_status fit_engine(stored_model *model, const th_shape *shape, int64_t 
     split *inputs = &work->eval;
     if (work->engine.table && shape_equal(shape, &inputs->inputs[0]) && count <= inputs->samples)
         return TH_OK;
+    if (work->engine.table) /* where shapes vary, the weights are loaded again and again */
+        TH_TRY(weights_hold(&model->saved.model, error));
     engine_close(&work->engine);
     inputs->inputs[0] = *shape;
     inputs->samples = count;

@@ -113,21 +113,25 @@ th_status engine_write(engine *model, const variable *stored, const void *values
     return TH_OK;
 }
 
-th_status engine_initialize(engine *model, bool optimizer, th_error *error)
+th_status engine_initialize_one(engine *model, const variable *fresh, th_error *error)
 {
-    uint64_t seed = (uint64_t)options_integer(model->config->run, "seed");
     void *values;
-    th_status status =
-        memory_large(variables_largest_bytes(&model->variables), "the weights", &values, error);
-    for (size_t i = 0; i < model->variables.list.count && status == TH_OK; i++) {
-        const variable *each = &model->variables.list.items[i];
-        if (variable_is_optimizers(each) != optimizer || each->role == ROLE_TIED)
-            continue;
-        variable_initialize_on(model->config->threads, each, seed, values);
-        status = engine_write(model, each, values, error);
-    }
+    TH_TRY(memory_large((uint64_t)th_shape_bytes(&fresh->shape), "the weights", &values, error));
+    variable_initialize_on(model->config->threads, fresh,
+                           (uint64_t)options_integer(model->config->run, "seed"), values);
+    const th_status status = engine_write(model, fresh, values, error);
     free(values);
     return status;
+}
+
+th_status engine_initialize(engine *model, bool optimizer, th_error *error)
+{
+    for (size_t i = 0; i < model->variables.list.count; i++) {
+        const variable *each = &model->variables.list.items[i];
+        if (variable_is_optimizers(each) == optimizer && each->role != ROLE_TIED)
+            TH_TRY(engine_initialize_one(model, each, error));
+    }
+    return TH_OK;
 }
 
 int64_t engine_parameter_count(const engine *model)

@@ -54,6 +54,7 @@ th_status engine_reserve(engine *model, th_error *error);
 
 /* Gives the optimizer's state, or else the model's variables, their first values. */
 th_status engine_initialize(engine *model, bool optimizer, th_error *error);
+th_status engine_initialize_one(engine *model, const variable *fresh, th_error *error);
 
 /* Copy one variable's values: floats, or a counter's int64. */
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error);

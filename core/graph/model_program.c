@@ -175,6 +175,16 @@ static void describe_model(description *self)
     self->built->variables->model_is_known = true;
 }
 
+static bool is_read_before(const graph *built, size_t layer, int32_t tensor)
+{
+    for (const th_node *node = built->described.items; node < built->described.items + layer;
+         node++)
+        for (uint32_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] == tensor)
+                return true;
+    return false;
+}
+
 /* The last layer with variables is the head if it is a convolution or a linear layer that gives
  * as many channels as there are scores. */
 static void mark_head(const graph *built, const th_shape *scores)
@@ -188,9 +198,13 @@ static void mark_head(const graph *built, const th_shape *scores)
             continue;
         const bool is_head = (node->operation == TH_OP_LINEAR || node->operation == TH_OP_CONV2D) &&
                              weight->shape.dims[0] == width;
-        for (uint32_t input = 1; input < node->input_count && is_head; input++)
-            if (graph_tensor_variable(built, node->inputs[input]))
-                graph_tensor_variable(built, node->inputs[input])->in_head = true;
+        for (uint32_t input = 1; input < node->input_count && is_head; input++) {
+            variable *part = graph_tensor_variable(built, node->inputs[input]);
+            if (part) {
+                part->in_head = true;
+                part->is_shared = is_read_before(built, i, node->inputs[input]);
+            }
+        }
         return;
     }
 }

@@ -59,6 +59,14 @@ uint64_t variables_largest_bytes(const variables *all)
     return (uint64_t)bytes;
 }
 
+variable variable_piece(const variable *whole, int64_t first, int64_t count)
+{
+    variable piece = *whole;
+    piece.shape = (th_shape){whole->shape.type, 1, {count}};
+    piece.at += first;
+    return piece;
+}
+
 void variables_free(variables *all)
 {
     for (size_t i = 0; i < all->list.count; i++)

@@ -17,6 +17,7 @@ typedef struct variable {
     bool frozen;
     bool is_statistic; /* a buffer that a batch norm changes, and the ranks average */
     bool in_head;      /* of the last layer, whose first dimension counts the scores */
+    bool is_shared;    /* in the head, and also read before it, as a tied embedding is */
     th_shape shape;
     th_initializer initializer;
     const void *first_values; /* in place of that, or NULL */
@@ -54,6 +55,9 @@ void variables_tie(variables *all, const char *name, int64_t existing);
 void variables_train(variables *all, variable *parameter);
 
 uint64_t variables_largest_bytes(const variables *all);
+
+/* Some of its values, to read or write them apart from the rest. */
+variable variable_piece(const variable *whole, int64_t first, int64_t count);
 
 void variables_free(variables *all);
 

@@ -266,19 +266,18 @@ static void append(blob *file, const void *data, uint64_t bytes)
     file->object.bytes += bytes;
 }
 
-static th_status append_weight(blob *file, const onnx_weight *weight, const weights *stored,
+static th_status append_weight(blob *file, const onnx_weight *weight, weights *stored,
                                th_error *error)
 {
     const th_shape *shape = &weight->stored->shape;
     void *values; /* in the file they are not aligned */
     TH_TRY(memory_large((uint64_t)th_shape_bytes(shape), "the weights", &values, error));
     const char *name = weight->stored->name;
-    safetensors_read(&stored->file, json_object_get(stored->file.entries, name), TH_FLOAT32,
-                     values);
-    th_status status =
-        weight->stored->may_be_infinite || floats_are_finite(values, th_shape_count(shape))
-            ? TH_OK
-            : th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url, name);
+    const int64_t count = th_shape_count(shape);
+    th_status status = weights_read(stored, json_object_get(stored->file.entries, name), 0, count,
+                                    TH_FLOAT32, values, error);
+    if (status == TH_OK && !weight->stored->may_be_infinite && !floats_are_finite(values, count))
+        status = th_fail(error, TH_DAMAGED, "%s: %s holds a NaN or an infinity", stored->url, name);
     buffer head = {0};
     put_tensor_head(&head, weight->name, shape);
     append(file, head.data, head.bytes);
@@ -288,8 +287,8 @@ static th_status append_weight(blob *file, const onnx_weight *weight, const weig
     return status;
 }
 
-th_status onnx_finish(const onnx_graph *out, const weights *stored, const json_t *metadata,
-                      blob *file, th_error *error)
+th_status onnx_finish(const onnx_graph *out, weights *stored, const json_t *metadata, blob *file,
+                      th_error *error)
 {
     *file = (blob){0};
     uint64_t weight_bytes = bytes_of_weights(out);
@@ -306,6 +305,8 @@ th_status onnx_finish(const onnx_graph *out, const weights *stored, const json_t
     if (status == TH_OK)
         append(file, head.data, head.bytes);
     free(head.data);
+    if (status == TH_OK)
+        status = weights_hold(stored, error);
     for (size_t i = 0; i < out->weights.count && status == TH_OK; i++)
         status = append_weight(file, &out->weights.items[i], stored, error);
     return status;

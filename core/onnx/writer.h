@@ -67,7 +67,7 @@ void onnx_output(onnx_graph *out, const onnx_port *port, const char *result);
 
 /* The whole file, which the caller frees, also after a failure. `metadata` is an object of texts,
  * with "model" among them. */
-th_status onnx_finish(const onnx_graph *out, const weights *stored, const json_t *metadata,
-                      blob *file, th_error *error);
+th_status onnx_finish(const onnx_graph *out, weights *stored, const json_t *metadata, blob *file,
+                      th_error *error);
 
 #endif

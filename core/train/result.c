@@ -9,12 +9,16 @@ static th_status copy_best(const trainer *run, th_error *error)
     char *from = layout_checkpoint_url(work->checkpoints, run->beginning.position.best, "");
     char *to = url_join(work->config.folder, MODEL_FILE);
     checkpoint best;
-    th_status status = checkpoint_read(&best, work->stores, from, READ_MODEL, error);
+    blob file = {0};
+    th_status status = checkpoint_read(&best, work->stores, from, READ_STATE, error);
+    if (status == TH_OK)
+        status = checkpoint_fetch_model(&best, work->stores, &file, error);
     if (status == TH_OK)
         status = attempt_check(&run->beginning.start, error);
     if (status == TH_OK)
-        status = storage_put(work->stores, to, best.model.content.data,
-                             best.model.content.object.bytes, TH_WRITE_ALWAYS, NULL, error);
+        status = storage_put(work->stores, to, file.data, file.object.bytes, TH_WRITE_ALWAYS, NULL,
+                             error);
+    free(file.data);
     checkpoint_close(&best);
     free(to);
     free(from);

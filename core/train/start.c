@@ -148,8 +148,8 @@ th_status start_survey(job *work, bool waits, survey *found, th_error *error)
     return TH_OK;
 }
 
-static th_status restore_optimizer(job *work, const checkpoint *saved, bool same_plugin,
-                                   position *at, th_error *error)
+static th_status restore_optimizer(job *work, checkpoint *saved, bool same_plugin, position *at,
+                                   th_error *error)
 {
     engine *model = &work->engine;
     if (!saved->optimizer.url && at->step < job_total_steps(work))
@@ -166,7 +166,7 @@ static th_status restore_optimizer(job *work, const checkpoint *saved, bool same
     return engine_initialize(model, true, error);
 }
 
-static th_status restore(job *work, const survey *found, const checkpoint *saved, enum kinship kin,
+static th_status restore(job *work, const survey *found, checkpoint *saved, enum kinship kin,
                          position *at, th_error *error)
 {
     const json_t *stored = json_object_get(saved->state, "identity");
@@ -213,7 +213,8 @@ static th_status verify_best(const job *work, position *at, th_error *error)
 static th_status load_own(job *work, const survey *found, beginning *begun, th_error *error)
 {
     checkpoint saved;
-    th_status status = locate_latest(&saved, work->stores, work->checkpoints, READ_ALL, error);
+    th_status status =
+        locate_latest(&saved, work->stores, work->checkpoints, READ_ALL(&work->engine), error);
     const checkpoint_name earlier = begun->resumed;
     bool has_none = status == TH_NOT_FOUND;
     if (status == TH_OK && work->config.never_resume)
@@ -236,7 +237,8 @@ static th_status load_own(job *work, const survey *found, beginning *begun, th_e
 static th_status load_foreign(job *work, const survey *found, position *at, th_error *error)
 {
     checkpoint saved;
-    th_status status = locate_url(&saved, work->stores, work->config.resume_url, READ_ALL, error);
+    th_status status =
+        locate_url(&saved, work->stores, work->config.resume_url, READ_ALL(&work->engine), error);
     if (status == TH_OK)
         status = restore(work, found, &saved, FOREIGN, at, error);
     if (status == TH_OK)

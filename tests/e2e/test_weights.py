@@ -55,7 +55,7 @@ BAD = {
     "fc1.weight (I32": lambda: with_header(lambda t: t.update(dtype="I32")),
     "(F32 [3], not [10])": lambda: save(state() | {"fc2.bias": torch.zeros(3)}),
     "1 unexpected: extra": lambda: save(state() | {"extra": torch.zeros(1)}),
-    "12 missing: conv1.weight": lambda: save({f"backbone.{n}": t for n, t in state().items()}),
+    "10 missing: conv1.weight": lambda: save({f"net.backbone.{n}": t for n, t in state().items()}),
     "fc2.bias holds a NaN": lambda: save(state() | {"fc2.bias": torch.full((10,), torch.nan)}),
 }
 
@@ -72,7 +72,7 @@ def test_a_missing_or_huge_file_is_named(run):
     assert "weights" in run.refusal(STILL, status=1)
     with open(run.folder / "weights", "wb") as sparse:
         sparse.truncate(2**42)
-    assert "4,398,046,511,104 bytes, more than" in run.refusal(STILL, status=1)
+    assert "is not a safetensors file" in run.refusal(STILL, status=1)
 
 
 def test_no_change_to_the_header_crashes(run):

@@ -92,6 +92,59 @@ def test_a_prefix_that_the_model_has_stays(run):
         assert torch.equal(final["model.scores.weight"], given["model.scores.weight"])
 
 
+class Classifier:
+    """A model with its body under `base.`, as transformers' task classes have theirs."""
+
+    def __init__(self, run):
+        source = (sdk.TEMPLATES / "model_tiny.c").read_text()
+        source = source.replace('root, "conv"', 'root, "base.0.conv"')
+        source = source.replace('root, "norm"', 'root, "base.norm"')
+        sdk.build_module(run.host.write("tiny.c", source), run.folder / "model_tiny.so")
+        run.host.env["TRAINHOST_PLUGIN_PATH"] = str(run.folder)
+        self.run, self.settings = run, STILL | {"model.plugin": "tiny"}
+        first = run.named("first", {"model.plugin": "tiny", "run.seed": 5})
+        self.state = load_file(first.path / "model.safetensors")
+
+    def start(self, name, state, **options):
+        save_file(state, self.run.folder / "weights")
+        return self.run.train(self.settings | {"run.name": name}, **options).stderr
+
+    def differences(self, name):
+        final = load_file(self.run.host.output(name).path / "model.safetensors")
+        learnt = (n for n in final if n.endswith(("weight", "bias")))
+        return {n for n in learnt if not torch.equal(final[n], self.state[n])}
+
+
+def test_checkpoints_as_transformers_has_them(run):
+    model = Classifier(run)
+    bare = {name.removeprefix("base."): t for name, t in model.state.items()}
+    bare["norm.gamma"], bare["norm.beta"] = bare.pop("norm.weight"), bare.pop("norm.bias")
+    spare = {"0.attn.bias": torch.ones(2, 2), "position_ids": torch.arange(3, dtype=torch.int32)}
+    said = model.start("bare", bare | spare)
+    assert model.differences("bare") == set()
+    assert said.count("no use for 2 of its tensors: base.0.attn.bias, base.position_ids") == 1
+    assert "no use for 2" in run.command("eval", settings=model.settings).stderr
+
+    body = {name: t for name, t in model.state.items() if name.startswith("base.")}
+    said = model.start("headless", body | {"cls.predictions.weight": torch.ones(3)})
+    assert model.differences("headless") == {"scores.weight", "scores.bias"}
+    assert "has no head for this model, so these start afresh: scores.weight, scores.bias" in said
+    assert "2 missing: scores" in run.command("eval", settings=model.settings, status=1).stderr
+
+    for name in "base.1.conv.weight", "base.0.conv.scale":  # of another architecture
+        said = model.start("other", model.state | {name: torch.ones(3)}, status=1)
+        assert f"1 unexpected: {name}" in said
+    del body["base.0.conv.weight"]
+    assert "1 missing: base.0.conv.weight" in model.start("other", body, status=1)
+
+
+@pytest.mark.sanitized
+def test_a_base_that_the_model_lacks_is_taken_off(run, model):
+    state = {name if "fc2" in name else f"vit.{name}": t for name, t in model.state_dict().items()}
+    save_file(state, run.folder / "weights")
+    assert 'the prefix "vit." is taken off' in assert_trains_from(run, model)
+
+
 @pytest.fixture
 def shards(run, model):
     """The folder `weights`, as Hugging Face's library writes it."""

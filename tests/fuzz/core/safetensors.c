@@ -19,7 +19,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     tensor_file file = {0};
     th_error error;
-    if (safetensors_open(&file, (const char *)data, bytes, &error) == TH_OK) {
+    const char *whole = (const char *)data;
+    const size_t head_bytes = safetensors_head_bytes(whole, bytes);
+    char *head = memcpy(malloc(MAX(head_bytes, 1)), whole, head_bytes);
+    if (safetensors_open(&file, head, bytes, &error) == TH_OK) {
         const char *name;
         json_t *entry;
         json_object_foreach (file.entries, name, entry) {
@@ -28,7 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                 continue;
             REQUIRE(th_shape_count(&shape) <= (int64_t)bytes);
             void *values = malloc(th_shape_bytes(&shape));
-            safetensors_read(&file, entry, shape.type, values);
+            safetensors_convert(entry, whole + file.data_start + safetensors_start(entry),
+                                th_shape_count(&shape), shape.type, values);
             free(values);
         }
     }
@@ -36,5 +40,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (listed)
         compare_names(listed);
     safetensors_close(&file);
+    free(head);
     return 0;
 }
