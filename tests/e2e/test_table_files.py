@@ -1,4 +1,4 @@
-"""The table reader against pyarrow, and Python's csv and json. Each file is read whole, and in parts."""
+"""The table reader against pyarrow, csv and json. Each file is read whole, and in parts."""
 
 import csv
 import datetime
@@ -68,7 +68,9 @@ def texts(count, letters="ab ,;\t\"'\n\\{}é語", seed=0):
 
 
 def with_nulls(values, kind):
-    return pa.array([None if i % 7 == 3 or 100 < i < 170 else v for i, v in enumerate(values)], kind)
+    return pa.array(
+        [None if i % 7 == 3 or 100 < i < 170 else v for i, v in enumerate(values)], kind
+    )
 
 
 def every_type():
@@ -144,7 +146,9 @@ WRITINGS = {
     "index and checksums": {"write_page_index": True, "write_page_checksum": True},
     "old": {"version": "1.0", "use_compliant_nested_type": False, "store_schema": False},
     "integer decimals": {"store_decimal_as_integer": True},
-    "content-defined": {"use_content_defined_chunking": {"min_chunk_size": 256, "max_chunk_size": 2048}},
+    "content-defined": {
+        "use_content_defined_chunking": {"min_chunk_size": 256, "max_chunk_size": 2048}
+    },
     "small groups": {"row_group_size": 7},
     "one page": {"row_group_size": ROWS, "data_page_size": 1 << 20, "write_batch_size": 1024},
     "deltas": encoded(
@@ -217,7 +221,9 @@ def test_damaged_parquet(dump):
         assert answer.get("error") or len(answer["whole"]) == 9
 
 
-RECORDS = [[text, str(row), other] for row, (text, other) in enumerate(itertools.pairwise(texts(ROWS)))]
+RECORDS = [
+    [text, str(row), other] for row, (text, other) in enumerate(itertools.pairwise(texts(ROWS)))
+]
 
 
 def delimited(rows, **dialect):
@@ -228,7 +234,11 @@ def delimited(rows, **dialect):
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
 def test_csv_as_python_reads_it(dump, delimiter):
-    for quoting, ending in ((csv.QUOTE_MINIMAL, "\r\n"), (csv.QUOTE_ALL, "\n"), (csv.QUOTE_ALL, "\r")):
+    for quoting, ending in (
+        (csv.QUOTE_MINIMAL, "\r\n"),
+        (csv.QUOTE_ALL, "\n"),
+        (csv.QUOTE_ALL, "\r"),
+    ):
         dialect = {"delimiter": delimiter, "quoting": quoting, "lineterminator": ending}
         text = delimited([["c", "b", "a"], *RECORDS], **dialect)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
@@ -241,12 +251,17 @@ def test_csv_as_python_reads_it(dump, delimiter):
 CLEAN = delimited([["file name", "label", "note"], *RECORDS])
 SAVED = {
     "mark": "\ufeff" + CLEAN,
-    "utf-16": delimited([["file name", "label", "note"], *RECORDS], delimiter="\t").encode("utf-16"),
+    "utf-16": delimited([["file name", "label", "note"], *RECORDS], delimiter="\t").encode(
+        "utf-16"
+    ),
     "title": 'sep=,\r\n"Survey, 2024",,\r\n\r\nby; us\r\n' + CLEAN,
     "empty rows": CLEAN.replace("\r\n", "\r\n\r\n,,\r\n \r\n"),
-    "empty columns": delimited([["", *row, "", ""] for row in [["file name", "label", "note"], *RECORDS]]),
+    "empty columns": delimited(
+        [["", *row, "", ""] for row in [["file name", "label", "note"], *RECORDS]]
+    ),
     "header": CLEAN.replace("file name,label", "File_Name ,LABEL", 1),
-    "joined": delimited([["file name", "label", "note"], *RECORDS[:9]]) + delimited([["file name", "label", "note"], *RECORDS[9:]]),
+    "joined": delimited([["file name", "label", "note"], *RECORDS[:9]])
+    + delimited([["file name", "label", "note"], *RECORDS[9:]]),
     "no last ending": CLEAN.removesuffix("\r\n"),
     "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
     "xz": lzma.compress(CLEAN.encode(), preset=0),
@@ -303,6 +318,8 @@ def test_json_as_python_writes_it(dump, form):
     objects[10]["value"] = math.nan
     lines = "".join(json.dumps(row, ensure_ascii=form == "lines") + "\r\n" for row in objects)
     content = {"list": json.dumps(objects, indent=1), "utf-16": lines.encode("utf-16")}
-    expected = [[row["tëxt"], values[at % len(values)], row["tëxt"]] for at, row in enumerate(objects)]
+    expected = [
+        [row["tëxt"], values[at % len(values)], row["tëxt"]] for at, row in enumerate(objects)
+    ]
     assert dump.rows(content.get(form, lines), ["tëxt", "VALUE", "tëxt"]) == expected
     assert dump.last["parts"] > 3

@@ -50,7 +50,8 @@ static th_status index_header(name_index *index, th_error *error)
     for (int64_t place = 0; place < index->header->count; place++) {
         const char *name = index->header->items[place];
         char *folded = fold_name(name);
-        bool done = index_name(index->exact, name, place) && index_name(index->folded, folded, place);
+        bool done =
+            index_name(index->exact, name, place) && index_name(index->folded, folded, place);
         free(folded);
         if (!done)
             return fail_memory(error);
@@ -75,7 +76,8 @@ static th_status find_column(const name_index *index, const char *names, int64_t
                              th_error *error)
 {
     *place = find_name(index, names); /* a name may have a semicolon of its own */
-    for (name_list rest = names_of(names), one; *place == NO_PLACE && names_cut(&rest, ';', &one);) {
+    for (name_list rest = names_of(names), one;
+         *place == NO_PLACE && names_cut(&rest, ';', &one);) {
         char *name;
         TH_TRY(string_format(&name, error, "%.*s", (int)(one.end - one.at), one.at));
         *place = find_name(index, name);

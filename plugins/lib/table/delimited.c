@@ -44,7 +44,7 @@ static th_status weigh_record(const table *file, const record_reader *reader, ca
 }
 
 /* Whether the text has a space after each of its delimiters, as people type them. */
-static bool is_padded(const uint8_t *text, uint64_t bytes, char delimiter)
+static bool is_padded(const uint8_t *text, uint64_t bytes, uint8_t delimiter)
 {
     int64_t delimiters = 0, padded = 0;
     for (uint64_t at = 0; at + 1 < bytes; at++) {

@@ -57,8 +57,9 @@ static th_status take_value(const json_t *value, byte_buffer *memory, table_cell
     if (json_is_object(value)) {
         value = json_object_get(value, "path");
         if (!json_is_string(value))
-            return th_fail(error, TH_DAMAGED, "holds an object, but a cell is a text, a number or a "
-                                              "list; give its members columns of their own");
+            return th_fail(error, TH_DAMAGED,
+                           "holds an object, but a cell is a text, a number or a "
+                           "list; give its members columns of their own");
     }
     if (json_is_string(value)) {
         *cell = (table_cell){CELL_TEXT, .count = json_string_length(value)};
@@ -75,7 +76,7 @@ static th_status take_value(const json_t *value, byte_buffer *memory, table_cell
 th_status json_cell_parse(json_span text, byte_buffer *memory, table_cell *cell, th_error *error)
 {
     size_t bytes = json_span_bytes(text);
-    *cell = (table_cell){CELL_NULL};
+    *cell = (table_cell){.kind = CELL_NULL};
     if (bytes == 3 && memcmp(text.at, "NaN", 3) == 0)
         return TH_OK;
     if (bytes > 0 && *text.at != '"' && json_weight(text.at, bytes) > MOST_WEIGHT)

@@ -77,7 +77,8 @@ static th_status read_object(object_reader *reader, th_error *error)
                                 : "its object has no closing brace; is the file truncated?",
                             error);
         if (reader->text.bytes + bytes > MOST_ROW_BYTES)
-            return fail_row(reader, "its object takes more than 256 MiB, or is never closed", error);
+            return fail_row(reader, "its object takes more than 256 MiB, or is never closed",
+                            error);
         TH_TRY(bytes_append(&reader->text, stream->next, bytes, error));
         stream_advance(stream, bytes);
     } while (state.depth > 0);

@@ -81,8 +81,9 @@ static th_status fail_quotes(const record_reader *reader, const char *cause, th_
     return blame(reader, error);
 }
 
-/* Parses bytes that are waiting. As in Python, a quote is a letter in a cell that did not begin with
- * one. libcsv's lenient mode has that too, but lets a stray quote swallow the rows that follow. */
+/* Parses bytes that are waiting. As in Python, a quote is a letter in a cell that did not begin
+ * with one. libcsv's lenient mode has that too, but lets a stray quote swallow the rows that
+ * follow. */
 static th_status feed(record_reader *reader, uint64_t bytes, th_error *error)
 {
     struct csv_parser *parser = &reader->parser;

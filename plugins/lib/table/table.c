@@ -63,7 +63,8 @@ th_status table_open(const table_query *query, const char *url, table **opened, 
 static void forget_description(table *file)
 {
     strings_free(&file->facts.header);
-    for (uint32_t column = 0; file->facts.class_names && column < file->query->column_count; column++)
+    for (uint32_t column = 0; file->facts.class_names && column < file->query->column_count;
+         column++)
         strings_free(&file->facts.class_names[column]);
     parquet_forget(file);
 }

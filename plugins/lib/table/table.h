@@ -34,7 +34,7 @@ bool table_name_fits(const char *glob, const char *name);
 typedef struct table_column {
     /* The first of a;b;c that the file has, if need be in another case, or as a glob. */
     const char *names;
-    bool is_optional;  /* where the file has none, its cells are CELL_NULL */
+    bool is_optional; /* where the file has none, its cells are CELL_NULL */
 } table_column;
 
 /* It outlives its tables, and so does what it points to. */
@@ -102,7 +102,7 @@ const th_object *table_object(const table *file);
 typedef struct table_facts {
     table_format format;
     char delimiter;
-    bool is_packed; /* or in UTF-16, so reading a part goes through all that is before it */
+    bool is_packed;     /* or in UTF-16, so reading a part goes through all that is before it */
     string_list header; /* the names of all its columns */
     /* For each column of the query: its name in the file, which is NULL where the file lacks it;
      * and the names that Hugging Face's metadata gives its classes, if any. */

@@ -6,7 +6,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-CSV = 'Title;;\r\n\r\nA;b;c\r\n' + '1,5;"x ""y""\nz";é\r\n;;\r\n5" disk;;\r' * 4
+CSV = "Title;;\r\n\r\nA;b;c\r\n" + '1,5;"x ""y""\nz";é\r\n;;\r\n5" disk;;\r' * 4
 LINES = '{"a": "x\\"}", "\\u0062": [[1, 2.5]], "c": NaN}\n{"a": {"path": "é"}, "b": ["y"]}\r\n' * 3
 NAMES = {"huggingface": json.dumps({"info": {"features": {"b": {"feature": {"names": ["x"]}}}}})}
 TEXTS = ["abc", "abd", None, ""] * 3

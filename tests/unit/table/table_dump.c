@@ -1,5 +1,5 @@
-/* Prints what the table reader makes of local files, for tests/e2e/test_table_files.py. Each line of
- * its input is a request in JSON, and each line of its output the answer. */
+/* Prints what the table reader makes of local files, for tests/e2e/test_table_files.py. Each line
+ * of its input is a request in JSON, and each line of its output the answer. */
 #include <fcntl.h>
 #include <jansson.h>
 #include <math.h>

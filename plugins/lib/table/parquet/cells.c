@@ -65,7 +65,10 @@ static th_status read_single(entry_reader *reader, table_cell *cell, th_error *e
     const schema_leaf *leaf = reader->values.leaf;
     cursor value = {0};
     TH_TRY(entries_take(reader, &value, error));
-    *cell = (table_cell){value.at ? cell_kind_of(leaf) : CELL_NULL, value.at, .count = value.left};
+    *cell = (table_cell){CELL_NULL, value.at, .count = value.left};
+    if (!value.at)
+        return TH_OK;
+    cell->kind = cell_kind_of(leaf);
     if (cell->kind == CELL_INTEGER || cell->kind == CELL_REAL)
         cell->real = real_of(leaf, value);
     if (cell->kind == CELL_INTEGER)
@@ -88,8 +91,8 @@ static th_status add_item(const schema_leaf *leaf, cursor value, byte_buffer *me
     return bytes_append(memory, "", 1, error);
 }
 
-/* An entry of repetition level R ends the lists below depth R, which must be as long as the first of
- * their kind. `lengths` are those of the lists that are open. */
+/* An entry of repetition level R ends the lists below depth R, which must be as long as the first
+ * of their kind. `lengths` are those of the lists that are open. */
 static th_status end_lists(uint32_t level, int64_t *lengths, th_shape *shape, th_error *error)
 {
     for (uint32_t axis = level; axis < shape->rank; axis++) {
@@ -127,7 +130,8 @@ static th_status read_list(entry_reader *reader, byte_buffer *memory, table_cell
             return th_fail(error, TH_DAMAGED, "holds a list with a null or an empty list in it");
         TH_TRY(add_item(leaf, value, memory, cell, error));
         TH_TRY(entries_peek(reader, error));
-        TH_TRY(end_lists(reader->is_waiting ? reader->repetition : 0, lengths, &cell->shape, error));
+        TH_TRY(
+            end_lists(reader->is_waiting ? reader->repetition : 0, lengths, &cell->shape, error));
     } while (reader->is_waiting && reader->repetition > 0);
     cell->data = memory->data;
     return TH_OK;

@@ -12,7 +12,8 @@
 static bool unpack_snappy(cursor packed, uint8_t *into, size_t bytes)
 {
     size_t got = bytes;
-    return snappy_uncompress((const char *)packed.at, packed.left, (char *)into, &got) == SNAPPY_OK &&
+    return snappy_uncompress((const char *)packed.at, packed.left, (char *)into, &got) ==
+               SNAPPY_OK &&
            got == bytes;
 }
 

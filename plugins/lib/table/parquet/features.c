@@ -17,8 +17,8 @@ static const json_t *unwrap(const json_t *feature)
 th_status features_read(table *file, cursor json, th_error *error)
 {
     const char *text = (const char *)json.at;
-    json_t *root = json_weight(text, json.left) <= MOST_WEIGHT ? json_loadb(text, json.left, 0, NULL)
-                                                               : NULL;
+    json_t *root =
+        json_weight(text, json.left) <= MOST_WEIGHT ? json_loadb(text, json.left, 0, NULL) : NULL;
     const json_t *features = json_object_get(json_object_get(root, "info"), "features");
     th_status status = TH_OK;
     for (uint32_t column = 0; column < file->query->column_count; column++) {

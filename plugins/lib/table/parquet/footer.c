@@ -4,7 +4,7 @@
 
 enum {
     MAGIC_BYTES = 4,
-    TRAILER_BYTES = 8,    /* the footer's length, and the magic */
+    TRAILER_BYTES = 8,     /* the footer's length, and the magic */
     TAIL_BYTES = 64 << 10, /* in which most footers fit */
     MOST_FOOTER_BYTES = 256 << 20,
     MOST_GROUPS = 1 << 20,
@@ -66,7 +66,7 @@ static th_status choose_leaf(table *file, const byte_buffer *leaves, int64_t pla
                              bool is_stand_in, th_error *error)
 {
     const schema_leaf *leaf = (const schema_leaf *)leaves->data + place;
-    const char *lacking = leaf->meaning == MEANS_TIME    ? "dates or times"
+    const char *lacking = leaf->meaning == MEANS_TIME     ? "dates or times"
                           : leaf->depth > MOST_LIST_DEPTH ? "lists that are more than 5 deep"
                                                           : NULL;
     if (lacking)
@@ -118,10 +118,11 @@ static void read_chunk_metadata(cursor *in, column_chunk *chunk)
         }
     int64_t dictionary = fields[DICTIONARY_OFFSET], as_numbers = fields[VALUES] * 8;
     chunk->codec = fields[CODEC];
-    chunk->offset = dictionary > 0 && dictionary < fields[DATA_OFFSET] ? dictionary
-                                                                       : fields[DATA_OFFSET];
+    chunk->offset =
+        dictionary > 0 && dictionary < fields[DATA_OFFSET] ? dictionary : fields[DATA_OFFSET];
     chunk->bytes = fields[BYTES];
-    chunk->unpacked_bytes = fields[UNPACKED_BYTES] > as_numbers ? fields[UNPACKED_BYTES] : as_numbers;
+    chunk->unpacked_bytes =
+        fields[UNPACKED_BYTES] > as_numbers ? fields[UNPACKED_BYTES] : as_numbers;
 }
 
 static th_status add_chunk(const table *file, chosen_leaf *chosen, cursor *in, th_error *error)

@@ -108,7 +108,8 @@ uint64_t deltas_next(delta_reader *deltas)
 
 cursor deltas_rest(delta_reader deltas)
 {
-    for (uint64_t done = 1; done < deltas.left && !deltas.in.failed; done += deltas.miniblock_values)
+    for (uint64_t done = 1; done < deltas.left && !deltas.in.failed;
+         done += deltas.miniblock_values)
         begin_miniblock(&deltas);
     return deltas.in;
 }

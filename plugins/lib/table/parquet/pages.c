@@ -136,7 +136,8 @@ static th_status add_mark(const page_fetcher *pages, page_mark mark, th_error *e
     byte_buffer *marks = &pages->chunk->marks;
     page_mark last = marks->bytes ? ((const page_mark *)(marks->data + marks->bytes))[-1]
                                   : (page_mark){pages->chunk->offset, 0};
-    bool is_new = mark.offset > last.offset && mark.row > last.row && mark.offset < chunk_end(pages);
+    bool is_new =
+        mark.offset > last.offset && mark.row > last.row && mark.offset < chunk_end(pages);
     return is_new ? bytes_append(marks, &mark, sizeof mark, error) : TH_OK;
 }
 

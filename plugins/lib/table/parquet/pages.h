@@ -1,4 +1,5 @@
-/* Fetches the pages of a column chunk. Messages complete "the column ...", unless the store failed. */
+/* Fetches the pages of a column chunk. Messages complete "the column ...", unless the store failed.
+ */
 #ifndef TABLE_PARQUET_PAGES_H
 #define TABLE_PARQUET_PAGES_H
 
@@ -18,7 +19,7 @@ typedef struct page_header {
     int64_t checksum; /* -1 for none */
     int64_t values;   /* with the nulls */
     int64_t encoding;
-    bool has_old_definitions, has_old_repetitions; /* which are not in runs */
+    bool has_old_definitions, has_old_repetitions;    /* which are not in runs */
     int64_t rows, repetition_bytes, definition_bytes; /* of version 2 */
     bool is_compressed;
 } page_header;

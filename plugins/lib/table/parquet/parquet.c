@@ -68,12 +68,14 @@ static th_status read_rows(table *file, int64_t first, int64_t end, bool skips_b
                            table_visit visit, void *user, th_error *error)
 {
     const parquet_layout *layout = file->parquet;
-    row_reader reader = {file, calloc(layout->leaf_count + 1, sizeof(leaf_state)),
+    row_reader reader = {file,
+                         calloc(layout->leaf_count + 1, sizeof(leaf_state)),
                          calloc(file->query->column_count + 1, sizeof(table_cell)),
                          {.url = file->url, .index = first}};
     reader.row.cells = reader.cells;
     th_status status = reader.leaves && reader.cells ? TH_OK : fail_memory(error);
-    for (uint32_t index = 0; index < layout->leaf_count && status == TH_OK && skips_bytes; index++) {
+    for (uint32_t index = 0; index < layout->leaf_count && status == TH_OK && skips_bytes;
+         index++) {
         const chosen_leaf *chosen = &layout->leaves[index];
         reader.leaves[index].is_skipped =
             chosen->is_stand_in || cell_kind_of(&chosen->leaf) == CELL_BYTES;
@@ -95,7 +97,8 @@ th_status parquet_read(table *file, const table_part *part, table_visit visit, v
 {
     if (part->first_row < 0 || part->rows > layout_rows(file->parquet) - part->first_row)
         return th_fail(error, TH_DAMAGED, "%s: has changed since its rows were counted", file->url);
-    return read_rows(file, part->first_row, part->first_row + part->rows, false, visit, user, error);
+    return read_rows(file, part->first_row, part->first_row + part->rows, false, visit, user,
+                     error);
 }
 
 /* A row group, and how many parts it would fill. */
@@ -108,7 +111,8 @@ static group_size measure_group(const table *file, int64_t group, uint64_t part_
 {
     const parquet_layout *layout = file->parquet;
     int64_t start = layout_group_start(layout, group), most_rows = file->query->most_rows;
-    group_size size = {{.first_row = start, .rows = layout_group_start(layout, group + 1) - start}, 0};
+    group_size size = {{.first_row = start, .rows = layout_group_start(layout, group + 1) - start},
+                       0};
     for (uint32_t index = 0; index < layout->leaf_count; index++) {
         const column_chunk *chunk = leaf_chunk(&layout->leaves[index], group);
         size.whole.bytes += chunk->bytes;
@@ -150,6 +154,7 @@ th_status parquet_cut(table *file, uint64_t part_bytes, table_visit visit, void 
         joined.parts += size.parts;
     }
     TH_TRY(add_pieces(file, &joined, parts, error));
-    return visit ? read_rows(file, 0, layout_rows(layout), file->query->skips_bytes, visit, user, error)
+    return visit ? read_rows(file, 0, layout_rows(layout), file->query->skips_bytes, visit, user,
+                             error)
                  : TH_OK;
 }
