@@ -317,6 +317,13 @@ static void check_needs(const run_config *config)
         options_problem(optimizer, "plugin", "it does not declare the option `lr`");
 }
 
+void run_config_read_place(run_config *config, settings *all)
+{
+    *config = (run_config){.run = read_plain(all, "run", run_keys)};
+    read_folder(config, all);
+    read_checkpoint(config, all);
+}
+
 void run_config_read(run_config *config, settings *all, registry *plugins)
 {
     *config = (run_config){.run = read_plain(all, "run", run_keys)};

@@ -70,6 +70,9 @@ typedef struct run_config {
  */
 void run_config_read(run_config *config, settings *all, registry *plugins);
 
+/* Reads only where the run is stored and what it resumes from. */
+void run_config_read_place(run_config *config, settings *all);
+
 /* Reads [task] again, with this plugin where the section names none. */
 void run_config_read_task(run_config *config, settings *all, registry *plugins, const char *usual);
 

@@ -13,7 +13,7 @@
 storage *storage_new(registry *plugins, const site *policy, settings *run)
 {
     storage *stores = memory_new(sizeof *stores);
-    *stores = (storage){PTHREAD_MUTEX_INITIALIZER, plugins, policy, run, {0}, false};
+    *stores = (storage){PTHREAD_MUTEX_INITIALIZER, plugins, policy, run, {0}, false, json_object()};
     return stores;
 }
 
@@ -29,8 +29,10 @@ void storage_free(storage *stores)
         free(store->name);
         free(store);
     }
-    if (stores)
+    if (stores) {
         free(stores->instances.items);
+        json_decref(stores->pins);
+    }
     free(stores);
 }
 

@@ -24,7 +24,8 @@ typedef struct instance {
     bool created;
     void *state;
     th_store_traits traits;
-    LIST(recent_write) recent; /* within traits.rewrite_seconds */
+    LIST(recent_write) recent;       /* within traits.rewrite_seconds */
+    _Atomic double delay_told_until; /* the end of the server's delay that was last warned of */
 } instance;
 
 struct storage {
@@ -34,10 +35,15 @@ struct storage {
     settings *run;
     LIST(instance *) instances;
     _Atomic bool given_up;
+    json_t *pins; /* as storage_pins gives them */
 };
 
 /* The instance for a URL, ready for use. */
 th_status instance_open(storage *stores, const char *url, instance **store, th_error *error);
+
+/* th_request's `pin`. */
+const char *instance_pin(storage *stores, const instance *store, const char *name,
+                         const char *pinned);
 
 typedef struct call {
     th_request request; /* first, so that a th_request * is a call * */
@@ -63,6 +69,9 @@ static inline th_status call_need(const call *operation, bool present, const cha
                              operation->store->plugin->name, doing);
 }
 
+/* Forgets what this thread's last try left behind. */
+void call_prepare_try(th_error *error);
+
 /* Whether to make another try after one that ended in `status`, having waited if so. `tries`
  * starts at 0. Several threads may share the call. */
 bool call_again(const call *operation, th_status status, int *tries, th_error *error);
@@ -72,7 +81,7 @@ bool call_again(const call *operation, th_status status, int *tries, th_error *e
     do {                                                                                           \
         int tries = 0;                                                                             \
         do {                                                                                       \
-            (error)->message[0] = 0;                                                               \
+            call_prepare_try(error);                                                               \
             (status) = (attempt);                                                                  \
         } while (call_again(operation, status, &tries, error));                                    \
     } while (0)

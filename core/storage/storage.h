@@ -4,6 +4,7 @@
 #ifndef CORE_STORAGE_STORAGE_H
 #define CORE_STORAGE_STORAGE_H
 
+#include "base/json.h"
 #include "base/progress.h"
 #include "config/site.h"
 
@@ -25,6 +26,15 @@ void storage_give_up(storage *stores);
 
 /* Adds the sections of the stores in use, without their secrets. */
 void storage_write_settings(storage *stores, buffer *into);
+
+/* Whether the text is a URL of a store that pins names, such as branches. It opens no instance. */
+bool storage_may_pin(storage *stores, const char *text);
+
+/* What is pinned so far, as {"STORE://NAME": "VALUE"}. The caller releases it. */
+json_t *storage_pins(storage *stores);
+
+/* Takes over those of such pins, which may be NULL, whose names are not yet pinned. */
+void storage_add_pins(storage *stores, const json_t *pins);
 
 /* Fails where the site or the store rules out writing there; touches nothing. */
 th_status storage_check_writable(storage *stores, const char *url, th_error *error);

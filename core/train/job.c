@@ -9,6 +9,7 @@
 #include "train/budget.h"
 #include "train/model_file.h"
 #include "train/monitored.h"
+#include "train/run_pins.h"
 #include "train/task.h"
 
 #include <internal/unicode.h>
@@ -27,6 +28,7 @@ th_status job_open(job *work, workspace *space, th_error *error)
 {
     *work = (job){.stores = space->stores, .plugins = space->plugins, .doubts = DOUBTS_VERSION};
     const run_config *config = &work->config;
+    TH_TRY(run_pins_settle(space, error));
     run_config_read(&work->config, &space->settings, space->plugins);
     prepare_url(work->stores, config->run, "output");
     prepare_url(work->stores, config->model.options, "weights");
@@ -45,6 +47,7 @@ th_status job_open(job *work, workspace *space, th_error *error)
 th_status job_keep_defaults(job *work, const json_t *stored, th_error *error)
 {
     settings *all = work->config.run->owner;
+    run_pins_restore(work->stores, stored);
     json_t *kept = identity_kept(stored);
     all->kept = kept;
     run_config_read(&work->config, all, work->plugins);
@@ -212,7 +215,9 @@ int job_loader_threads(const job *work)
 
 json_t *job_identity(const job *work)
 {
-    return identity_describe(&work->engine, work->doubts);
+    json_t *identity = identity_describe(&work->engine, work->doubts);
+    run_pins_record(work->stores, identity);
+    return identity;
 }
 
 static json_t *class_name(const th_dataset_info *info, int64_t number)

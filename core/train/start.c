@@ -8,6 +8,8 @@
 #include "train/overwrite_guard.h"
 #include "train/pitfalls.h"
 #include "train/resume_notices.h"
+#include "train/run_pins.h"
+#include "train/stored_identity.h"
 
 #include <inttypes.h>
 
@@ -40,6 +42,8 @@ static th_status accept_identity(job *work, const survey *found, const json_t *s
                                  enum kinship kin, const char *where, th_error *error)
 {
     const leniency allowed = leniency_for(work, kin);
+    if (kin == OWN)
+        TH_TRY(run_pins_check(work->stores, stored, error));
     TH_TRY(identity_compare(stored, found->identity, allowed, where, kin == FOREIGN, error));
     TH_TRY(plan_adopt(&work->train, identity_plan(stored, "train"), allowed.shards, error));
     return plan_adopt(&work->eval, identity_plan(stored, "eval"), allowed.shards, error);
@@ -64,20 +68,6 @@ static th_status check_last_attempt(job *work, survey *found, th_error *error)
     if (status == TH_OK && stored)
         status = accept_identity(work, found, stored, OWN, work->config.folder, error);
     json_decref(stored);
-    return status;
-}
-
-/* Without an attempt, the plan of the data is that of the checkpoint to go on from, if any. */
-static th_status find_checkpoints_identity(const job *work, json_t **stored, th_error *error)
-{
-    checkpoint saved;
-    th_status status = locate_latest(&saved, work->stores, work->checkpoints, READ_STATE, error);
-    if (status == TH_NOT_FOUND && work->config.resume_url)
-        status = locate_url(&saved, work->stores, work->config.resume_url, READ_STATE, error);
-    else if (status == TH_NOT_FOUND)
-        status = TH_OK;
-    *stored = json_incref(json_object_get(saved.state, "identity"));
-    checkpoint_close(&saved);
     return status;
 }
 
@@ -106,7 +96,9 @@ static th_status find_identity(const job *work, bool waits, survey *found, json_
     if (waits && !work->config.never_resume)
         TH_TRY(heartbeat_await_end(work->stores, work->config.folder, error));
     TH_TRY(find_last_attempt(work, found, stored, error));
-    return found->compared ? TH_OK : find_checkpoints_identity(work, stored, error);
+    return found->compared
+               ? TH_OK
+               : stored_identity_of_checkpoint(work->stores, &work->config, stored, error);
 }
 
 static th_status survey_with(job *work, bool waits, survey *found, json_t **stored, th_error *error)

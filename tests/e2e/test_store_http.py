@@ -163,6 +163,25 @@ def test_redirects_are_followed(server, user, status):
     assert not any("Authorization" in request.headers for request in mirror.requests)
 
 
+def test_a_redirects_target_is_kept_until_it_is_refused(server, proxy, user):
+    server.files |= {"/object": redirect("/copy"), "/copy": LARGE}
+    assert user.download() == LARGE
+    assert not any(map(is_read, proxy.requests(path="/object")))
+
+    proxy.clear()
+    proxy.rule(on_first_read(faults.answer(403)), path="/copy")
+    assert user.download() == LARGE
+    assert any(map(is_read, proxy.requests(path="/object")))
+
+
+@pytest.mark.parametrize(("status", "advice"), [(407, "wants a login"), (403, "allow that host")])
+def test_a_proxy_that_refuses_the_tunnel_is_not_asked_again(server, proxy, user, status, advice):
+    proxy.rule(faults.answer(status), method="CONNECT")
+    url = f"https://{server.address}/object"
+    assert advice in user.refusal(1, url, env={"https_proxy": proxy.endpoint})
+    assert len(proxy.records) == 1
+
+
 def test_a_redirect_cannot_leave_the_sites_prefixes(host, server, user):
     server.files |= {"/data/in": redirect("ok"), "/data/ok": SMALL, "/private": SMALL}
     server.files |= {"/data/out": redirect("/private"), "/data/up": redirect("../private")}

@@ -96,8 +96,7 @@ static const char *common_remedy(const web_reply *reply)
     if (web_status(reply) == 507)
         return "the store is full: free some space, or write elsewhere";
     if (web_status(reply) == 407)
-        return "the proxy wants a login; give it in http_proxy or https_proxy, or list the host in "
-               "no_proxy";
+        return WEB_PROXY_LOGIN_REMEDY;
     if (web_status(reply) == 413 || strstr(web_body(reply), "<Code>EntityTooLarge<"))
         return "the server, or a proxy before it, takes no request of this size; raise its limit";
     for (size_t i = 0; i < TH_COUNT(of_quotas) && web_classify(reply) != TH_RETRY; i++)

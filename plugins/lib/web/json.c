@@ -7,12 +7,22 @@ static void release(void *value)
     json_decref(value);
 }
 
-const json_t *web_json_parse(web_arena *arena, const char *text)
+static const json_t *parse(web_arena *arena, const char *text, json_type wanted)
 {
     json_t *value = json_loads(text, 0, NULL);
     if (value)
         value = web_own(arena, value, release);
-    return json_is_object(value) ? value : NULL;
+    return value && json_typeof(value) == wanted ? value : NULL;
+}
+
+const json_t *web_json_parse(web_arena *arena, const char *text)
+{
+    return parse(arena, text, JSON_OBJECT);
+}
+
+const json_t *web_json_parse_array(web_arena *arena, const char *text)
+{
+    return parse(arena, text, JSON_ARRAY);
 }
 
 const char *web_json_text(const json_t *object, const char *name)

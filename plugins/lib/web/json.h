@@ -9,6 +9,9 @@
 /* The object that the text holds, owned by the arena, or NULL. */
 const json_t *web_json_parse(web_arena *arena, const char *text);
 
+/* The same for an array. */
+const json_t *web_json_parse_array(web_arena *arena, const char *text);
+
 /* "" where `object` is NULL or the member is no string. */
 const char *web_json_text(const json_t *object, const char *name);
 

@@ -83,7 +83,7 @@ const char *web_escape(web_arena *arena, const char *text)
     return web_escape_except(arena, text, "");
 }
 
-const char *web_unescape(web_arena *arena, const char *text)
+static const char *unescape(web_arena *arena, const char *text, char plus)
 {
     char *plain = web_allocate(arena, strlen(text) + 1);
     if (!plain)
@@ -93,10 +93,20 @@ const char *web_unescape(web_arena *arena, const char *text)
             *end++ = (char)strtol((char[]){text[1], text[2], 0}, NULL, 16);
             text += 2;
         } else {
-            *end++ = *text == '+' ? ' ' : *text;
+            *end++ = *text == '+' ? plus : *text;
         }
     }
     return plain;
+}
+
+const char *web_unescape(web_arena *arena, const char *text)
+{
+    return unescape(arena, text, ' ');
+}
+
+const char *web_unescape_path(web_arena *arena, const char *text)
+{
+    return unescape(arena, text, '+');
 }
 
 const char *web_base64(web_arena *arena, const void *data, size_t bytes)

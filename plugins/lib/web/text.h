@@ -25,8 +25,9 @@ const char *web_trim(web_arena *arena, const char *text, size_t bytes);
 const char *web_escape_except(web_arena *arena, const char *text, const char *spare);
 const char *web_escape(web_arena *arena, const char *text);
 
-/* The reverse, as for a form: '+' is a space. */
+/* The reverse, as for a form: '+' is a space. In a path it stays. */
 const char *web_unescape(web_arena *arena, const char *text);
+const char *web_unescape_path(web_arena *arena, const char *text);
 
 const char *web_base64(web_arena *arena, const void *data, size_t bytes);
 const char *web_hex(web_arena *arena, const void *data, size_t bytes);

@@ -1,5 +1,7 @@
 #include "transfer.h"
 
+#include "delay.h"
+
 #include <internal/clock.h>
 #include <inttypes.h>
 #include <netdb.h>
@@ -31,6 +33,7 @@ struct web_reply {
     curl_off_t sent_bytes; /* of the body, as far as the socket has taken it */
     uint64_t received_bytes;
 
+    long tunnel_status; /* a proxy's answer to CONNECT, or 0 */
     int status;
     struct reply_header *headers;
     size_t head_bytes;
@@ -263,6 +266,12 @@ static th_status transport_failure(const web_call *call, web_reply *reply)
     TH_TRY(web_arena_check(&reply->arena, call->error));
     const char *reason = web_either(reply->reason, curl_easy_strerror(reply->result));
     const char *section = call->client->section;
+    if (reply->tunnel_status == 403 || reply->tunnel_status == 407)
+        return th_fail(call->error, TH_DENIED, "the proxy answers HTTP %ld for %s; %s",
+                       reply->tunnel_status, reply->origin,
+                       reply->tunnel_status == 407
+                           ? WEB_PROXY_LOGIN_REMEDY
+                           : "have it allow that host, or list the host in no_proxy");
     if (reply->result == CURLE_PEER_FAILED_VERIFICATION)
         return th_fail(call->error, TH_DENIED, "the certificate of %s is not trusted (%s); %s",
                        reply->origin, reason, remedy_for_certificate(call, reason));
@@ -297,6 +306,7 @@ static void advance(web_reply *reply)
     if (!failure && !message)
         return;
     reply->result = failure ? CURLE_FAILED_INIT : message->data.result;
+    curl_easy_getinfo(connection->transfer, CURLINFO_HTTP_CONNECTCODE, &reply->tunnel_status);
     const char *location = NULL;
     curl_easy_getinfo(connection->transfer, CURLINFO_REDIRECT_URL, &location);
     if (location)
@@ -341,6 +351,18 @@ static th_status set_origin(const web_call *call, const char *url, web_reply *re
     return TH_OK;
 }
 
+static void pass_on_delay(const th_request *request, const web_reply *reply)
+{
+    if (!request->delay_retry || reply->status < 400)
+        return;
+    double seconds =
+        reply->status == 429 ? web_rate_limit_delay(web_header_value(reply, "ratelimit")) : 0;
+    if (seconds == 0)
+        seconds = web_retry_after_delay(web_header_value(reply, "retry-after"),
+                                        web_header_value(reply, "date"));
+    request->delay_retry(request, seconds);
+}
+
 th_status web_open(const web_call *call, const web_request *request, web_reply **opened)
 {
     web_reply *reply = web_own(call->arena, calloc(1, sizeof *reply), web_reply_free);
@@ -361,6 +383,7 @@ th_status web_open(const web_call *call, const web_request *request, web_reply *
     TH_TRY(receive(call, reply, 1));
     if (web_succeeded(reply))
         return TH_OK;
+    pass_on_delay(call->request, reply);
     TH_TRY(receive(call, reply, ERROR_LIMIT));
     end_transfer(reply);
     return TH_OK;

@@ -9,6 +9,8 @@
 #include "client.h"
 
 #define WEB_MAX_HEADERS 16
+#define WEB_PROXY_LOGIN_REMEDY                                                                     \
+    "the proxy wants a login; give it in http_proxy or https_proxy, or list the host in no_proxy"
 
 typedef struct web_bytes {
     const void *data;
@@ -38,7 +40,8 @@ void web_set_body(web_request *request, const char *type, const char *text);
 typedef struct web_reply web_reply;
 
 /* Sends the request, and waits for the reply's head and the first of its body. Unless the status
- * is 2xx, the body is collected too. The call's arena owns the reply. */
+ * is 2xx, the body is collected too, and the host hears of a delay that the server asks for. The
+ * call's arena owns the reply. */
 th_status web_open(const web_call *call, const web_request *request, web_reply **reply);
 
 /* Receives the rest of a body of modest size. */

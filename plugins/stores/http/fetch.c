@@ -1,76 +1,11 @@
 #include "fetch.h"
 
-#include "web/refresh.h"
-
 #include <string.h>
 #include <strings.h>
-
-#define MOST_REDIRECTS 10
-#define LONGEST_USER 15
-
-static void hide_login(const web_call *call, const char *url)
-{
-    web_arena *arena = call->arena;
-    const char *user = web_unescape(arena, web_url_part(arena, url, CURLUPART_USER));
-    const char *password = web_url_part(arena, url, CURLUPART_PASSWORD);
-    const char *pair = web_format(arena, "%s:%s", user, web_unescape(arena, password));
-    if (!*password || strlen(user) > LONGEST_USER) /* it is a token */
-        web_hide(call, user);
-    web_hide(call, password);
-    web_hide(call, web_unescape(arena, password));
-    web_hide(call, web_base64(arena, pair, strlen(pair)));
-}
-
-/* The host blanks the credentials and queries of URLs, but a server's complaint may quote their
- * parts. */
-static void hide_signature(const web_call *call, const char *url)
-{
-    static const char *const telling[] = {"sig", "token", "secret", "key", "credential", "auth"};
-    hide_login(call, url);
-    const char *query = web_url_part(call->arena, url, CURLUPART_QUERY);
-    for (size_t length; *query; query += length + (query[length] == '&')) {
-        length = strcspn(query, "&");
-        size_t name_length = strcspn(query, "=&");
-        if (name_length == length)
-            continue;
-        const char *name = web_copy(call->arena, query, name_length);
-        const char *value =
-            web_copy(call->arena, query + name_length + 1, length - name_length - 1);
-        for (size_t i = 0; i < TH_COUNT(telling); i++) {
-            if (strcasestr(name, telling[i])) {
-                web_hide(call, value);
-                web_hide(call, web_unescape(call->arena, value));
-            }
-        }
-    }
-}
-
-/* Escapes only what cannot stand in a URL: a signature covers the rest as it is written. */
-static const char *mend_url(web_arena *arena, const char *url)
-{
-    return web_escape_except(arena, url, "!#$%&'()*+,/:;=?@[]");
-}
-
-static bool is_secure(const char *url)
-{
-    return strncasecmp(url, "https://", 8) == 0;
-}
-
-static bool is_redirect(const web_reply *reply)
-{
-    int status = web_status(reply);
-    return (status >= 301 && status <= 303) || status == 307 || status == 308;
-}
 
 static th_status check_redirect(const web_call *call, const char *from, const web_reply *reply)
 {
     const char *to = web_location(reply);
-    if (!is_secure(to) && strncasecmp(to, "http://", 7) != 0)
-        return th_fail(call->error, TH_FAILED, "%s redirects to no http:// or https:// URL",
-                       web_origin(reply));
-    if (is_secure(from) && !is_secure(to))
-        return th_fail(call->error, TH_DENIED, "%s redirects from https to http, which is refused",
-                       web_origin(reply));
     const char *path = web_url_part(call->arena, from, CURLUPART_PATH);
     if (web_equal(web_url_part(call->arena, to, CURLUPART_PATH),
                   web_format(call->arena, "%s/", path)) &&
@@ -84,13 +19,11 @@ static th_status follow(const web_call *call, web_request *request, web_reply **
 {
     for (int hops = 0;; hops++) {
         TH_TRY(web_open(call, request, reply));
-        if (!is_redirect(*reply))
+        if (!web_is_redirect(*reply))
             return TH_OK;
-        if (hops == MOST_REDIRECTS)
-            return th_fail(call->error, TH_FAILED, "is redirected more than %d times",
-                           MOST_REDIRECTS);
-        TH_TRY(check_redirect(call, request->url, *reply));
-        request->url = mend_url(call->arena, web_location(*reply));
+        const char *from = request->url;
+        TH_TRY(web_redirect_target(call, from, *reply, hops, &request->url));
+        TH_TRY(check_redirect(call, from, *reply));
     }
 }
 
@@ -123,17 +56,18 @@ static bool is_error_page(const web_reply *reply, const char *path, uint64_t off
     return (offset == 0 || web_status(reply) == 200) && web_is_page(reply) && !web_names_page(path);
 }
 
-th_status fetch_range(const web_call *call, uint64_t offset, uint64_t bytes, web_reply **reply)
+th_status fetch_range(const web_call *call, uint64_t offset, uint64_t bytes, const char **target,
+                      web_reply **reply)
 {
     /* An instance of another name, such as [store.mirror], speaks TLS. */
     const char *scheme = strncasecmp(call->request->url, "http://", 7) == 0 ? "http" : "https";
     const char *url =
-        mend_url(call->arena, web_format(call->arena, "%s://%s", scheme, call->request->path));
+        web_mend_url(call->arena, web_format(call->arena, "%s://%s", scheme, call->request->path));
     const char *path = web_url_part(call->arena, url, CURLUPART_PATH);
     if (web_ends_with(path, "/") && !*web_url_part(call->arena, url, CURLUPART_QUERY))
         return th_fail(call->error, TH_NOT_FOUND, "is a folder, not an object");
 
-    web_request request = {.method = "GET", .url = url};
+    web_request request = {.method = "GET", .url = web_either(*target, url)};
     web_add_range(call->arena, &request, offset, bytes);
     web_add_header(&request, "accept-encoding", "identity");
     TH_TRY(follow(call, &request, reply));
@@ -141,9 +75,10 @@ th_status fetch_range(const web_call *call, uint64_t offset, uint64_t bytes, web
     if (status == 416 ||
         ((status == 200 || status == 206) && !is_error_page(*reply, path, offset))) {
         call->client->answered = true;
+        *target = request.url == url ? "" : request.url;
         return TH_OK;
     }
-    hide_signature(call, url);
-    hide_signature(call, request.url);
+    web_hide_url_parts(call, url);
+    web_hide_url_parts(call, request.url);
     return refuse(call, url, *reply);
 }

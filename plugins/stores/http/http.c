@@ -12,6 +12,7 @@
 typedef struct http_store {
     web_client client;
     open_responses lot;
+    web_targets targets;
 } http_store;
 
 static const th_option *const options[] = {WEB_CA_BUNDLE_OPTION, NULL};
@@ -20,6 +21,7 @@ static void destroy(void *instance)
 {
     http_store *store = instance;
     open_responses_close(&store->lot);
+    web_targets_close(&store->targets);
     web_client_close(&store->client);
     free(store);
 }
@@ -30,6 +32,7 @@ static th_status create(const th_store_context *context, void **created, th_erro
     if (!store)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
     open_responses_open(&store->lot);
+    web_targets_open(&store->targets);
     th_status status = web_client_open(&store->client, context, error);
     if (status != TH_OK) {
         destroy(store);
@@ -75,14 +78,17 @@ static th_status count_bytes(const web_call *call, web_reply *reply, uint64_t *b
     return TH_OK;
 }
 
-static th_status stat_object(void *store, const th_request *request, th_object *object,
+static th_status stat_object(void *instance, const th_request *request, th_object *object,
                              th_error *error)
 {
-    WEB_CALL(call, store, request, error);
+    http_store *store = instance;
+    WEB_CALL(call, &store->client, request, error);
+    const char *target = "";
     web_reply *reply;
-    TH_TRY(fetch_range(call, 0, PEEK_BYTES, &reply));
+    TH_TRY(fetch_range(call, 0, PEEK_BYTES, &target, &reply));
     *object = (th_object){.size = sizeof *object};
     set_version(call, reply, object);
+    web_targets_set(&store->targets, call, object->version, target);
     if (web_status(reply) == 416) { /* it is empty, or the server minds a range past the end */
         const char *total = strchr(web_header_value(reply, "content-range"), '/');
         if (total)
@@ -96,14 +102,34 @@ static th_status stat_object(void *store, const th_request *request, th_object *
     return web_status(reply) == 206 ? web_drain(call, reply) : TH_OK;
 }
 
-static th_status read_afresh(const web_call *call, const char *version, uint64_t offset,
-                             uint64_t bytes, void *buffer, web_reply **reply)
+static th_status open_range(const web_call *call, const char *version, uint64_t offset,
+                            uint64_t bytes, const char **target, web_reply **reply)
 {
-    TH_TRY(fetch_range(call, offset, bytes, reply));
+    TH_TRY(fetch_range(call, offset, bytes, target, reply));
     th_object present;
     set_version(call, *reply, &present);
     if (web_status(*reply) == 416 || (*version && !web_equal(version, present.version)))
         return web_fail_changed(call);
+    return TH_OK;
+}
+
+/* Where the file's redirects last led is asked first. It may have expired, or be a mirror that is
+ * down, so it is forgotten at its first failure. */
+static th_status read_afresh(http_store *store, const web_call *call, const char *version,
+                             uint64_t offset, uint64_t bytes, void *buffer, web_reply **reply)
+{
+    const char *target = web_targets_get(&store->targets, call, version);
+    if (*target) {
+        th_status status = open_range(call, version, offset, bytes, &target, reply);
+        if (status == TH_OK)
+            status = web_read_range(call, *reply, offset, bytes, buffer);
+        if (status != TH_OK)
+            web_targets_set(&store->targets, call, version, target = "");
+        if (status == TH_OK || status == TH_RETRY)
+            return status;
+    }
+    TH_TRY(open_range(call, version, offset, bytes, &target, reply));
+    web_targets_set(&store->targets, call, version, target);
     return web_read_range(call, *reply, offset, bytes, buffer);
 }
 
@@ -116,7 +142,7 @@ static th_status read_range(void *instance, const th_request *request, const cha
     web_reply *reply = open_responses_take(&store->lot, call, key, offset);
     /* The server may have tired of a parked reply. */
     if (!reply || web_read(call, reply, offset, bytes, buffer) != TH_OK)
-        TH_TRY(read_afresh(call, version, offset, bytes, buffer, &reply));
+        TH_TRY(read_afresh(store, call, version, offset, bytes, buffer, &reply));
     uint64_t total = UINT64_MAX;
     web_object_bytes(reply, &total);
     if (web_status(reply) == 200 && offset + bytes < total)

@@ -28,6 +28,15 @@ struct th_request {
      * with the content verifies it, and returns TH_DAMAGED where it differs. */
     uint32_t verify_whole;
     uint32_t reserved2;
+
+    /* Before returning TH_RETRY, on the thread that was called: the server wants so many seconds to
+     * pass before the next try. */
+    void (*delay_retry)(const th_request *request, double seconds);
+
+    /* Fixes what a name that can move, such as a branch, stands for. Returns the value that holds,
+     * which outlives the instance: the one that the run began with, else the first that was given.
+     * A NULL `value` only asks, and the answer may be NULL. Both are stored, so hold no secret. */
+    const char *(*pin)(const th_request *request, const char *name, const char *value);
 #endif
 };
 
@@ -94,6 +103,12 @@ typedef struct th_store_context {
     th_store_traits *traits; /* for `create` to fill in */
 } th_store_context;
 
+#if TH_TARGET_SDK >= 2
+enum th_store_flag {
+    TH_STORE_PINS = 1, /* it uses th_request's `pin`, and a `stat` pins what its URL names */
+};
+#endif
+
 typedef struct th_store {
     uint32_t size;
     uint32_t reserved;
@@ -150,6 +165,10 @@ typedef struct th_store {
     th_status (*sweep)(void *store, const th_request *request,
                        int32_t (*wanted)(void *user, const char *name), void *user,
                        th_error *error);
+#if TH_TARGET_SDK >= 2
+    uint32_t flags; /* enum th_store_flag */
+    uint32_t reserved2;
+#endif
 } th_store;
 
 #endif

@@ -86,7 +86,7 @@ class Handler(BaseHTTPRequestHandler):
         if not reply.status or reply.cut is not None or not reply.sized:
             self.close_connection = True
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_CONNECT = serve
 
     def send(self, reply):
         self.send_response_only(reply.status)
