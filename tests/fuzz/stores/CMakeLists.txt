@@ -10,3 +10,9 @@ if(TARGET store_s3)
   trainhost_add_fuzzer(s3_xml SOURCES s3_xml.c
     SUBJECTS stores/s3/xml.c LIBRARIES lib_web PkgConfig::EXPAT)
 endif()
+
+if(TARGET store_hf)
+  trainhost_add_fuzzer(hf_address SOURCES hf_address.c
+    SUBJECTS stores/hf/address.c stores/hf/exchange.c stores/hf/listing.c stores/hf/revision.c
+    LIBRARIES lib_web)
+endif()

@@ -43,6 +43,12 @@ SEEDS = {
         conversation(2, (ATTRIBUTES, FACTS), names(b"/real"), status(OK), status(NO_SUCH_FILE)),
     ],
     "sftp_address": [b"user@host.example:22/~/runs", b"[::1]:2222/a", b"user:password@host/"],
+    "hf_address": [
+        b"datasets/owner/name@refs/pr/1/a/b.txt",
+        b"models/owner/name@a%2Fb",
+        b'<https://hub/a?b>; rel="prev", <https://hub/a?cursor=c>; rel="next"',
+        b'"api";r=1;t=2, "resolvers";r=0;t=30',
+    ],
     "aws_profile": [
         b"[default]\nregion = a\n[profile 'work']\n# note\ns3 =\n  region = b\nregion: c\n",
         b"[work]\r\nREGION=d\r\n",
