@@ -15,6 +15,7 @@ for_build=(ca-certificates cmake dataset-fashion-mnist gcc libarchive-dev libc6-
     openssh-client pkg-config)
 for_build+=(libavif-dev libgdk-pixbuf-2.0-dev libgif-dev libheif-dev libtiff-dev)
 for_build+=(libbrotli-dev libcsv-dev liblz4-dev libsnappy-dev libzstd-dev)
+for_build+=(libpcre2-dev)
 for_package=(dpkg-dev file)
 for_test=("${for_package[@]}" bzip2 g++ groff-base iproute2 libcmocka-dev libopenblas-dev
     libtcmalloc-minimal4 openssh-server python3-dev python3-venv time xz-utils zstd)
@@ -107,6 +108,19 @@ fetch_pretrained() {
         echo "It could not be fetched: the test that needs it is skipped." >&2
 }
 
+# The tokenizers that the tests compare with `tokenizers`, and their configs.
+fetch_tokenizers() {
+    local model
+    for model in distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M google-bert/bert-base-uncased; do
+        [ ! -f "$TRAINHOST_PRETRAINED/${model#*/}/tokenizer.json" ] || continue
+        echo "Fetching the tokenizer of $model from Hugging Face (2 MB at most)"
+        HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 "$TRAINHOST_VENV/bin/hf" download --quiet \
+            "$model" config.json tokenizer_config.json tokenizer.json \
+            --local-dir "$TRAINHOST_PRETRAINED/${model#*/}" >/dev/null ||
+            echo "It could not be fetched: the tests that need it are skipped." >&2
+    done
+}
+
 case ${1:-test} in
 build) install_packages "${for_build[@]}" ;;
 package) install_packages "${for_build[@]}" "${for_package[@]}" ;;
@@ -125,4 +139,5 @@ if [[ ${1:-test} =~ ^(test|lint)$ && ${2:-} != packages ]]; then
     install_python_tools
     install_minio
     fetch_pretrained
+    fetch_tokenizers
 fi

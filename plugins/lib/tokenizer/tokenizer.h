@@ -49,12 +49,27 @@ typedef struct token_input {
      * template's tokens stay. */
     int64_t most;
     bool is_bare; /* without the template, as with add_special_tokens=False */
+    /* For a piece of one text, between places that tokenizer_find_cut gave. */
+    bool lacks_start, lacks_end;
+    bool unifies_newlines; /* CR LF and a lone CR count as LF, as in a file that Python reads */
 } token_input;
 
 /* Replaces the list's content by what `tokenizer(text, pair)` gives. TH_DAMAGED for what is not
  * UTF-8; the caller adds where the text is from. */
 th_status tokenizer_encode(const tokenizer *self, const token_input *input, token_list *into,
                            th_error *error);
+
+/* The bytes at its start that are UTF-8. */
+uint64_t tokenizer_valid_bytes(const char *text, uint64_t bytes);
+
+/* How far tokenizer_find_cut looks to each side of a place. */
+uint64_t tokenizer_reach(const tokenizer *self);
+
+/* Finds a place, at `from` or later, where the two sides alone give the ids of the whole; or gives
+ * 0. The input may be a part of a long text: if it starts a reach before `from`, a place that is
+ * found is the one that the whole would give. It overwrites `work`. */
+th_status tokenizer_find_cut(const tokenizer *self, const token_input *input, uint64_t from,
+                             token_list *work, uint64_t *cut, th_error *error);
 
 /* Fills a shorter list up to `length` on the right, with the pad token of type 0. */
 th_status tokenizer_pad(const tokenizer *self, token_list *list, int64_t length, th_error *error);
