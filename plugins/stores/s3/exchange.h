@@ -3,7 +3,7 @@
 #define S3_EXCHANGE_H
 
 #include "store.h"
-#include "xml.h"
+#include "xml/xml.h"
 
 typedef struct exchange {
     web_request request; /* without a URL */

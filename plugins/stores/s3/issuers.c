@@ -4,7 +4,7 @@
 #include "store.h"
 #include "web/command.h"
 #include "web/json.h"
-#include "xml.h"
+#include "xml/xml.h"
 
 #include <arpa/inet.h>
 #include <string.h>

@@ -4,11 +4,9 @@ trainhost_add_fuzzer(sftp_address SOURCES sftp_address.c
   SUBJECTS stores/sftp/address.c LIBRARIES lib_temporary)
 
 if(TARGET store_s3)
-  pkg_check_modules(EXPAT QUIET IMPORTED_TARGET expat)
   trainhost_add_fuzzer(aws_profile SOURCES aws_profile.c
     SUBJECTS stores/s3/profile.c LIBRARIES lib_web)
-  trainhost_add_fuzzer(s3_xml SOURCES s3_xml.c
-    SUBJECTS stores/s3/xml.c LIBRARIES lib_web PkgConfig::EXPAT)
+  trainhost_add_fuzzer(s3_xml SOURCES s3_xml.c LIBRARIES lib_xml)
 endif()
 
 if(TARGET store_hf)

@@ -1,6 +1,6 @@
 /* Whatever text a listing holds comes back the same from a document that we write with it. */
 #include "fuzz.h"
-#include "stores/s3/xml.h"
+#include "xml/xml.h"
 
 static void require_round_trip(web_arena *arena, const char *text)
 {

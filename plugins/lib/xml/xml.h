@@ -1,6 +1,6 @@
-/* The small XML documents that S3 and STS answer with. */
-#ifndef S3_XML_H
-#define S3_XML_H
+/* The small XML documents that storage services answer with. */
+#ifndef XML_XML_H
+#define XML_XML_H
 
 #include "web/arena.h"
 
