@@ -30,7 +30,7 @@ static th_status read_state(checkpoint *saved, storage *stores, th_error *error)
         if (status == TH_OK && !is_sealed(&content))
             status = th_fail(error, TH_DAMAGED, "%s: is damaged: its checksum does not match", url);
         if (status == TH_OK)
-            status = layout_parse_json(&content, url, &saved->state, error);
+            status = layout_parse_json(&content, url, LORA_FORMAT_VERSION, &saved->state, error);
         free(content.data);
     }
     free(url);

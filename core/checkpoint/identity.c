@@ -1,6 +1,7 @@
 /* {"settings": {"section.key": "value"}, "defaults": {"section.key": true}, "data": {"train": PLAN,
  * "eval": PLAN}, "kept": DEFAULTS, "doubts": 1, "graphs": {"version": "1.1.0", "model": "hash",
- * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2]}. 1.0 wrote only the first three.
+ * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2], "trained_whole": [NAME]}. 1.0 wrote
+ * only the first three.
  *
  * A key that only one side has counts unless it holds its default there, so an option that a later
  * version adds does not estrange older runs. */
@@ -80,6 +81,21 @@ const json_t *identity_class_counts(const json_t *identity)
     return json_object_get(identity, "class_counts");
 }
 
+static void add_trained_whole(json_t *identity, const engine *model)
+{
+    if (!model->variables.lora_scale)
+        return;
+    json_t *names = json_array();
+    for (size_t i = 0; i < model->config->trained_whole.count; i++)
+        json_array_append_new(names, json_string(model->config->trained_whole.items[i]));
+    json_object_set_new(identity, "trained_whole", names);
+}
+
+json_t *identity_trained_whole(const json_t *identity)
+{
+    return json_object_get(identity, "trained_whole");
+}
+
 json_t *identity_describe(const engine *model, int doubts)
 {
     const run_config *config = model->config;
@@ -99,6 +115,7 @@ json_t *identity_describe(const engine *model, int doubts)
                     false);
     add_setting(identity, "model", "classes", text_format("%" PRId64, model->task->context.classes),
                 false);
+    add_trained_whole(identity, model);
     add_component(identity, "task", &config->task, 0);
     add_class_counts(identity, &model->task->context);
     add_component(identity, "optimizer", &config->optimizer, 0);

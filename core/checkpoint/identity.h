@@ -17,6 +17,9 @@ json_t *identity_kept(const json_t *identity);
 /* What the task was told of [train]'s classes when the run began, or NULL. */
 const json_t *identity_class_counts(const json_t *identity);
 
+/* The names of the tensors that a LoRA run trains beside its adapters; NULL for another run. */
+json_t *identity_trained_whole(const json_t *identity);
+
 /* Zeroed, nothing may differ. */
 typedef struct leniency {
     bool changes; /* of the optimizer and the schedule, and of what a rebuilt plugin describes */

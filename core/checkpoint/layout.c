@@ -84,16 +84,17 @@ int64_t layout_log_attempt(const char *name)
     return 0;
 }
 
-th_status layout_parse_json(const blob *content, const char *url, json_t **object, th_error *error)
+th_status layout_parse_json(const blob *content, const char *url, int newest, json_t **object,
+                            th_error *error)
 {
     json_t *parsed = json_loadb(content->data, content->object.bytes, 0, NULL);
     th_status status = TH_OK;
     if (!json_is_object(parsed))
         status = th_fail(error, TH_DAMAGED, "%s: is damaged: it is no JSON object", url);
-    else if (json_member_number(parsed, "format") > FORMAT_VERSION)
+    else if (json_member_number(parsed, "format") > newest)
         status = th_fail(error, TH_FAILED,
                          "%s: has format %g, and this trainhost reads up to %d; upgrade trainhost",
-                         url, json_member_number(parsed, "format"), FORMAT_VERSION);
+                         url, json_member_number(parsed, "format"), newest);
     if (status != TH_OK)
         json_decref(parsed);
     *object = status == TH_OK ? parsed : NULL;
@@ -108,7 +109,7 @@ th_status layout_read_json(storage *stores, const char *folder, const char *name
     *object = NULL;
     th_status status = storage_fetch(stores, url, MAX_JSON_BYTES, NULL, &content, error);
     if (status == TH_OK)
-        status = layout_parse_json(&content, url, object, error);
+        status = layout_parse_json(&content, url, FORMAT_VERSION, object, error);
     free(content.data);
     free(url);
     return status;

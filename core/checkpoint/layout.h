@@ -7,6 +7,7 @@
 
 /* Of state.json, latest.json, heartbeat.json and attempts/N. */
 #define FORMAT_VERSION 1
+#define LORA_FORMAT_VERSION 2 /* of the state.json of a checkpoint without its frozen weights */
 
 #define CONFIG_FILE "config.ini"
 #define SUMMARY_FILE "summary.json"
@@ -17,6 +18,7 @@
 #define HEARTBEAT_FILE "heartbeat.json"
 #define ATTEMPTS_FOLDER "attempts"
 #define CHECKPOINTS_FOLDER "checkpoints"
+#define ADAPTER_FOLDER "adapter"
 
 #define STALE_KEY "best_is_stale" /* of latest.json */
 
@@ -65,8 +67,9 @@ int64_t layout_log_attempt(const char *name);
 th_status layout_read_json(storage *stores, const char *folder, const char *name, json_t **object,
                            th_error *error);
 
-/* The same for bytes that came from `url`. */
-th_status layout_parse_json(const blob *content, const char *url, json_t **object, th_error *error);
+/* The same for bytes that came from `url`, and formats up to `newest`. */
+th_status layout_parse_json(const blob *content, const char *url, int newest, json_t **object,
+                            th_error *error);
 
 /* Writes FOLDER/NAME, and frees the text. */
 th_status layout_write_text(storage *stores, const char *folder, const char *name, char *text,

@@ -37,13 +37,14 @@ static int32_t is_leftover(void *user, const char *name)
     const char *inside = text_after(name, CHECKPOINTS_FOLDER "/");
     checkpoint_name owner;
     if (inside)
-        return checkpoint_name_parse(inside, &owner) ? owner.attempt <= run->start.number
-                                                     : text_equal(inside, LATEST_FILE);
+        return checkpoint_name_parse(inside, &owner)
+                   ? owner.attempt <= run->start.number
+                   : text_equal(inside, LATEST_FILE) || text_after(inside, FROZEN_PREFIX);
     const char *claim = text_after(name, ATTEMPTS_FOLDER "/");
     int64_t writer = claim ? strtoll(claim, NULL, 10) : layout_log_attempt(name);
     return (writer > 0 && writer < run->start.number) || text_equal(name, CONFIG_FILE) ||
            text_equal(name, MODEL_FILE) || text_equal(name, SUMMARY_FILE) ||
-           text_equal(name, HEARTBEAT_FILE);
+           text_equal(name, HEARTBEAT_FILE) || text_after(name, ADAPTER_FOLDER "/adapter_");
 }
 
 /* `*kept` counts the newer ones that stay; `*last_step` is the step of the last of them. */

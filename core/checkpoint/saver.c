@@ -285,7 +285,9 @@ th_status saver_submit(saver *worker, const engine *model, save_order order, th_
     int64_t dropped_step = -1;
     bool has_waited = false;
     snapshot *fresh;
-    bool can_defer = order.overtakable && device_copy_prepare(&worker->copy, model);
+    /* A copy on the device would be one of the frozen weights too. */
+    bool can_defer = order.overtakable && !model->variables.base_floats &&
+                     device_copy_prepare(&worker->copy, model);
     pthread_mutex_lock(&worker->lock);
     while (find(worker, PREPARING) || !(fresh = make_room(worker, &order, &dropped_step))) {
         has_waited |= order.overtakable && !find(worker, PREPARING);

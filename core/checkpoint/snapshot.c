@@ -10,7 +10,7 @@ static void lay_out_file(snapshot_layout *layout, bool optimizer, const json_t *
     for (int counters = 1; counters >= 0; counters--) /* the wider type first */
         for (size_t i = 0; i < all->list.count; i++) {
             const variable *each = &all->list.items[i];
-            if (variable_is_optimizers(each) == optimizer &&
+            if (variable_is_optimizers(each) == optimizer && !each->in_base &&
                 (each->role == TH_ROLE_COUNTER) == counters)
                 layout->starts[i] = safetensors_add(&header, each->name, &each->shape);
         }
@@ -51,7 +51,7 @@ snapshot_layout snapshot_layout_of_model(const snapshot_layout *whole)
 
 static bool holds(const snapshot_layout *layout, size_t index)
 {
-    return layout->starts[index] < layout->bytes;
+    return layout->starts[index] < layout->bytes && !layout->variables->list.items[index].in_base;
 }
 
 th_status snapshot_allocate(const snapshot_layout *layout, uint64_t touched, char **data,

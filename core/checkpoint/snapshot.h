@@ -1,4 +1,5 @@
-/* A copy of the state, laid out as the two files that a checkpoint stores, headers included. */
+/* A copy of the state, laid out as the two files that a checkpoint stores, headers included. It
+ * leaves out the weights that LoRA has frozen. */
 #ifndef CORE_CHECKPOINT_SNAPSHOT_H
 #define CORE_CHECKPOINT_SNAPSHOT_H
 

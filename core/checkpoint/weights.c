@@ -35,7 +35,8 @@ typedef struct selection {
 static bool starts_afresh(const selection *chosen, const variable *each)
 {
     return (chosen->new_head && each->in_head) ||
-           (chosen->starting && variables_match(&chosen->skipped, each->name));
+           (chosen->starting &&
+            (each->is_adapter || variables_match(&chosen->skipped, each->name)));
 }
 
 static th_status match(const weights *stored, const selection *chosen, th_error *error)
@@ -80,6 +81,8 @@ static th_status match(const weights *stored, const selection *chosen, th_error 
 
 static th_status adopt_and_match(weights *stored, const selection *chosen, th_error *error)
 {
+    if (!chosen->all->lora_scale)
+        TH_TRY(weights_merge_adapters(stored, error));
     if (!chosen->optimizer)
         weights_adopt_names(stored, chosen->all, &chosen->skipped);
     return match(stored, chosen, error);
@@ -225,7 +228,7 @@ static void announce_fresh(const weights *stored, const selection *chosen)
     name_sample skipped = {0};
     const variables *all = chosen->all;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++)
-        if (!variable_is_optimizers(each) && starts_afresh(chosen, each))
+        if (!variable_is_optimizers(each) && !each->is_adapter && starts_afresh(chosen, each))
             name_sample_add(chosen->new_head && each->in_head ? &head : &skipped, each->name);
     const int64_t head_size = other_head_size(stored, all);
     if (head.count && head_size)
@@ -241,12 +244,29 @@ static void announce_fresh(const weights *stored, const selection *chosen)
     free(skipped.names.data);
 }
 
+static th_status choose_for_start(weights *stored, selection *chosen, th_error *error)
+{
+    TH_TRY(weights_merge_adapters(stored, error));
+    weights_adopt_names(stored, chosen->all, &chosen->skipped);
+    chosen->starting = true;
+    chosen->new_head = other_head_size(stored, chosen->all) > 0 || lacks_head(stored, chosen->all);
+    return TH_OK;
+}
+
+th_status weights_find_fresh(weights *stored, const variables *all, text_list skipped, bool *fresh,
+                             th_error *error)
+{
+    selection chosen = {.all = all, .skipped = skipped};
+    TH_TRY(choose_for_start(stored, &chosen, error));
+    for (size_t i = 0; i < all->list.count; i++)
+        fresh[i] = starts_afresh(&chosen, &all->list.items[i]);
+    return TH_OK;
+}
+
 th_status weights_start_from(weights *stored, engine *model, th_error *error)
 {
     selection chosen = select_from(model, false);
-    weights_adopt_names(stored, chosen.all, &chosen.skipped);
-    chosen.starting = true;
-    chosen.new_head = other_head_size(stored, chosen.all) > 0 || lacks_head(stored, chosen.all);
+    TH_TRY(choose_for_start(stored, &chosen, error));
     th_status status = match(stored, &chosen, error);
     if (status != TH_OK && fnmatch("*[0-9]-of-[0-9]*.safetensors*", stored->url, 0) == 0)
         return th_fail(

@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "config/url.h"
+#include "graph/lora.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -9,6 +10,8 @@
 
 /* The member that an entry gains: [its part's index, its offset in that]. */
 #define PLACE_KEY "place"
+/* And where it is to be merged: [the entry of A, that of B, whether it is transposed]. */
+#define ADAPTER_KEY "adapter"
 
 static size_t part_of(const json_t *tensor)
 {
@@ -33,6 +36,17 @@ static th_status add_part(weights *stored, storage *stores, const char *url, con
         room -= MIN(room, stored->parts.items[i].end);
     TH_TRY(window_open(list_add(&stored->parts), stores, url, crc32c, room, error));
     return window_read_head(last_part(stored), SAFETENSORS_FIRST_BYTES, error);
+}
+
+static th_status add_part_in(weights *stored, storage *stores, const char *folder, const char *name,
+                             const uint32_t *crc32c, th_error *error)
+{
+    char *url = url_join(folder, name);
+    const th_status status = add_part(stored, stores, url, crc32c, error);
+    if (status == TH_NOT_FOUND)
+        window_close(&stored->parts.items[--stored->parts.count]);
+    free(url);
+    return status;
 }
 
 static th_status read_header(object_window *part, tensor_file *header, th_error *error)
@@ -69,6 +83,7 @@ static th_status take_entries(weights *stored, const tensor_file *header, json_t
         json_object_set_new(
             tensor, PLACE_KEY,
             json_pack("[II]", (json_int_t)stored->parts.count - 1, (json_int_t)offset));
+        json_object_del(tensor, ADAPTER_KEY);
         json_object_set(file->entries, name, tensor);
     }
     return TH_OK;
@@ -89,9 +104,7 @@ static th_status take_shard(weights *stored, storage *stores, const char *name, 
                             th_error *error)
 {
     char *folder = url_parent(stored->url);
-    char *url = url_join(folder, name);
-    const th_status status = add_part(stored, stores, url, NULL, error);
-    free(url);
+    const th_status status = add_part_in(stored, stores, folder, name, NULL, error);
     free(folder);
     if (status == TH_NOT_FOUND)
         return th_fail(error, TH_DAMAGED, "%s; it is a shard of %s, so fetch it too",
@@ -154,6 +167,27 @@ static th_status take_shards(weights *stored, storage *stores, const char *index
     return status;
 }
 
+/* They lie in checkpoints/, or in a copy perhaps beside the file. Their lack is no damage: an
+ * earlier checkpoint would not help. */
+static th_status take_frozen(weights *stored, storage *stores, uint32_t crc32c, th_error *error)
+{
+    char *name = text_format(FROZEN_FORMAT, crc32c);
+    char *own = url_parent(stored->url), *outer = url_parent(own);
+    th_status status = add_part_in(stored, stores, outer, name, &crc32c, error);
+    if (status == TH_NOT_FOUND)
+        status = add_part_in(stored, stores, own, name, &crc32c, error);
+    if (status == TH_NOT_FOUND)
+        status =
+            th_fail(error, TH_FAILED,
+                    "%s: holds only what LoRA trains, and the frozen weights are missing; copy "
+                    "%s from the run's checkpoints/ into %s or %s",
+                    stored->url, name, own, outer);
+    free(outer);
+    free(own);
+    free(name);
+    return status == TH_OK ? take_tensors(stored, NULL, error) : status;
+}
+
 /* NULL unless it is a JSON object. A safetensors file may start with '{', but its length has zeros.
  */
 static const char *find_json(const blob *content)
@@ -171,7 +205,11 @@ static th_status fetch_file(weights *stored, storage *stores, const char *url,
     *stored = (weights){.url = text_copy(url), .file.entries = json_object()};
     TH_TRY(add_part(stored, stores, url, crc32c, error));
     const char *index = find_json(&last_part(stored)->content);
-    return index ? take_shards(stored, stores, index, error) : take_tensors(stored, NULL, error);
+    if (index)
+        return take_shards(stored, stores, index, error);
+    TH_TRY(take_tensors(stored, NULL, error));
+    const char *frozen = json_member_text(stored->file.metadata, FROZEN_KEY);
+    return frozen ? take_frozen(stored, stores, (uint32_t)strtoul(frozen, NULL, 16), error) : TH_OK;
 }
 
 th_status weights_fetch_from_folder(weights *stored, storage *stores, const char *folder,
@@ -213,11 +251,11 @@ void weights_close(weights *stored)
         window_close(&stored->parts.items[i]);
     free(stored->parts.items);
     free(stored->url);
-    *stored = (weights){0};
+    memset(stored, 0, sizeof *stored);
 }
 
-th_status weights_read(weights *stored, const json_t *tensor, int64_t first, int64_t count,
-                       uint32_t type, void *values, th_error *error)
+static th_status read_values(weights *stored, const json_t *tensor, int64_t first, int64_t count,
+                             uint32_t type, void *values, th_error *error)
 {
     for (; stored->passed < part_of(tensor); stored->passed++)
         TH_TRY(window_end_pass(&stored->parts.items[stored->passed], true, error));
@@ -233,6 +271,89 @@ th_status weights_read(weights *stored, const json_t *tensor, int64_t first, int
         safetensors_convert(tensor, data, piece, type, (char *)values + done * converted_size);
     }
     return TH_OK;
+}
+
+static lora_factors factors_of(const weights *stored, const json_t *adapter)
+{
+    const th_shape a = safetensors_shape(json_array_get(adapter, 0));
+    const th_shape b = safetensors_shape(json_array_get(adapter, 1));
+    const char *scale = json_member_text(stored->file.metadata, LORA_SCALE_KEY);
+    return (lora_factors){.rank = a.dims[0],
+                          .in = a.dims[1],
+                          .out = b.dims[0],
+                          .scale = scale ? strtod(scale, NULL) : NAN,
+                          .is_transposed = json_is_true(json_array_get(adapter, 2))};
+}
+
+static bool is_matrix(const json_t *tensor, int64_t rows, int64_t columns)
+{
+    const th_shape found = safetensors_shape(tensor), wanted = {TH_FLOAT32, 2, {rows, columns}};
+    return shape_equal(&found, &wanted);
+}
+
+/* An adapter that does not fit stays among the entries, and is then unexpected. */
+static void take_adapter(weights *stored, const char *name, json_t *weight, bool is_transposed)
+{
+    json_t *entries = stored->file.entries;
+    char *of_a = lora_name(name, LORA_A), *of_b = lora_name(name, LORA_B);
+    json_t *a = json_object_get(entries, of_a), *b = json_object_get(entries, of_b);
+    json_t *adapter = json_pack("[O?O?b]", a, b, is_transposed);
+    const lora_factors of = factors_of(stored, adapter);
+    if (is_matrix(a, of.rank, of.in) && is_matrix(b, of.out, of.rank) && !part_of(a) &&
+        !part_of(b) &&
+        is_matrix(weight, is_transposed ? of.in : of.out, is_transposed ? of.out : of.in)) {
+        json_object_set(weight, ADAPTER_KEY, adapter);
+        json_object_del(entries, of_a);
+        json_object_del(entries, of_b);
+    }
+    json_decref(adapter);
+    free(of_a);
+    free(of_b);
+}
+
+th_status weights_merge_adapters(weights *stored, th_error *error)
+{
+    const char *listed_names = json_member_text(stored->file.metadata, TRANSPOSED_KEY);
+    if (!listed_names)
+        return TH_OK;
+    pool memory = {0};
+    const text_list transposed = json_parse_texts(listed_names, &memory);
+    json_t *before = json_copy(stored->file.entries), *tensor;
+    const char *name;
+    json_object_foreach (before, name, tensor)
+        if (text_ends_with(name, LORA_WEIGHT))
+            take_adapter(stored, name, tensor, text_list_has(&transposed, name));
+    json_decref(before);
+    pool_free(&memory);
+    return window_hold(&stored->parts.items[0], error); /* the adapters are read out of turn */
+}
+
+static th_status merge(weights *stored, const json_t *adapter, int64_t first, int64_t count,
+                       float *values, th_error *error)
+{
+    lora_factors of = factors_of(stored, adapter);
+    float *both;
+    TH_TRY(memory_large((uint64_t)(of.rank * (of.in + of.out)) * sizeof *both, "an adapter",
+                        (void **)&both, error));
+    of.a = both;
+    of.b = both + of.rank * of.in;
+    th_status status = read_values(stored, json_array_get(adapter, 0), 0, of.rank * of.in,
+                                   TH_FLOAT32, both, error);
+    if (status == TH_OK)
+        status = read_values(stored, json_array_get(adapter, 1), 0, of.rank * of.out, TH_FLOAT32,
+                             both + of.rank * of.in, error);
+    if (status == TH_OK)
+        lora_merge(&of, first, count, values);
+    free(both);
+    return status;
+}
+
+th_status weights_read(weights *stored, const json_t *tensor, int64_t first, int64_t count,
+                       uint32_t type, void *values, th_error *error)
+{
+    TH_TRY(read_values(stored, tensor, first, count, type, values, error));
+    const json_t *adapter = json_object_get(tensor, ADAPTER_KEY);
+    return adapter ? merge(stored, adapter, first, count, values, error) : TH_OK;
 }
 
 int weights_compare_places(const json_t *left, const json_t *right)

@@ -10,6 +10,14 @@
 #define WEIGHTS_INDEX WEIGHTS_FILE ".index.json"
 #define MAX_INDEX_VALUES 200000
 
+/* A LoRA checkpoint's file has these in its metadata. The frozen weights become a further part. */
+#define FROZEN_KEY "lora_frozen" /* the CRC-32C of their file */
+#define LORA_SCALE_KEY "lora_scale"
+#define TRANSPOSED_KEY "lora_transposed" /* a JSON list of the adapted weights that are [in, out]  \
+                                          */
+#define FROZEN_PREFIX "frozen-"
+#define FROZEN_FORMAT FROZEN_PREFIX "%08x.safetensors"
+
 /* Zeroed, it is closed. */
 typedef struct weights {
     char *url;
@@ -28,6 +36,10 @@ th_status weights_fetch(weights *stored, storage *stores, const char *url, const
 th_status weights_fetch_from_folder(weights *stored, storage *stores, const char *folder,
                                     th_error *error);
 void weights_close(weights *stored);
+
+/* Of a LoRA checkpoint: takes the adapters out of the entries, and has `weights_read` merge them.
+ */
+th_status weights_merge_adapters(weights *stored, th_error *error);
 
 /* Copies `count` of an entry's values from `first` on, as `type`. A pass over the entries in the
  * order of `weights_compare_places` fetches each byte once. */

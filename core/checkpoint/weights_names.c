@@ -34,7 +34,8 @@ static char *find_base(const variables *all)
 {
     const char *first = NULL;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
-        if (each->in_head || each->role == ROLE_TIED || variable_is_optimizers(each))
+        if (each->in_head || each->is_adapter || each->role == ROLE_TIED ||
+            variable_is_optimizers(each))
             continue;
         first = first ? first : each->name;
         if (!first_word_bytes(first) || strncmp(each->name, first, first_word_bytes(first)) != 0)

@@ -59,13 +59,9 @@ static void print_model(const job *work)
 {
     const engine *model = &work->engine;
     print_layers(&model->programs.items[0].made);
-    int64_t trained = 0;
-    for (size_t i = 0; i < model->variables.list.count; i++)
-        if (model->variables.list.items[i].gradient_at != NO_GRADIENT)
-            trained += th_shape_count(&model->variables.list.items[i].shape);
     message_result("\nmodel     %s: %s parameters, %s of them trained; %" PRId64 " classes",
                    work->config.model.plugin->name, text_number(engine_parameter_count(model)).text,
-                   text_number(trained).text, work->classes);
+                   text_number(engine_trained_count(model)).text, work->classes);
     print_task(model);
     message_result("backend   %s (%s), threads: %d", work->config.backend.plugin->name,
                    model->table->variant(model->backend), work->config.threads);

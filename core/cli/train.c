@@ -50,6 +50,7 @@ static th_status start_saver(trainer *run, th_error *error)
 {
     const job *work = &run->job;
     json_t *metadata = job_metadata(work);
+    lora_mark_metadata(metadata, &work->engine.variables, run->frozen);
     run->layout = snapshot_layout_new(&work->engine.variables, metadata);
     json_decref(metadata);
     const publisher owner = {.start = run->beginning.start,
@@ -82,6 +83,8 @@ static void announce(const trainer *run)
         text_number(work->train.samples).text, text_number(run->total_steps).text,
         work->config.backend.plugin->name, model->table->variant(model->backend), ranks.text,
         work->config.threads, work->config.threads == 1 ? "" : "s");
+    if (model->variables.lora_scale)
+        message_info("LoRA trains %s of them", text_number(engine_trained_count(model)).text);
     if (work->config.automatic.reason)
         message_info("backend = auto chose %s: %s", work->config.backend.plugin->name,
                      work->config.automatic.reason);
@@ -98,9 +101,13 @@ static th_status claim_run(trainer *run, th_error *error)
 {
     job *work = &run->job;
     TH_TRY(start_begin(work, &run->survey, true, &run->beginning, error));
-    return heartbeat_start(&run->beginning.start, run->beginning.position.step,
+    TH_TRY(heartbeat_start(&run->beginning.start, run->beginning.position.step,
                            job_total_steps(work), options_real(work->config.run, "rank_timeout"),
-                           error);
+                           error));
+    if (!work->engine.variables.lora_scale)
+        return TH_OK;
+    return lora_store_frozen(&work->engine, work->stores, work->checkpoints,
+                             run->beginning.resumed.attempt, &run->frozen, error);
 }
 
 static th_status set_up(trainer *run, th_error *error)

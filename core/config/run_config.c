@@ -311,6 +311,13 @@ static void check_needs(const run_config *config)
     if (config->model.plugin && options_texts(model, "skip_weights").count &&
         !options_text(model, "weights"))
         options_problem(model, "skip_weights", "it needs `weights`");
+    if (config->model.plugin && !options_texts(model, "lora").count) {
+        const option *rank = options_find(model, "lora_rank"); /* which config.ini always has */
+        if (rank->given && rank->text && !text_equal(rank->text, rank->declared->fallback))
+            options_problem(model, "lora_rank", "it needs `lora`");
+        if (options_text(model, "lora_alpha"))
+            options_problem(model, "lora_alpha", "it needs `lora`");
+    }
 
     const options *optimizer = config->optimizer.options;
     if (config->optimizer.plugin && !options_find(optimizer, "lr"))

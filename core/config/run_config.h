@@ -45,6 +45,7 @@ typedef struct run_config {
     options *cache;
     component model;
     loaded_model model_file;
+    text_list trained_whole; /* the tensors that a LoRA run trains beside its adapters */
     component task;
     component optimizer;
     component schedule;

@@ -142,3 +142,12 @@ int64_t engine_parameter_count(const engine *model)
             count += th_shape_count(&model->variables.list.items[i].shape);
     return count;
 }
+
+int64_t engine_trained_count(const engine *model)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < model->variables.list.count; i++)
+        if (model->variables.list.items[i].gradient_at != NO_GRADIENT)
+            count += th_shape_count(&model->variables.list.items[i].shape);
+    return count;
+}

@@ -37,6 +37,8 @@ typedef struct engine {
 /* For the model alone, and for no backend. */
 model_recipe engine_recipe(const run_config *config, const bound_task *task, const split *data);
 
+lora_recipe engine_lora(const run_config *config);
+
 /* "[3, 32, 32] and [5]". The caller frees it. */
 char *engine_input_shapes(const split *data);
 
@@ -93,5 +95,6 @@ void engine_end_training(engine *model);
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error);
 
 int64_t engine_parameter_count(const engine *model);
+int64_t engine_trained_count(const engine *model);
 
 #endif

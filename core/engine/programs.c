@@ -58,10 +58,21 @@ model_recipe engine_recipe(const run_config *config, const bound_task *task, con
     return recipe;
 }
 
+lora_recipe engine_lora(const run_config *config)
+{
+    const options *keys = config->model.options;
+    const int64_t rank = options_integer(keys, "lora_rank");
+    const double alpha = options_real(keys, "lora_alpha");
+    return (lora_recipe){options_texts(keys, "lora"), config->trained_whole, rank,
+                         alpha > 0 ? alpha : 2 * (double)rank};
+}
+
 model_recipe programs_recipe(const engine *model, uint32_t kind)
 {
     model_recipe recipe = engine_recipe(model->config, model->task, programs_data(model, kind));
     recipe.is_alone = model->predicts;
+    if (model->train) /* the other commands get merged weights */
+        recipe.lora = engine_lora(model->config);
     recipe.backend = &model->config->backend.plugin->backend;
     recipe.precision = (uint32_t)options_integer(model->config->run, "precision");
     if (kind == TH_PROGRAM_TRAIN && model->task->plan.mixes)

@@ -1,6 +1,7 @@
 #include "graph/apply.h"
 
 #include "graph/fold.h"
+#include "graph/lora.h"
 #include "graph/operands.h"
 
 #define MAX_NODES 1000000
@@ -186,7 +187,7 @@ th_value apply_operation(th_graph *builder, uint32_t code, const th_value *input
             *list_add(&built->described) = node;
         if (row->flags & HAS_PUBLIC_PAIR)
             *list_add(&built->pairs) = (pair_of_outputs){node.outputs[0], node.outputs[1]};
-        return graph_value(built, node.outputs[0]);
+        return built->origin ? graph_value(built, node.outputs[0]) : lora_adapt(built, &node);
     }
     if (built->layer && node.name != built->layer)
         graph_fail(built, "%s after %s: %s", node.name, built->layer, error.message);

@@ -194,7 +194,7 @@ static void mark_head(const graph *built, const th_shape *scores)
         const th_node *node = &built->described.items[i];
         const variable *weight =
             node->input_count > 1 ? graph_tensor_variable(built, node->inputs[1]) : NULL;
-        if (!weight)
+        if (!weight || weight->is_adapter)
             continue;
         const bool is_head = (node->operation == TH_OP_LINEAR || node->operation == TH_OP_CONV2D) &&
                              weight->shape.dims[0] == width;
@@ -363,8 +363,8 @@ static th_status remove_target(graph *built, int64_t at, th_error *error)
     return TH_OK;
 }
 
-th_status model_program_build(const model_recipe *recipe, uint32_t kind, int64_t batch_size,
-                              variables *all, model_program *made, th_error *error)
+static th_status build(const model_recipe *recipe, uint32_t kind, int64_t batch_size,
+                       variables *all, model_program *made, th_error *error)
 {
     *made = (model_program){0};
     graph *built = graph_new(kind, all);
@@ -383,6 +383,27 @@ th_status model_program_build(const model_recipe *recipe, uint32_t kind, int64_t
     if (status != TH_OK)
         model_program_free(made);
     return status;
+}
+
+/* Which weights are just those of linear layers shows only once the whole model is described. */
+static th_status attach_adapters(model_recipe recipe, uint32_t kind, int64_t batch_size,
+                                 variables *all, th_error *error)
+{
+    recipe.is_alone = true;
+    model_program plain;
+    TH_TRY(build(&recipe, kind, batch_size, all, &plain, error));
+    const th_status status = lora_attach(plain.graph, &recipe.lora, error);
+    model_program_free(&plain);
+    return status;
+}
+
+th_status model_program_build(const model_recipe *recipe, uint32_t kind, int64_t batch_size,
+                              variables *all, model_program *made, th_error *error)
+{
+    *made = (model_program){0};
+    if (recipe->lora.layers.count && !all->model_is_known)
+        TH_TRY(attach_adapters(*recipe, kind, batch_size, all, error));
+    return build(recipe, kind, batch_size, all, made, error);
 }
 
 void model_program_free(model_program *made)

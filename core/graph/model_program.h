@@ -2,6 +2,7 @@
 #ifndef CORE_GRAPH_MODEL_PROGRAM_H
 #define CORE_GRAPH_MODEL_PROGRAM_H
 
+#include "graph/lora.h"
 #include "graph/objective.h"
 
 #define MOST_MODEL_INPUTS 8
@@ -20,6 +21,7 @@ typedef struct model_recipe {
     int64_t classes;
     int64_t vocabulary;
     text_list freeze; /* globs */
+    lora_recipe lora;
 
     /* Of one sample. Without a target its type is 0. */
     int input_count;

@@ -15,9 +15,13 @@ typedef struct variable {
     char *name;
     uint32_t role;
     bool frozen;
-    bool is_statistic; /* a buffer that a batch norm changes, and the ranks average */
-    bool in_head;      /* of the last layer, whose first dimension counts the scores */
-    bool is_shared;    /* in the head, and also read before it, as a tied embedding is */
+    bool is_statistic;  /* a buffer that a batch norm changes, and the ranks average */
+    bool in_head;       /* of the last layer, whose first dimension counts the scores */
+    bool is_shared;     /* in the head, and also read before it, as a tied embedding is */
+    bool in_base;       /* under LoRA: it never changes, so checkpoints leave it out */
+    bool is_adapter;    /* one of LoRA's two matrices */
+    bool is_transposed; /* an adapted weight that is stored [in, out] */
+    int64_t adapter;    /* the index of its A, which its B follows; 0 unless it is adapted */
     th_shape shape;
     th_initializer initializer;
     const void *first_values; /* in place of that, or NULL */
@@ -33,6 +37,8 @@ typedef struct variables {
     int64_t state_floats;
     int64_t gradient_floats;
     int64_t counters;
+    double lora_scale;   /* 0 without LoRA */
+    int64_t base_floats; /* of the state */
     bool model_is_known; /* so a later description must not add to it */
 } variables;
 

@@ -108,6 +108,16 @@ static inline bool storage_may_refetch(th_status status)
 th_status storage_put(storage *stores, const char *url, const void *data, uint64_t bytes,
                       uint32_t condition, const char *version, th_error *error);
 
+/* Makes any range of an object, the same each time. Ranges begin at multiples of a MiB. */
+typedef struct producer {
+    th_status (*make)(void *user, uint64_t offset, uint64_t bytes, void *into, th_error *error);
+    void *user;
+} producer;
+
+/* Writes an object in bounded memory. Only the calling thread makes its bytes. */
+th_status storage_put_made(storage *stores, const char *url, const producer *maker, uint64_t bytes,
+                           th_error *error);
+
 /* Hears how far a copy is, from one thread at a time. */
 typedef void (*copy_progress)(void *user, uint64_t done, uint64_t total);
 

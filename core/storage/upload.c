@@ -12,8 +12,9 @@ typedef struct upload {
     call operation;
     th_write write;
 
-    /* The bytes are in memory, or in an object. */
+    /* The bytes are in memory, in an object, or yet to be made. */
     const char *data;
+    const producer *maker;
     const char *source_url;
     th_object source;
     bool source_failed; /* so the message names its URL already */
@@ -21,7 +22,8 @@ typedef struct upload {
     void *progress_user;
 
     void *handle;
-    void **buffers;      /* one for each worker */
+    int64_t first_part;  /* of those that are being sent */
+    void **buffers;      /* one for each worker, or for each part that is made */
     uint32_t *checksums; /* one for each part */
     pthread_mutex_t lock;
     pthread_cond_t part_done;
@@ -34,13 +36,15 @@ typedef struct upload {
 static th_status get_range(upload *job, uint64_t offset, uint64_t bytes, void **scratch,
                            const void **data, th_error *error)
 {
-    if (!job->source_url) {
+    if (job->data) {
         *data = job->data + offset;
         return TH_OK;
     }
     if (!*scratch)
         TH_TRY(memory_large(job->write.part_bytes, "a copy", scratch, error));
     *data = *scratch;
+    if (job->maker)
+        return job->maker->make(job->maker->user, offset, bytes, *scratch, error);
     return storage_read(job->operation.stores, job->source_url, &job->source, offset, bytes,
                         *scratch, error);
 }
@@ -87,14 +91,16 @@ static bool wait_for_turn(upload *job, int64_t index)
     return wanted;
 }
 
-static th_status send_part(void *user, int64_t index, int worker, th_error *error)
+static th_status send_part(void *user, int64_t task, int worker, th_error *error)
 {
     upload *job = user;
+    const int64_t index = job->first_part + task;
     const call *operation = &job->operation;
     uint64_t offset = (uint64_t)index * job->write.part_bytes;
     uint64_t bytes = MIN(job->write.part_bytes, job->write.bytes - offset);
-    const void *data;
-    th_status status = get_range(job, offset, bytes, &job->buffers[worker], &data, error);
+    const void *data = job->maker ? job->buffers[task] : NULL;
+    th_status status =
+        data ? TH_OK : get_range(job, offset, bytes, &job->buffers[worker], &data, error);
     bool source_failed = status != TH_OK;
     if (status == TH_OK) {
         job->checksums[index] = checksum_crc32c(0, data, bytes);
@@ -121,6 +127,22 @@ static th_status send_part(void *user, int64_t index, int worker, th_error *erro
     return status;
 }
 
+/* In rounds: this thread makes a part for each worker, and then they all send. */
+static th_status make_and_send(upload *job, int threads, int64_t parts, th_error *error)
+{
+    for (job->first_part = 0; job->first_part < parts; job->first_part += threads) {
+        const int64_t count = MIN(threads, parts - job->first_part);
+        for (int64_t i = 0; i < count; i++) {
+            const uint64_t offset = (uint64_t)(job->first_part + i) * job->write.part_bytes;
+            const void *data;
+            TH_TRY(get_range(job, offset, MIN(job->write.part_bytes, job->write.bytes - offset),
+                             &job->buffers[i], &data, error));
+        }
+        TH_TRY(thread_run_tasks(threads, count, send_part, job, error));
+    }
+    return TH_OK;
+}
+
 static th_status send_parts(upload *job, th_error *error)
 {
     int64_t parts = divide_up((int64_t)job->write.bytes, (int64_t)job->write.part_bytes);
@@ -132,7 +154,8 @@ static th_status send_parts(upload *job, th_error *error)
     job->parts_done = 0;
     job->bytes_done = 0;
     job->first_failure = parts;
-    th_status status = thread_run_tasks(threads, parts, send_part, job, error);
+    th_status status = job->maker ? make_and_send(job, threads, parts, error)
+                                  : thread_run_tasks(threads, parts, send_part, job, error);
     for (uint64_t offset = 0; offset < job->write.bytes; offset += job->write.part_bytes)
         job->write.crc32c =
             checksum_combine(job->write.crc32c, job->checksums[offset / job->write.part_bytes],
@@ -245,6 +268,13 @@ th_status storage_put(storage *stores, const char *url, const void *data, uint64
         status = th_fail(error, found, "%s", reading.message);
     free(stored.data);
     return status;
+}
+
+th_status storage_put_made(storage *stores, const char *url, const producer *maker, uint64_t bytes,
+                           th_error *error)
+{
+    upload job = {.maker = maker, .write.bytes = bytes};
+    return run_upload(&job, stores, url, error);
 }
 
 th_status storage_copy(storage *stores, const char *from, const char *to, copy_progress progress,

@@ -6,6 +6,7 @@
 #define FIXED_BYTES (128 * MIB)    /* the program, its libraries, the logs and the connections */
 #define UNPACKING_BYTES (16 * MIB) /* of a thread that reads a compressed shard */
 #define DECODING_BYTES (96 * MIB)  /* of a thread that prepares a photo of 24 million pixels */
+#define MOVING_BYTES (256 * MIB)   /* of frozen weights on their way from a store, or to one */
 #define PLAN_BYTES (3 * KIB)       /* for each shard, with the checkpoints that list it */
 
 static uint64_t cached_bytes(const split *data)
@@ -40,14 +41,16 @@ static uint64_t most_of(const job *work, const split *data)
 budget budget_of(const job *work)
 {
     const engine *model = &work->engine;
-    const uint64_t state = (uint64_t)model->variables.state_floats * sizeof(float);
+    const uint64_t base = (uint64_t)model->variables.base_floats * sizeof(float);
+    const uint64_t state =
+        (uint64_t)model->variables.state_floats * sizeof(float) - base; /* saved */
     /* A loaded model has its first weights, and until the run has a copy also their file. */
     const uint64_t backend =
         model->table->memory_needed(model->backend) + 2 * work->config.model_file.bytes;
     budget own = {.least =
                       backend + state + least_of(work, &work->train) + least_of(work, &work->eval),
                   .most = backend + state + most_of(work, &work->train) +
-                          most_of(work, &work->eval) + FIXED_BYTES,
+                          most_of(work, &work->eval) + FIXED_BYTES + MIN(base, MOVING_BYTES),
                   .snapshots = 1};
     const uint64_t ranks = team_place()->local_count;
     uint64_t all = own.most * ranks - state * (ranks - 1); /* only the leader saves */

@@ -192,7 +192,9 @@ static th_status save(trainer *run, enum occasion why, th_error *error)
         order.name = run->saved;
     else if (order.publish)
         order.state = position_to_json(at, &run->job, start - run->launched_at);
-    order.is_result = why >= END && !result_is_earlier(at, order.name);
+    if (order.state)
+        lora_mark_state(order.state, run->frozen);
+    order.is_result = why >= END && !result_is_earlier(at, order.name) && !run->frozen.bytes;
     TH_TRY(saver_submit(run->saver, &run->job.engine, order, error));
     if (!background)
         TH_TRY(saver_status(run->saver, true, error));

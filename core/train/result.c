@@ -1,11 +1,12 @@
-/* The run's model.safetensors, where the last model is not the best. */
+/* The run's model.safetensors, where the last model is not the best, or has adapters. */
 #include "base/message.h"
 #include "config/url.h"
 #include "train/trainer.h"
 
-static th_status copy_best(const trainer *run, th_error *error)
+/* Under LoRA it only goes into the engine, to be merged. */
+static th_status copy_best(trainer *run, th_error *error)
 {
-    const job *work = &run->job;
+    job *work = &run->job;
     char *from = layout_checkpoint_url(work->checkpoints, run->beginning.position.best, "");
     char *to = url_join(work->config.folder, MODEL_FILE);
     checkpoint best;
@@ -15,7 +16,9 @@ static th_status copy_best(const trainer *run, th_error *error)
         status = checkpoint_fetch_model(&best, work->stores, &file, error);
     if (status == TH_OK)
         status = attempt_check(&run->beginning.start, error);
-    if (status == TH_OK)
+    if (status == TH_OK && run->frozen.bytes)
+        status = lora_restore(&work->engine, &file, error);
+    else if (status == TH_OK)
         status = storage_put(work->stores, to, file.data, file.object.bytes, TH_WRITE_ALWAYS, NULL,
                              error);
     free(file.data);
@@ -25,7 +28,7 @@ static th_status copy_best(const trainer *run, th_error *error)
     return status;
 }
 
-th_status result_hand_over(trainer *run, th_error *error)
+static th_status prefer_best(trainer *run, th_error *error)
 {
     position *at = &run->beginning.position;
     if (!result_is_earlier(at, run->saved))
@@ -37,7 +40,19 @@ th_status result_hand_over(trainer *run, th_error *error)
     message_warning("%s\nthat was the best checkpoint, so the last model is the result",
                     error->message);
     position_forget_best(at);
-    const save_order last = {.name = run->saved, .publish = true, .is_result = true};
+    const save_order last = {.name = run->saved, .publish = true, .is_result = !run->frozen.bytes};
     TH_TRY(saver_submit(run->saver, &run->job.engine, last, error));
     return saver_status(run->saver, true, error);
+}
+
+th_status result_hand_over(trainer *run, th_error *error)
+{
+    TH_TRY(prefer_best(run, error));
+    if (!run->frozen.bytes)
+        return TH_OK;
+    json_t *metadata = job_metadata(&run->job);
+    const th_status status =
+        lora_store_result(&run->job.engine, &run->beginning.start, metadata, error);
+    json_decref(metadata);
+    return status;
 }

@@ -10,6 +10,7 @@
 #include "train/resume_notices.h"
 #include "train/run_pins.h"
 #include "train/stored_identity.h"
+#include "train/trained_whole.h"
 
 #include <inttypes.h>
 
@@ -34,6 +35,7 @@ void survey_free(survey *found)
 {
     json_decref(found->identity);
     json_decref(found->summary);
+    weights_close(&found->first_weights);
     *found = (survey){0};
 }
 
@@ -112,6 +114,7 @@ static th_status survey_with(job *work, bool waits, survey *found, json_t **stor
     TH_TRY(pitfalls_of_settings(work, error));
     TH_TRY(job_read_data(work, true, true, *stored, error));
     TH_TRY(pitfalls_of_data(work, error));
+    TH_TRY(trained_whole_find(work, *stored, &found->first_weights, error));
     TH_TRY(job_build(work, error));
     if (!team_is_leader())
         return TH_OK;
@@ -240,7 +243,7 @@ static th_status load_foreign(job *work, const survey *found, position *at, th_e
     return status;
 }
 
-static th_status load_first(job *work, const survey *found, position *at, th_error *error)
+static th_status load_first(job *work, survey *found, position *at, th_error *error)
 {
     if (found->summary)
         return th_fail(error, TH_INVALID,
@@ -254,13 +257,13 @@ static th_status load_first(job *work, const survey *found, position *at, th_err
     const char *url = options_text(work->config.model.options, "weights");
     if (!url)
         return engine_initialize(&work->engine, false, error);
-    weights given;
-    th_status status = weights_fetch(&given, work->stores, url, NULL, error);
+    weights *given = &found->first_weights;
+    th_status status = given->url ? TH_OK : weights_fetch(given, work->stores, url, NULL, error);
     if (status == TH_OK)
-        status = weights_start_from(&given, &work->engine, error);
+        status = weights_start_from(given, &work->engine, error);
     if (status == TH_OK)
-        pitfalls_of_tuning(work, given.file.metadata, url);
-    weights_close(&given);
+        pitfalls_of_tuning(work, given->file.metadata, url);
+    weights_close(given);
     return status;
 }
 

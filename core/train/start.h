@@ -3,16 +3,18 @@
 #define CORE_TRAIN_START_H
 
 #include "checkpoint/attempt.h"
+#include "checkpoint/weights.h"
 #include "train/position.h"
 
 /* What the store says of the run. Zeroed, it is empty. */
 typedef struct survey {
-    json_t *identity;     /* of this start */
-    int64_t last_attempt; /* 0 for none */
-    bool compared;        /* the last attempt's identity was readable, and agrees */
-    bool has_summary;     /* damaged or not */
-    json_t *summary;      /* NULL unless it finished, perhaps at a shorter duration */
-    bool finished;        /* at this duration */
+    json_t *identity;      /* of this start */
+    int64_t last_attempt;  /* 0 for none */
+    bool compared;         /* the last attempt's identity was readable, and agrees */
+    bool has_summary;      /* damaged or not */
+    json_t *summary;       /* NULL unless it finished, perhaps at a shorter duration */
+    weights first_weights; /* [model] weights, where building the model needed a look at them */
+    bool finished;         /* at this duration */
 } survey;
 
 /* For a job that is open: reads its data as the run's earlier starts planned, and builds it. It

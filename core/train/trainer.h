@@ -2,6 +2,7 @@
 #ifndef CORE_TRAIN_TRAINER_H
 #define CORE_TRAIN_TRAINER_H
 
+#include "checkpoint/lora_files.h"
 #include "checkpoint/saver.h"
 #include "data/mixing.h"
 #include "log/fanout.h"
@@ -25,6 +26,7 @@ typedef struct trainer {
     beginning beginning; /* its position moves on with the run */
     int64_t first_step;
     int64_t total_steps;
+    frozen_file frozen;
     snapshot_layout layout;
     log_files *logs;
     fanout loggers;
@@ -44,7 +46,8 @@ typedef struct trainer {
  * stop_after ends it first; the message is then the reason. */
 th_status loop_run(trainer *run, th_error *error);
 
-/* Once the saver has stored the last state: makes the best checkpoint's model the run's. */
+/* Once the saver has stored the last state: makes the best checkpoint's model the run's, and
+ * merges LoRA. */
 th_status result_hand_over(trainer *run, th_error *error);
 
 /* Whether that is another than the last checkpoint. */
