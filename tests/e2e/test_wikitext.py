@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from safetensors import safe_open
+from support import token_runs
 from support.formats import Reader
 from support.real_data import real_data
 from support.small_run import as_begun_by_1_0
@@ -34,10 +35,7 @@ def words_of(text):
 def assert_blocks(found, text, block, train=None):
     vocabulary = {word: n for n, word in enumerate(dict.fromkeys(words_of(train or text)))}
     ids = np.array([vocabulary.get(word, vocabulary.get("<unk>")) for word in words_of(text)])
-    count = (len(ids) - 1) // block
-    assert found[0] == [str(row) for row in range(count)]
-    np.testing.assert_array_equal(found[1], ids[: count * block].reshape(count, block))
-    np.testing.assert_array_equal(found[2], ids[1 : count * block + 1].reshape(count, block))
+    token_runs.assert_blocks(found, ids, block)
 
 
 def zipped(name):

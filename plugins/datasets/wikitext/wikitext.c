@@ -2,7 +2,7 @@
  * the ids, at under two bytes each for English; shards are runs of whole blocks. */
 #include <inttypes.h>
 
-#include "dataset/sample.h"
+#include "dataset/blocks.h"
 #include "text_file.h"
 #include "vocabulary.h"
 #include "words.h"
@@ -26,6 +26,7 @@ typedef struct text_set {
     bool is_fixed; /* the vocabulary is [train]'s */
     vocabulary known;
     int64_t tokens;
+    block_layout layout;
     byte_buffer ids;    /* variable-length integers */
     byte_buffer shards; /* of text_shard */
 } text_set;
@@ -44,16 +45,6 @@ static const th_option *const options[] = {
 static text_shard *shard_at(const text_set *set, int64_t index)
 {
     return (text_shard *)set->shards.data + index;
-}
-
-static int64_t count_samples(const text_set *set)
-{
-    return (set->tokens - 1) / set->block;
-}
-
-static int64_t count_shard_samples(const text_set *set, int64_t index)
-{
-    return (int64_t)smaller(set->shard_blocks, count_samples(set) - index * set->shard_blocks);
 }
 
 static th_status number_word(text_set *set, const char *word, int64_t *id, th_error *error)
@@ -105,10 +96,7 @@ static th_status read_text(text_set *set, const th_dataset_context *context, th_
         status = words_read(stream, take_word, set, error);
     stream_close(stream);
     TH_TRY(status);
-    if (set->tokens <= set->block)
-        return th_fail(error, TH_INVALID,
-                       "%s: has %" PRId64 " tokens, but a `block` of %" PRId64 " needs %" PRId64,
-                       set->url, set->tokens, set->block, set->block + 1);
+    TH_TRY(blocks_lay_out(&set->layout, set->url, set->tokens, set->block, SHARD_TOKENS, error));
     if (!set->is_fixed && th_option_integer(context->options, "add_unknown"))
         return number_word(set, UNKNOWN, &(int64_t){0}, error);
     return TH_OK;
@@ -120,7 +108,8 @@ static void make_fingerprint(text_set *set, int64_t index)
     text_shard *shard = shard_at(set, index);
     const uint8_t *start = set->ids.data + shard->start, *end = start;
     uint64_t id;
-    for (int64_t left = count_shard_samples(set, index) * set->block; left >= 0; left--)
+    for (index_range left = blocks_tokens_of(&set->layout, index); left.first < left.end;
+         left.first++)
         varint_read(&end, set->ids.data + set->ids.bytes, &id);
     snprintf(shard->fingerprint, sizeof shard->fingerprint,
              "%" PRId64 "-%" PRId64 "-%016" PRIx64 "-%016" PRIx64, set->block, index,
@@ -153,7 +142,7 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
         destroy(set);
         return status;
     }
-    info->shard_count = (count_samples(set) + set->shard_blocks - 1) / set->shard_blocks;
+    info->shard_count = set->layout.shard_count;
     for (int64_t index = 0; index < info->shard_count; index++)
         make_fingerprint(set, index);
     info->classes = set->known.words.count;
@@ -167,33 +156,24 @@ static void describe_shard(void *dataset, int64_t index, th_shard *shard)
 {
     const text_set *set = dataset;
     shard->url = set->url;
-    shard->samples = count_shard_samples(set, index);
+    const index_range samples = blocks_samples_of(&set->layout, index);
+    shard->samples = samples.end - samples.first;
     shard->fingerprint = shard_at(set, index)->fingerprint;
 }
 
 static th_status read_shard(void *dataset, int64_t index, th_emit emit, void *user, th_error *error)
 {
     const text_set *set = dataset;
-    uint64_t *ids = malloc((set->block + 1) * sizeof *ids);
-    if (!ids)
-        return fail_memory(error);
-    const th_shape shape = {TH_INT64, 1, {set->block}};
-    const th_field input = {sizeof input, .name = "input", .array = {shape, .data = ids}};
-    const th_field target = {sizeof target, .name = "target", .array = {shape, .data = ids + 1}};
-
     const uint8_t *at = set->ids.data + shard_at(set, index)->start;
-    const uint8_t *end = set->ids.data + set->ids.bytes;
-    varint_read(&at, end, &ids[set->block]);
+    block_cutter cutter = block_cutter_new(&set->layout, index, emit, user);
     th_status status = TH_OK;
-    for (int64_t row = 0; row < count_shard_samples(set, index) && status == TH_OK; row++) {
-        ids[0] = ids[set->block];
-        for (int64_t token = 1; token <= set->block; token++)
-            varint_read(&at, end, &ids[token]);
-        char key[24];
-        snprintf(key, sizeof key, "%" PRId64, index * set->shard_blocks + row);
-        status = sample_emit_pair(key, &input, &target, emit, user, error);
+    for (index_range left = blocks_tokens_of(&set->layout, index);
+         left.first < left.end && status == TH_OK; left.first++) {
+        uint64_t id;
+        varint_read(&at, set->ids.data + set->ids.bytes, &id);
+        status = block_cutter_add(&cutter, &(int64_t){(int64_t)id}, 1, error);
     }
-    free(ids);
+    free(cutter.ids.data);
     return status;
 }
 
