@@ -57,6 +57,41 @@ static enum overlap compare_shards(const source *train, const source *eval, cons
     return !count ? OVERLAP_NONE : is_all ? OVERLAP_ALL : OVERLAP_SOME;
 }
 
+/* The caller frees it. */
+static char *place_of(const char *url)
+{
+    char *parent = url_parent(url), *folder = canonical_folder(parent), *name = url_name(url);
+    char *place = text_format("%s%s", folder, name);
+    free(name);
+    free(folder);
+    free(parent);
+    return place;
+}
+
+/* A format that joins its files has shards that no other choice of files has, so the files that it
+ * surveyed are compared. The very same ones may hold two splits. */
+static bool share_some_files(const source *train, const source *eval, const char **shared)
+{
+    json_t *trained = json_object();
+    const json_t *ignored;
+    const char *url;
+    json_object_foreach (train->notes.urls, url, ignored) {
+        char *place = place_of(url);
+        json_object_set_new_nocheck(trained, place, json_true());
+        free(place);
+    }
+    size_t count = 0;
+    json_object_foreach (eval->notes.urls, url, ignored) {
+        char *place = place_of(url);
+        if (json_object_get(trained, place) && count++ == 0)
+            *shared = url;
+        free(place);
+    }
+    bool is_all = count == json_object_size(trained) && count == json_object_size(eval->notes.urls);
+    json_decref(trained);
+    return count && !is_all;
+}
+
 /* A format that reads all the images below a folder deals them into shards of its own making. */
 static bool is_tree_of_images(const source *data)
 {
@@ -67,6 +102,8 @@ static bool is_tree_of_images(const source *data)
 
 enum overlap overlap_find(const source *train, const source *eval, const char **shared)
 {
+    if (share_some_files(train, eval, shared))
+        return OVERLAP_SOME;
     if (!is_tree_of_images(train) || !is_tree_of_images(eval))
         return compare_shards(train, eval, shared);
     char *trained = canonical_folder(train->shards->url);

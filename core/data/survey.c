@@ -32,9 +32,11 @@ static note_key key_of(const char *url, const th_object *object, const char *top
     return key;
 }
 
-static void use(source_survey *notes, const char *key, const th_object *object, json_t *note)
+static void use(source_survey *notes, const char *key, const char *url, const th_object *object,
+                json_t *note)
 {
     pthread_mutex_lock(&notes->lock);
+    json_object_set_new_nocheck(notes->urls, url, json_true());
     json_object_set(notes->used, key, note);
     if (*object->version)
         json_object_set(notes->lasting, key, note);
@@ -48,7 +50,7 @@ static const char *recall(const th_survey *table, const char *url, const th_obje
     const note_key key = key_of(url, object, topic);
     json_t *note = json_object_get(notes->offered, key.text);
     if (json_is_string(note))
-        use(notes, key.text, object, note);
+        use(notes, key.text, url, object, note);
     return json_string_value(note);
 }
 
@@ -57,7 +59,7 @@ static void keep(const th_survey *table, const char *url, const th_object *objec
 {
     json_t *note = json_string(text);
     if (note)
-        use(survey_of(table), key_of(url, object, topic).text, object, note);
+        use(survey_of(table), key_of(url, object, topic).text, url, object, note);
     json_decref(note);
 }
 
@@ -97,12 +99,14 @@ void survey_open(source_survey *notes, const char *section, int threads, const j
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .offered = offered,
                              .used = json_object(),
-                             .lasting = json_object()};
+                             .lasting = json_object(),
+                             .urls = json_object()};
 }
 
 void survey_close(source_survey *notes)
 {
     json_decref(notes->used);
     json_decref(notes->lasting);
+    json_decref(notes->urls);
     *notes = (source_survey){0};
 }

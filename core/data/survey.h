@@ -17,6 +17,7 @@ typedef struct source_survey {
     const json_t *offered; /* an earlier start's `lasting`, or the leader's `used`; may be NULL */
     json_t *used;          /* what this start has recalled or kept */
     json_t *lasting;       /* of those, the ones whose object has a version */
+    json_t *urls;          /* of their objects, as keys */
 } source_survey;
 
 /* `offered` lives until the data set is created. */

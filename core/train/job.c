@@ -17,6 +17,7 @@
 
 #define CLASS_NAMES_KEY "class_names"
 #define VOCABULARY_KEY "vocabulary"
+#define VOCABULARY_SIZE_KEY "vocabulary_size" /* stands for it where the ids have no names */
 
 static void prepare_url(storage *stores, const options *section, const char *key)
 {
@@ -83,6 +84,9 @@ void job_take_classes(job *work, const json_t *metadata)
     work->named = (th_dataset_info){.classes = (int64_t)names.count,
                                     .class_names = (const char *const *)names.items,
                                     .is_text = is_text};
+    const char *size = json_member_text(metadata, VOCABULARY_SIZE_KEY);
+    if (size && !is_text)
+        work->named = (th_dataset_info){.classes = strtoll(size, NULL, 10), .is_text = true};
 }
 
 /* The classes by which [eval] must number its own, where it numbers them by name. */
@@ -284,6 +288,7 @@ json_t *job_metadata(const job *work)
         json_object_set_new(metadata, info->is_text ? VOCABULARY_KEY : CLASS_NAMES_KEY,
                             json_string(text));
         free(text);
-    }
+    } else if (info->is_text)
+        json_object_set_new(metadata, VOCABULARY_SIZE_KEY, json_sprintf("%" PRId64, info->classes));
     return metadata;
 }
