@@ -90,6 +90,17 @@ typedef struct table_part {
     int64_t line;
 } table_part;
 
+/* One part for `count` that follow each other. */
+static inline table_part table_parts_join(const table_part *parts, int64_t count)
+{
+    table_part all = parts[0];
+    for (int64_t index = 1; index < count; index++) {
+        all.rows += parts[index].rows;
+        all.bytes += parts[index].bytes;
+    }
+    return all;
+}
+
 typedef struct table table;
 
 /* Asks the store for the file's version, to which it then keeps, and reads nothing. */

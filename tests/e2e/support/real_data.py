@@ -21,8 +21,8 @@ def real_data(name) -> Path:
     return _present(folder / name, f"set TRAINHOST_TEST_DATA to the folder that holds {name}")
 
 
-def pretrained(name) -> Path:
-    """The weights of timm's model `name`."""
+def pretrained(name, file="model.safetensors") -> Path:
+    """A file of the model `name`."""
     folder = Path(os.environ.get("TRAINHOST_PRETRAINED", "~/.cache/trainhost/pretrained"))
-    path = folder.expanduser() / name / "model.safetensors"
+    path = folder.expanduser() / name / file
     return _present(path, "tools/install-deps.sh fetches it")

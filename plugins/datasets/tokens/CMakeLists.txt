@@ -1,0 +1,6 @@
+include(../../lib/tokenizer/libraries.cmake)
+if(NOT TOKENIZER_FOUND)
+  message(STATUS "Leaving out the data set tokens: install ${TOKENIZER_PACKAGES}")
+  return()
+endif()
+trainhost_add_plugin(dataset_tokens SOURCES id_file.c tokens.c LIBRARIES lib_tokenizer)
