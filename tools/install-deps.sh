@@ -18,7 +18,7 @@ for_build+=(libbrotli-dev libcsv-dev liblz4-dev libsnappy-dev libzstd-dev)
 for_build+=(libpcre2-dev)
 for_package=(dpkg-dev file)
 for_test=("${for_package[@]}" bzip2 g++ groff-base iproute2 libcmocka-dev libopenblas-dev
-    libtcmalloc-minimal4 openssh-server python3-dev python3-venv time xz-utils zstd)
+    libtcmalloc-minimal4 openssh-server python3-dev python3-venv rclone time xz-utils zstd)
 for_lint=(clang clang-format clang-tidy git libclang-rt-dev libomp-dev shellcheck)
 
 as_root() {

@@ -19,6 +19,7 @@ static const struct {
     {TH_KIND_LOGGER, "mlflow", NULL, "libcurl4-openssl-dev libssl-dev"},
     {TH_KIND_STORE, "s3", NULL, "libcurl4-openssl-dev libssl-dev libexpat1-dev"},
     {TH_KIND_STORE, "gcs", "gs", "libcurl4-openssl-dev libssl-dev"},
+    {TH_KIND_STORE, "azure", "az", "libcurl4-openssl-dev libssl-dev libexpat1-dev"},
     {TH_KIND_STORE, "hf", NULL, "libcurl4-openssl-dev libssl-dev"},
     {TH_KIND_STORE, "sftp", NULL, "openssh-client"},
     {TH_KIND_STORE, "http", "https", "libcurl4-openssl-dev libssl-dev"},

@@ -59,6 +59,7 @@ def test_the_components_split_the_stores_and_backends_off(host, prefix):
     packaged = re.search(r'set\(CPACK_COMPONENTS_ALL "(.*)"\)', config)[1].split(";")
     parts = {component: modules(component) for component in packaged}
     assert parts["store-gcs"] == {"store_gcs", "store_gs"}
+    assert parts["store-azure"] == {"store_azure", "store_az"}
     assert parts["backend-cpu"] == {"backend_cpu"}
     every_file = {path.relative_to(prefix) for path in prefix.rglob("*")}
     in_packages = {

@@ -126,6 +126,14 @@ th_status web_require_object_key(const web_call *call, const char *key)
                              : TH_OK;
 }
 
+th_status web_refuse_dot_segments(web_arena *arena, const char *path, th_error *error)
+{
+    const char *enclosed = web_format(arena, "/%s/", path);
+    if (strstr(enclosed, "/./") || strstr(enclosed, "/../"))
+        return th_fail(error, TH_INVALID, "a path on this store may hold neither . nor ..");
+    return web_arena_check(arena, error);
+}
+
 th_status web_visit_key(const web_call *call, const char *prefix, const char *key,
                         const th_object *object, th_visit visit, void *user)
 {

@@ -71,6 +71,9 @@ th_status web_split_path(const web_call *call, const char **bucket, const char *
 /* TH_NOT_FOUND where the key can only be a folder's. */
 th_status web_require_object_key(const web_call *call, const char *key);
 
+/* TH_INVALID where a segment of the path is "." or "..", which a server may resolve. */
+th_status web_refuse_dot_segments(web_arena *arena, const char *path, th_error *error);
+
 /* Visits an entry of a bucket's listing, which names the whole key. Names that end in a slash are
  * either folders, or markers that consoles leave and that stand for no object. */
 th_status web_visit_key(const web_call *call, const char *prefix, const char *key,

@@ -14,16 +14,28 @@ typedef struct builder {
     web_buffer text;
 } builder;
 
+/* NULL where there are none. */
+static const char **copy_attributes(web_arena *arena, const char **attributes)
+{
+    size_t count = 0;
+    while (attributes[count])
+        count++;
+    const char **copy = count ? web_allocate(arena, (count + 1) * sizeof *copy) : NULL;
+    for (size_t i = 0; copy && i < count; i++)
+        copy[i] = web_format(arena, "%s", attributes[i]);
+    return copy;
+}
+
 static void open_element(void *user, const char *name, const char **attributes)
 {
-    (void)attributes;
     builder *tree = user;
     xml_node *node = web_allocate(tree->arena, sizeof *node);
     if (!node) {
         XML_StopParser(tree->parser, XML_FALSE);
         return;
     }
-    *node = (xml_node){web_format(tree->arena, "%s", name), "", .parent = tree->open};
+    *node = (xml_node){web_format(tree->arena, "%s", name), "",
+                       copy_attributes(tree->arena, attributes), .parent = tree->open};
     if (tree->closed && tree->closed->parent == tree->open)
         tree->closed->next = node;
     else if (tree->open)
@@ -99,6 +111,14 @@ const char *xml_text(const xml_node *parent, const char *name)
 {
     const xml_node *child = xml_child(parent, name);
     return child ? child->text : "";
+}
+
+const char *xml_attribute(const xml_node *node, const char *name)
+{
+    for (const char **pair = node ? node->attributes : NULL; pair && *pair; pair += 2)
+        if (web_equal(pair[0], name))
+            return pair[1];
+    return "";
 }
 
 const char *xml_escape(web_arena *arena, const char *text)

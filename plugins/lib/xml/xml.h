@@ -7,6 +7,7 @@
 typedef struct xml_node {
     const char *name;
     const char *text;
+    const char **attributes; /* names and values in turn, and then NULL */
     struct xml_node *parent, *first_child, *next;
 } xml_node;
 
@@ -17,6 +18,7 @@ const xml_node *xml_parse(web_arena *arena, const char *document, const char *ro
 const xml_node *xml_child(const xml_node *parent, const char *name);
 const xml_node *xml_next(const xml_node *node); /* the next sibling of the same name */
 const char *xml_text(const xml_node *parent, const char *name);
+const char *xml_attribute(const xml_node *node, const char *name);
 
 const char *xml_escape(web_arena *arena, const char *text);
 

@@ -1,5 +1,7 @@
 #include "address.h"
 
+#include "web/client.h"
+
 #include <string.h>
 
 #define FORMS "write hf://OWNER/NAME[@REVISION]/PATH, or hf://datasets/OWNER/NAME[@REVISION]/PATH"
@@ -22,12 +24,6 @@ static size_t revision_bytes(const char *text)
     return start + strcspn(text + start, "/");
 }
 
-static bool has_dot_segment(web_arena *arena, const char *path)
-{
-    const char *enclosed = web_format(arena, "/%s/", path);
-    return strstr(enclosed, "/./") || strstr(enclosed, "/../");
-}
-
 th_status address_parse(web_arena *arena, const char *text, hf_address *address, th_error *error)
 {
     bool has_type = web_starts_with(text, "datasets/") || web_starts_with(text, "spaces/");
@@ -46,9 +42,7 @@ th_status address_parse(web_arena *arena, const char *text, hf_address *address,
     TH_TRY(web_arena_check(arena, error));
     if (web_consists_of(address->revision, "."))
         return th_fail(error, TH_INVALID, "names no revision after the @; " FORMS);
-    if (has_dot_segment(arena, address->path))
-        return th_fail(error, TH_INVALID, "a path in a repository may hold neither . nor ..");
-    return TH_OK;
+    return web_refuse_dot_segments(arena, address->path, error);
 }
 
 const char *address_api(web_arena *arena, const hf_address *address)

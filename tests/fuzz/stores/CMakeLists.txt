@@ -14,3 +14,9 @@ if(TARGET store_hf)
     SUBJECTS stores/hf/address.c stores/hf/exchange.c stores/hf/listing.c stores/hf/revision.c
     LIBRARIES lib_web)
 endif()
+
+if(TARGET store_azure)
+  set(subjects account blobs credentials exchange listing refusal signature)
+  list(TRANSFORM subjects REPLACE ".+" "stores/azure/\\0.c")
+  trainhost_add_fuzzer(azure_texts SOURCES azure_texts.c SUBJECTS ${subjects} LIBRARIES lib_xml)
+endif()

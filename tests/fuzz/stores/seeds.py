@@ -43,6 +43,14 @@ SEEDS = {
         conversation(2, (ATTRIBUTES, FACTS), names(b"/real"), status(OK), status(NO_SUCH_FILE)),
     ],
     "sftp_address": [b"user@host.example:22/~/runs", b"[::1]:2222/a", b"user:password@host/"],
+    "azure_texts": [
+        b"DefaultEndpointsProtocol=https;AccountName=a;AccountKey=c2VjcmV0;EndpointSuffix=b.c",
+        b"BlobEndpoint=http://127.0.0.1:1/a/; SharedAccessSignature=?sv=1&sig=c2VjcmV0;",
+        b'<EnumerationResults><Blobs><Blob><Name Encoded="true">a/%01</Name><Properties>'
+        b"<Content-Length>1</Content-Length><Etag>0x1</Etag></Properties>"
+        b"<Metadata><crc32c>AAAAAA==,1,</crc32c></Metadata></Blob>"
+        b"<BlobPrefix><Name>a/b/</Name></BlobPrefix></Blobs></EnumerationResults>",
+    ],
     "hf_address": [
         b"datasets/owner/name@refs/pr/1/a/b.txt",
         b"models/owner/name@a%2Fb",
