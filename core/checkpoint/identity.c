@@ -119,6 +119,9 @@ json_t *identity_describe(const engine *model, int doubts)
     add_component(identity, "task", &config->task, 0);
     add_class_counts(identity, &model->task->context);
     add_component(identity, "optimizer", &config->optimizer, 0);
+    for (size_t i = 0; i < config->groups.count; i++)
+        add_component(identity, config->groups.items[i].options->section, &config->groups.items[i],
+                      0);
     add_component(identity, "schedule", &config->schedule, 0);
     add_split(identity, train);
     if (train->rules.shuffle) {
@@ -204,6 +207,19 @@ bool identity_agrees(const json_t *stored, const json_t *current, const char *ke
            json_object_get(json_object_get(was ? stored : current, "defaults"), key);
 }
 
+bool identity_has_same_optimizers(const json_t *stored, const json_t *current)
+{
+    bool same = true;
+    const char *key;
+    const json_t *ignored;
+    json_object_foreach (json_object_get(current, "settings"), key, ignored)
+        if (text_after(key, "optimizer.") && text_ends_with(key, ".plugin"))
+            same &= identity_agrees(stored, current, key) ||
+                    (!setting_of(stored, key) && setting_of(stored, "optimizer.plugin") &&
+                     text_equal(setting_of(stored, "optimizer.plugin"), setting_of(current, key)));
+    return same;
+}
+
 typedef struct comparison {
     const json_t *stored;
     const json_t *current;
@@ -227,7 +243,7 @@ static void compare_setting(comparison *both, const char *key)
         return;
     const char *was = setting_of(both->stored, key);
     const char *is = setting_of(both->current, key);
-    int section_bytes = (int)strcspn(key, ".");
+    int section_bytes = (int)(strrchr(key, '.') ? strrchr(key, '.') - key : 0);
     both->changed |= adjustable;
     both->estranged |= !adjustable;
     if (both->count++ < MOST_DIFFERENCES)

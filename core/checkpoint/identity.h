@@ -37,6 +37,9 @@ const json_t *identity_plan(const json_t *identity, const char *section);
 /* Whether that split has gained or lost samples. */
 bool identity_is_resized(const json_t *stored, const json_t *current, const char *section);
 
+/* Whether each group has the plugin that it had, or if it is new the one that [optimizer] had. */
+bool identity_has_same_optimizers(const json_t *stored, const json_t *current);
+
 /* Whether both have the same value for a key such as "optimizer.plugin". */
 bool identity_agrees(const json_t *stored, const json_t *current, const char *key);
 

@@ -128,6 +128,8 @@ static th_status set_up(trainer *run, th_error *error)
 
     work->config.schedule.options->pace = &work->train.pace;
     work->config.optimizer.options->pace = &work->train.pace;
+    for (size_t i = 0; i < work->config.groups.count; i++)
+        work->config.groups.items[i].options->pace = &work->train.pace;
 
     classes_announce(&work->train);
     TH_TRY(loader_start(

@@ -49,6 +49,8 @@ json_t *kept_describe(const run_config *config)
     keep_component(kept, &config->model);
     keep_component(kept, &config->task);
     keep_component(kept, &config->optimizer);
+    for (size_t i = 0; i < config->groups.count; i++)
+        keep_component(kept, &config->groups.items[i]);
     keep_component(kept, &config->schedule);
     keep_split(kept, &config->train);
     if (config->eval.section)

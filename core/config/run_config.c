@@ -74,6 +74,53 @@ static component read_named(settings *all, registry *plugins, uint32_t kind, con
     return part;
 }
 
+/* What [optimizer] sets, and not its plugin's defaults. Its `clip_norm` is over all groups. */
+static void inherit_from_optimizer(options *group, const options *from)
+{
+    for (const option *one = from->items; one < from->items + from->count; one++) {
+        const char *name = one->declared->name;
+        const option *own = options_find(group, name);
+        if (one->given && one->text && own && !own->given && !text_equal(name, "clip_norm"))
+            options_give(group, name, one->text, one->origin);
+    }
+}
+
+static component read_group(const component *rest, settings *all, registry *plugins,
+                            const char *section)
+{
+    component group =
+        begin_component(all, plugins, section, TH_KIND_OPTIMIZER, group_keys, rest->plugin->name);
+    inherit_from_optimizer(group.options, rest->options);
+    const option *named = options_find(group.options, "plugin");
+    if (!named->given) /* as a default it would be kept when [optimizer]'s changes */
+        options_give(group.options, "plugin", rest->plugin->name, group.options->origin);
+    options_complete(group.options);
+    if (!group.plugin && !named->count)
+        options_problem(group.options, "plugin", "the value is empty");
+    else if (group.plugin && !options_find(group.options, "lr"))
+        options_problem(group.options, "plugin", "it does not declare the option `lr`");
+    const option *base = options_find(rest->options, "lr");
+    if (options_real(group.options, "lr") > 0 && base && base->count &&
+        !options_real(rest->options, "lr"))
+        options_problem(rest->options, "lr",
+                        "the groups' rates follow this one's schedule, so it must be above 0; "
+                        "[model] freeze keeps parameters as they are");
+    return group;
+}
+
+static void read_groups(run_config *config, settings *all, registry *plugins)
+{
+    components *groups = &config->groups;
+    groups->items = pool_keep(&all->memory, memory_new(all->entries.count * sizeof *groups->items));
+    for (size_t i = 0; i < all->entries.count && config->optimizer.plugin; i++) {
+        const entry *each = all->entries.items[i];
+        if (text_after(each->section, GROUP_FAMILY) &&
+            each == settings_find(all, each->section, NULL))
+            groups->items[groups->count++] =
+                read_group(&config->optimizer, all, plugins, each->section);
+    }
+}
+
 void run_config_read_task(run_config *config, settings *all, registry *plugins, const char *usual)
 {
     component *task = &config->task;
@@ -347,6 +394,7 @@ void run_config_read(run_config *config, settings *all, registry *plugins)
     run_config_read_task(config, all, plugins, DEFAULT_TASK);
     config->optimizer = read_component(all, plugins, "optimizer", TH_KIND_OPTIMIZER, optimizer_keys,
                                        DEFAULT_OPTIMIZER);
+    read_groups(config, all, plugins);
     config->schedule =
         read_component(all, plugins, "schedule", TH_KIND_SCHEDULE, schedule_keys, DEFAULT_SCHEDULE);
     read_splits(config, all, plugins);
@@ -382,6 +430,8 @@ void run_config_write(const run_config *config, buffer *into)
                                        config->backend.options};
     for (size_t i = 0; i < TH_COUNT(sections); i++)
         write_section(sections[i], into);
+    for (size_t i = 0; i < config->groups.count; i++)
+        write_section(config->groups.items[i].options, into);
     for (size_t i = 0; i < config->loggers.count; i++)
         write_section(config->loggers.items[i].options, into);
 }

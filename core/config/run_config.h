@@ -48,6 +48,7 @@ typedef struct run_config {
     text_list trained_whole; /* the tensors that a LoRA run trains beside its adapters */
     component task;
     component optimizer;
+    components groups; /* each [optimizer.NAME], in order */
     component schedule;
     component backend;
     component reference_backend; /* against which it is checked; absent unless it has a device */

@@ -81,6 +81,18 @@ const th_option *const optimizer_keys[] = {
     NULL,
 };
 
+const th_option *const group_keys[] = {
+    TH_OPTION("parameters", TH_OPTION_TEXT,
+              "globs of the group's parameters; the first group that matches takes one",
+              .flags = TH_OPTION_REQUIRED, .min_items = 1, .max_items = MOST_ITEMS),
+    TH_OPTION("plugin", TH_OPTION_TEXT, "its optimizer; by default that of [optimizer]"),
+    TH_OPTION("clip_norm", TH_OPTION_REAL,
+              "clips its gradients apart from the others, to this norm", .range = "(0, 1e38]"),
+    TH_OPTION("no_decay", TH_OPTION_TEXT, "in place of that of [optimizer]",
+              .max_items = MOST_ITEMS),
+    NULL,
+};
+
 const th_option *const schedule_keys[] = {
     TH_OPTION("plugin", TH_OPTION_TEXT, "the schedule", .fallback = DEFAULT_SCHEDULE),
     TH_OPTION("warmup", TH_OPTION_LENGTH, "over which the rate rises from 0", .fallback = "0ba"),
@@ -170,11 +182,17 @@ const th_option *const store_keys[] = {
 };
 
 const key_section key_sections[] = {
-    {"run", run_keys},           {"model", model_keys},
-    {"task", task_keys},         {"optimizer", optimizer_keys},
-    {"schedule", schedule_keys}, {"train", train_keys},
-    {"eval", eval_keys},         {"checkpoint", checkpoint_keys},
-    {"cache", cache_keys},       {NULL, NULL},
+    {"run", run_keys},
+    {"model", model_keys},
+    {"task", task_keys},
+    {"optimizer", optimizer_keys},
+    {GROUP_FAMILY "NAME", group_keys},
+    {"schedule", schedule_keys},
+    {"train", train_keys},
+    {"eval", eval_keys},
+    {"checkpoint", checkpoint_keys},
+    {"cache", cache_keys},
+    {NULL, NULL},
 };
 
 bool run_keys_declare(const th_option *const *keys, const char *name)
@@ -186,7 +204,7 @@ bool run_keys_declare(const th_option *const *keys, const char *name)
 
 static void check_section(settings *all, const entry *first, const char *extra)
 {
-    const char *const families[] = {"logger", "store", "backend"};
+    const char *const families[] = {"optimizer", "logger", "store", "backend"};
     const char *member = strchr(first->section, '.');
     char *family = text_slice(first->section, strcspn(first->section, "."));
     speller spelling = {.wrong = family};
@@ -197,11 +215,11 @@ static void check_section(settings *all, const entry *first, const char *extra)
     for (size_t i = 0; i < TH_COUNT(families) && member; i++)
         speller_consider(&spelling, families[i]);
     if (!spelling.nearest)
-        settings_problem(
-            all, first->origin,
-            "there is no section [%s]; there are run, model, task, optimizer, "
-            "schedule, train, eval, checkpoint, cache, logger.NAME, store.NAME and backend.NAME",
-            first->section);
+        settings_problem(all, first->origin,
+                         "there is no section [%s]; there are run, model, task, optimizer, "
+                         "schedule, train, eval, checkpoint, cache, optimizer.NAME, logger.NAME, "
+                         "store.NAME and backend.NAME",
+                         first->section);
     else if (!text_equal(spelling.nearest, family))
         settings_problem(all, first->origin, "there is no section [%s]; did you mean [%s%s]?",
                          first->section, spelling.nearest, member ? member : "");

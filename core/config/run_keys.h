@@ -8,6 +8,8 @@ extern const th_option *const run_keys[];
 extern const th_option *const model_keys[];
 extern const th_option *const task_keys[];
 extern const th_option *const optimizer_keys[];
+#define GROUP_FAMILY "optimizer."
+extern const th_option *const group_keys[]; /* of [optimizer.NAME] */
 extern const th_option *const schedule_keys[];
 extern const th_option *const train_keys[];
 extern const th_option *const eval_keys[];

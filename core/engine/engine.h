@@ -8,8 +8,9 @@
 #include "profile/profile.h"
 
 typedef struct program {
-    model_program made; /* the update has only the graph */
-    int64_t batch_size; /* 0 for the update */
+    model_program made;         /* the update has only the graph */
+    int64_t batch_size;         /* 0 for an update */
+    const component *optimizer; /* of an update */
     void *plan;
 } program;
 
@@ -91,7 +92,7 @@ th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *err
 th_status engine_release_batch(const engine *model, th_error *error);
 void engine_end_training(engine *model);
 
-/* The optimizer's step `step`, from 1. */
+/* The optimizers' step `step`, from 1. `rate` is that of [optimizer]. */
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error);
 
 int64_t engine_parameter_count(const engine *model);

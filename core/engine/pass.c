@@ -164,14 +164,3 @@ th_status engine_predict(engine *model, const batch *samples, float *const *outp
     free(next);
     return status;
 }
-
-th_status engine_update(engine *model, int64_t step, double rate, th_error *error)
-{
-    const component *part = &model->config->optimizer;
-    const th_optimizer_step now = {
-        .size = sizeof now, .options = &part->options->reader, .step = step, .rate = rate};
-    double scalars[TH_MAX_SCALARS] = {0};
-    part->plugin->optimizer.compute_scalars(&now, scalars);
-    const th_run run = {.size = sizeof run, .scalars = scalars};
-    return programs_run(model, programs_find(model, TH_PROGRAM_UPDATE, 0), &run, error);
-}

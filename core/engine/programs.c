@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "base/stop.h"
 #include "engine/device.h"
-#include "graph/update_program.h"
+#include "engine/update.h"
 
 #define HASHED_SAMPLES 2
 #define ONLY_INPUT "input"
@@ -163,25 +163,6 @@ static th_status hash_model(engine *model, bool is_alone, uint32_t *hash, th_err
     return TH_OK;
 }
 
-static th_status describe_update(engine *model, th_error *error)
-{
-    const component *part = &model->config->optimizer;
-    const text_list no_decay = options_texts(part->options, "no_decay");
-    const update_recipe recipe = {&part->plugin->optimizer,
-                                  &part->options->reader,
-                                  options_real(part->options, "clip_norm"),
-                                  &no_decay,
-                                  options_real(part->options, "weight_decay"),
-                                  engine_objective(model, TH_PROGRAM_TRAIN)};
-    graph *built;
-    th_status status = update_program_build(&recipe, &model->variables, &built, error);
-    if (status != TH_OK)
-        return component_blame(part, status, error);
-    *list_add(&model->programs) = (program){.made.graph = built};
-    model->optimizer_hash = graph_hash(built);
-    return TH_OK;
-}
-
 /* The first of the option's globs that matches none of the model's variables, or NULL. */
 static const char *idle_glob(const engine *model, const options *section, const char *key)
 {
@@ -219,7 +200,7 @@ static th_status describe_training(engine *model, th_error *error)
     TH_TRY(hash_model(model, true, &model->model_hash, error));
     TH_TRY(hash_model(model, false, &model->task_hash, error));
     TH_TRY(check_globs(model, error));
-    return describe_update(model, error);
+    return update_describe(model, error);
 }
 
 th_status programs_describe(engine *model, th_error *error)

@@ -109,20 +109,20 @@ static th_value mean_factor(graph *built, const objective *of)
 }
 
 /* What every gradient is multiplied by: `to_mean`, which may be zeroed, and clip_grad_norm_'s. */
-static th_value clipping_factor(graph *built, double clip_norm, th_value to_mean)
+static th_value clipping_factor(graph *built, const update_recipe *recipe, th_value to_mean)
 {
     th_graph *builder = &built->builder;
     th_value squares = th_constant(builder, 0);
     for (size_t i = 0; i < built->variables->list.count; i++) {
         const variable *parameter = &built->variables->list.items[i];
-        if (parameter->gradient_at != NO_GRADIENT) {
+        if (parameter->gradient_at != NO_GRADIENT && parameter->clip_group == recipe->clip_group) {
             th_value gradient = gradient_of(built, parameter);
             squares = th_add(squares, th_sum(th_multiply(gradient, gradient)));
         }
     }
     th_value norm = th_sqrt(squares);
     norm = th_add(to_mean.graph ? th_multiply(norm, to_mean) : norm, th_constant(builder, 1e-6));
-    th_value factor = th_divide(th_constant(builder, clip_norm), norm);
+    th_value factor = th_divide(th_constant(builder, recipe->clip_norm), norm);
     factor = th_minimum(factor, th_constant(builder, 1));
     return to_mean.graph ? th_multiply(factor, to_mean) : factor;
 }
@@ -159,9 +159,10 @@ th_status update_program_build(const update_recipe *recipe, variables *all, grap
     if (recipe->objective && !objective_count_is_constant(recipe->objective))
         factor = mean_factor(built, recipe->objective);
     if (recipe->clip_norm > 0)
-        factor = clipping_factor(built, recipe->clip_norm, factor);
+        factor = clipping_factor(built, recipe, factor);
     for (size_t i = 0; i < all->list.count && built->status == TH_OK; i++)
-        if (all->list.items[i].gradient_at != NO_GRADIENT)
+        if (all->list.items[i].gradient_at != NO_GRADIENT &&
+            all->list.items[i].group == recipe->group)
             describe_parameter(recipe, built, i, factor);
     return graph_finish(built, program, error);
 }

@@ -1,4 +1,4 @@
-/* An optimizer's update of every trained parameter, as one program. */
+/* An optimizer's update of a group's trained parameters, as one program. */
 #ifndef CORE_GRAPH_UPDATE_PROGRAM_H
 #define CORE_GRAPH_UPDATE_PROGRAM_H
 
@@ -11,10 +11,12 @@ typedef struct update_recipe {
     const text_list *no_decay; /* globs, or NULL */
     double weight_decay;
     const objective *objective; /* of training; NULL where the gradients are final */
+    size_t group, clip_group;   /* of the variables that it updates, and that its norm is over */
 } update_recipe;
 
-/* Once, after a training program has shown which parameters are trained. It adds the optimizer's
- * state to `all`. The program's scalars are those of the optimizer's `compute_scalars`. */
+/* Once a group, after a training program has shown which parameters are trained. It adds the
+ * optimizer's state to `all`. The program's scalars are those of the optimizer's `compute_scalars`.
+ */
 th_status update_program_build(const update_recipe *recipe, variables *all, graph **program,
                                th_error *error);
 

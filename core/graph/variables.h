@@ -29,6 +29,8 @@ typedef struct variable {
     int64_t tied_to;          /* the index, for ROLE_TIED */
     int64_t at;               /* in the state; a counter's index */
     int64_t gradient_at;      /* NO_GRADIENT unless it is trained */
+    size_t group;             /* that updates it, from 1; 0 for the rest */
+    size_t clip_group;        /* the same, where that clips its own gradients; else 0 */
 } variable;
 
 /* Zeroed, it is empty. */

@@ -185,8 +185,8 @@ static th_status restore(job *work, const survey *found, checkpoint *saved, enum
     if (!identity_agrees(stored, found->identity, "schedule.plugin"))
         memset(at->schedule, 0, sizeof at->schedule);
     TH_TRY(weights_load(&saved->model, &work->engine, false, error));
-    return restore_optimizer(
-        work, saved, identity_agrees(stored, found->identity, "optimizer.plugin"), at, error);
+    return restore_optimizer(work, saved, identity_has_same_optimizers(stored, found->identity), at,
+                             error);
 }
 
 /* After a fall-back, the best of that time may have been pruned since. */

@@ -4,8 +4,9 @@ import pytest
 import torch
 import torch_models
 from safetensors.torch import load_file, save_file
-from support import one_step
+from support import emulation, one_step
 from support.small_run import KEEP_EACH_STEP, TEST_PLUGINS
+from test_cuda import choose_model
 
 COUNT = 24
 STEPS = 20
@@ -148,3 +149,73 @@ def test_an_outsiders_optimizer_can_reduce_select_and_read_old_values(host):
     follow(model, torch.optim.SGD(model.parameters(), lr=0.01), steps, turn_into_steps)
     stored = load_file(host.output().latest() / "optimizer.safetensors")
     assert torch.equal(stored["fc1.weight.previous"], steps[-2][1]["fc1.weight"])
+
+
+class Together:
+    def __init__(self, *optimizers):
+        self.optimizers = optimizers
+
+    def step(self):
+        for each in self.optimizers:
+            each.step()
+
+
+def test_groups_have_their_own_settings_optimizers_and_clipping(host):
+    """The first group that matches wins, and SGD does not inherit AdamW's default decay."""
+    settings = {"optimizer.plugin": "adamw", "optimizer.lr": 0.01, "optimizer.betas": "0.8, 0.9"}
+    settings |= {"optimizer.clip_norm": 0.05, "schedule.plugin": "exponential"}
+    settings |= {"schedule.gamma": 0.9}
+    settings |= {"optimizer.slow.parameters": "fc1.weight", "optimizer.slow.lr": 0.002}
+    settings |= {"optimizer.plain.parameters": "fc1.*, fc2.bias", "optimizer.plain.plugin": "sgd"}
+    settings |= {"optimizer.plain.momentum": 0.5, "optimizer.plain.clip_norm": 0.1}
+    model, steps = trajectory(host, settings)
+    weights, biases = [model.fc1.weight, model.fc2.weight], [model.fc1.bias, model.fc2.bias]
+    groups = [{"params": weights[:1], "lr": 0.002}, {"params": weights[1:]}]
+    both = torch.optim.AdamW(groups, 0.01, (0.8, 0.9)), torch.optim.SGD(biases, 0.01, 0.5)
+    schedules = (torch.optim.lr_scheduler.ExponentialLR(each, 0.9) for each in both)
+
+    def clip():
+        assert torch.nn.utils.clip_grad_norm_(weights, 0.05) > 0.05
+        assert torch.nn.utils.clip_grad_norm_(biases, 0.1) > 0.1
+
+    follow(model, Together(*both, *schedules), steps, clip)
+
+
+GROUPS = {"optimizer.body.parameters": "conv*", "optimizer.body.plugin": "adam"}
+GROUPS |= {"optimizer.body.lr": 0.001, "optimizer.clip_norm": 1}
+
+
+@pytest.mark.sanitized
+def test_groups_resume_exactly_and_are_part_of_the_run(run):
+    whole = run.named("whole", GROUPS)
+    run.train(GROUPS | {"run.stop_after": "2ba"}, status=75)
+    said = run.train(GROUPS | {"optimizer.body.lr": 0.5}, status=2).stderr
+    assert "[optimizer.body] lr was 0.001, and is now 0.5" in said
+    run.host.run("-c", run.output.path / "config.ini", settings={"run.stop_after": "9ba"})
+    assert run.output.model_bytes() == whole.model_bytes()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference", "cuda"])
+def test_groups_that_only_inherit_change_nothing(run, backend):
+    """With an embedding, whose gradient `cpu` keeps in part."""
+    if backend == "cuda":
+        emulation.skip_unless_built()
+        run.host.env |= emulation.ENVIRONMENT
+    settings = choose_model(run, "lstm_lm") | {"run.backend": backend}
+    groups = {"optimizer.first.parameters": "emb*", "optimizer.last.parameters": "*.bias*"}
+    assert run.named("a", settings | groups).model_bytes() == run.named("b", settings).model_bytes()
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"optimizer.body.parameters": "conv*, layer*"}, '"layer*" matches no trained parameter'),
+        ({"optimizer.other.lr": 1}, "[optimizer.other] needs `parameters`"),
+        ({"optimizer.body.momentum": 0.9}, '[optimizer.body] has no key "momentum"'),
+        ({"optimizer.body.plugin": ""}, "the value is empty"),
+        ({"optimizer.lr": 0}, "it must be above 0"),
+    ],
+)
+def test_a_faulty_group_is_refused(run, change, cause):
+    assert cause in run.refusal(GROUPS | change)

@@ -1,0 +1,110 @@
+#include "engine/update.h"
+
+#include "engine/programs.h"
+#include "graph/update_program.h"
+
+static const component *group_at(const run_config *config, size_t group)
+{
+    return group ? &config->groups.items[group - 1] : &config->optimizer;
+}
+
+static void check_glob(const variables *all, const options *group, const text_list *glob)
+{
+    const char *example = NULL;
+    for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
+        if (each->gradient_at == NO_GRADIENT)
+            continue;
+        if (variables_match(glob, each->name))
+            return;
+        example = example ? example : each->name;
+    }
+    options_problem(group, "parameters",
+                    "\"%s\" matches no trained parameter; names are like %s, and `trainhost check` "
+                    "lists the layers",
+                    glob->items[0], example);
+}
+
+/* From the last group to the first, which so has the last word. */
+static th_status assign_groups(engine *model, th_error *error)
+{
+    variables *all = &model->variables;
+    for (size_t group = model->config->groups.count; group > 0; group--) {
+        const options *keys = group_at(model->config, group)->options;
+        const text_list globs = options_texts(keys, "parameters");
+        for (size_t i = 0; i < globs.count; i++)
+            check_glob(all, keys, &(text_list){globs.items + i, 1, 1});
+        for (variable *each = all->list.items; each < all->list.items + all->list.count; each++)
+            if (variables_match(&globs, each->name)) {
+                each->group = group;
+                each->clip_group = options_real(keys, "clip_norm") > 0 ? group : 0;
+            }
+    }
+    return settings_report(model->config->run->owner, error);
+}
+
+static bool has_parameters(const variables *all, size_t group)
+{
+    for (size_t i = 0; i < all->list.count; i++)
+        if (all->list.items[i].gradient_at != NO_GRADIENT && all->list.items[i].group == group)
+            return true;
+    return false;
+}
+
+static th_status describe_group(engine *model, size_t group, th_error *error)
+{
+    const component *part = group_at(model->config, group);
+    const size_t clip_group = options_real(part->options, "clip_norm") > 0 ? group : 0;
+    const text_list no_decay = options_texts(part->options, "no_decay");
+    const update_recipe recipe = {
+        .optimizer = &part->plugin->optimizer,
+        .options = &part->options->reader,
+        .clip_norm = options_real(group_at(model->config, clip_group)->options, "clip_norm"),
+        .no_decay = &no_decay,
+        .weight_decay = options_real(part->options, "weight_decay"),
+        .objective = engine_objective(model, TH_PROGRAM_TRAIN),
+        .group = group,
+        .clip_group = clip_group};
+    graph *built;
+    th_status status = update_program_build(&recipe, &model->variables, &built, error);
+    if (status != TH_OK)
+        return component_blame(part, status, error);
+    *list_add(&model->programs) = (program){.made.graph = built, .optimizer = part};
+    model->optimizer_hash = 31 * model->optimizer_hash + graph_hash(built);
+    return TH_OK;
+}
+
+th_status update_describe(engine *model, th_error *error)
+{
+    TH_TRY(assign_groups(model, error));
+    for (size_t group = 0; group <= model->config->groups.count; group++)
+        if (has_parameters(&model->variables, group))
+            TH_TRY(describe_group(model, group, error));
+    return TH_OK;
+}
+
+/* The schedule scales all rates alike. */
+static double rate_of(const run_config *config, const component *part, double rate)
+{
+    const double own = options_real(part->options, "lr");
+    const double base = options_real(config->optimizer.options, "lr");
+    return own == base ? rate : rate / base * own;
+}
+
+th_status engine_update(engine *model, int64_t step, double rate, th_error *error)
+{
+    for (size_t i = 0; i < model->programs.count; i++) {
+        const program *each = &model->programs.items[i];
+        if (each->made.graph->kind != TH_PROGRAM_UPDATE)
+            continue;
+        const component *part = each->optimizer;
+        const th_optimizer_step now = {.size = sizeof now,
+                                       .options = &part->options->reader,
+                                       .step = step,
+                                       .rate = rate_of(model->config, part, rate)};
+        double scalars[TH_MAX_SCALARS] = {0};
+        part->plugin->optimizer.compute_scalars(&now, scalars);
+        const th_run run = {.size = sizeof run, .scalars = scalars};
+        TH_TRY(programs_run(model, each, &run, error));
+    }
+    return TH_OK;
+}
