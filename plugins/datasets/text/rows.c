@@ -127,7 +127,7 @@ static th_status read_rows(row_reader *reader, th_error *error)
 {
     const byte_buffer *stored = &reader->file->found.parts;
     const table_part *parts = (const table_part *)stored->data;
-    if (reader->rows.first >= reader->rows.end)
+    if (!stored->bytes) /* the count of what it gave then shows that the findings are wrong */
         return TH_OK;
     const index_range holders = range_find_holders(
         &parts->first_row, sizeof *parts, (int64_t)(stored->bytes / sizeof *parts), reader->rows);

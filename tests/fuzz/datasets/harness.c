@@ -8,6 +8,7 @@ enum {
 };
 
 const char *fuzz_target;
+const char *const *fuzz_options;
 
 struct th_reader {
     const uint8_t *data;
@@ -87,6 +88,9 @@ static const char *option_text(const th_options *options, const char *name, uint
     (void)item;
     if (fuzz_target && strcmp(name, "target") == 0)
         return fuzz_target;
+    for (const char *const *each = fuzz_options; each && *each; each += 2)
+        if (strcmp(name, each[0]) == 0)
+            return each[1];
     const th_option *const *declared = trainhost_plugins()[0]->options;
     while (*declared && strcmp((*declared)->name, name) != 0)
         declared++;
@@ -102,7 +106,7 @@ static uint32_t option_count(const th_options *options, const char *name)
 static int64_t option_integer(const th_options *options, const char *name, uint32_t item)
 {
     const char *text = option_text(options, name, item);
-    return strcmp(text, "true") == 0 ? 1 : strtoll(text, NULL, 10);
+    return !text ? 0 : strcmp(text, "true") == 0 ? 1 : strtoll(text, NULL, 10);
 }
 
 static void say_nothing(uint32_t level, const char *text)
@@ -191,16 +195,23 @@ static void read_shards(const th_dataset_context *context)
     table->destroy(dataset);
 }
 
-void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
+const th_io *fuzz_objects(const uint8_t *data, size_t bytes)
 {
-    memory_io io = {{sizeof(th_io), 0, stat_object, list_folder, open_object, read_object,
-                     close_object, read_range},
-                    .main = {data, bytes}};
+    static memory_io io;
+    io = (memory_io){{sizeof(th_io), 0, stat_object, list_folder, open_object, read_object,
+                      close_object, read_range},
+                     .main = {data, bytes}};
     const uint8_t *divider = memmem(data, bytes, DIVIDER, strlen(DIVIDER));
     if (divider) {
         io.side = (th_reader){data, divider - data};
         io.main = (th_reader){divider + strlen(DIVIDER), bytes - io.side.bytes - strlen(DIVIDER)};
     }
+    return &io.table;
+}
+
+void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
+{
+    const th_io *io = fuzz_objects(data, bytes);
     const th_host host = {.size = sizeof host, .say = say_nothing, .crc32c = no_checksum};
     const th_options options = {.size = sizeof options,
                                 .count = option_count,
@@ -211,7 +222,7 @@ void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes)
                                           .target_kind = target_kind,
                                           .host = &host,
                                           .options = &options,
-                                          .io = &io.table,
+                                          .io = io,
                                           .source = source,
                                           .survey = &survey,
                                           .memory_limit = MEMORY_LIMIT});

@@ -14,4 +14,10 @@ void fuzz_dataset(const char *source, const uint8_t *data, size_t bytes);
 /* Unless it is NULL, the value of the option `target`. */
 extern const char *fuzz_target;
 
+/* Unless it is NULL: names of further options, each followed by its value, and then NULL. */
+extern const char *const *fuzz_options;
+
+/* Those objects alone, until the next call. */
+const th_io *fuzz_objects(const uint8_t *data, size_t bytes);
+
 #endif

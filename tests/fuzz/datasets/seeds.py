@@ -71,6 +71,45 @@ LABELS = b"\0\0\x08\1" + struct.pack(">I", 2) + b"\1\2"
 IMAGES = b"\0\0\x08\3" + struct.pack(">3I", 2, 2, 3) + bytes(12)
 TEXT = "größe 語\u3000b <unk>\r\n".encode() * 12
 
+BPE = {
+    "added_tokens": [{"content": "</s>", "special": True, "lstrip": True}, {"content": "<unk>"}],
+    "normalizer": {"type": "NFC"},
+    "pre_tokenizer": {
+        "type": "Sequence",
+        "pretokenizers": [
+            {"type": "Split", "pattern": {"Regex": r" ?\p{L}+|\s"}, "behavior": "Isolated"},
+            {"type": "ByteLevel", "add_prefix_space": False},
+        ],
+    },
+    "post_processor": {"type": "RobertaProcessing", "cls": ["g", 0], "sep": ["r", 1]},
+    "decoder": {"type": "ByteLevel"},
+    "model": {
+        "vocab": {token: id for id, token in enumerate(["g", "r", "Ã", "b", "Ġ", "gr", "Ġb"])},
+        "merges": ["g r", ["Ġ", "b"]],
+    },
+}
+FIRST, SECOND = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+WORDPIECE = {
+    "eos_token": "e",
+    "added_tokens": [{"content": "b", "single_word": True, "rstrip": True}],
+    "normalizer": {"type": "BertNormalizer"},
+    "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "post_processor": {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": "e", "type_id": 1}}, FIRST],
+        "pair": [FIRST, SECOND],
+        "special_tokens": {"e": {"ids": [1]}},
+    },
+    "decoder": {"type": "WordPiece"},
+    "model": {
+        "type": "WordPiece",
+        "unk_token": "?",
+        "vocab": {"?": 0, "e": 1, "gro": 2, "##ße": 3},
+    },
+}
+TOKENIZERS = [json.dumps(each).encode() + DIVIDER for each in (BPE, WORDPIECE)]
+IDS = struct.pack("<20H", *range(1, 21))
+
 SEEDS = {
     "idx": [LABELS + DIVIDER + IMAGES, LABELS + DIVIDER + gzip.compress(IMAGES)],
     "labels": [
@@ -94,6 +133,15 @@ SEEDS = {
         b"a/train-0.tar::b/x-Val.tfrecord-0-of-1::test/",
         b"pipe:cat s3://a/b -",
     ],
+    "text": [
+        TOKENIZERS[0] + TEXT,
+        TOKENIZERS[0] + gzip.compress(TEXT.decode().encode("utf-16")),
+        TOKENIZERS[1] + b'{"text": "gro e"}\n' * 9,
+        TOKENIZERS[1] + b"text,answer\ngro,e e\n,e\n",
+    ],
+    "text_note": [b"0 1 7 0 0 0 2 3 0 9 4", b"1 0 7 5 1 1 2 0 0 3 3 2 5 9 2 1 14 4 4"],
+    "tokenizer": [each + TEXT[:44] for each in TOKENIZERS],
+    "tokens": [IDS, npy("<i2", (20,), IDS), struct.pack("<3I1012x", 20240520, 1, 20) + IDS],
     "tfrecord": [*RECORDS, gzip.compress(b"".join(RECORDS)), zlib.compress(RECORDS[0])],
     "webdataset": [SHARD, gzip.compress(SHARD), lzma.compress(SHARD), INDEX + DIVIDER + SHARD],
     "wikitext": [
