@@ -126,7 +126,7 @@ def assert_as_pyarrow(dump, **options):
         row["image"] = image and (image["path"] if image["bytes"] is None else image["bytes"])
     found = dump.rows(content, TABLE.column_names, part_bytes=20_000)
     assert [dict(zip(TABLE.column_names, row, strict=True)) for row in found] == expected
-    assert dump.last["parts"] > 4
+    assert dump.last["parts"] > 3
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])

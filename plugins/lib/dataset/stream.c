@@ -71,7 +71,9 @@ typedef struct range_stream {
 static th_status fetch_range(byte_stream *stream, th_error *error)
 {
     range_stream *range = (range_stream *)stream;
-    uint64_t bytes = smaller(range->end - stream->offset, RANGE_PIECE_BYTES);
+    /* The first are small, so that a look at a header does not fetch much. */
+    uint64_t bytes = smaller(smaller(range->end - stream->offset, RANGE_PIECE_BYTES),
+                             4 * (stream->offset + STREAM_PIECE_BYTES));
     TH_TRY(bytes_resize(&range->piece, bytes, error));
     TH_TRY(range->io->read_range(range->io, stream->url, range->object, stream->offset, bytes,
                                  range->piece.data, error));

@@ -4,7 +4,7 @@
 #include "text_table.h"
 
 #define DELIMITERS ",;\t|"
-#define HEAD_BYTES (1 << 20)
+#define HEAD_BYTES 1000000
 
 /* A row that may be the header. */
 typedef struct candidate {
@@ -99,7 +99,7 @@ th_status delimited_describe(table *file, byte_stream *stream, th_error *error)
     file->first_offset = start + best.next_offset;
     file->first_line = best.next_line;
     if (status == TH_OK && best.next_offset == HEAD_BYTES)
-        return th_fail(error, TH_INVALID, "%s: has no header that ends within its first 1 MiB",
+        return th_fail(error, TH_INVALID, "%s: has no header that ends within its first 1 MB",
                        file->url);
     return status;
 }

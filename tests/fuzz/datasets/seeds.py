@@ -142,6 +142,12 @@ SEEDS = {
     "text_note": [b"0 1 7 0 0 0 2 3 0 9 4", b"1 0 7 5 1 1 2 0 0 3 3 2 5 9 2 1 14 4 4"],
     "tokenizer": [each + TEXT[:44] for each in TOKENIZERS],
     "tokens": [IDS, npy("<i2", (20,), IDS), struct.pack("<3I1012x", 20240520, 1, 20) + IDS],
+    "table": [
+        "file;label\n1.234,5;a, b\n\u22121 000 %;['b']\n1e3;\n".encode(),
+        b'file,label\n"[1, 2]",1.0\n"[3, 4]",0\n',
+        b"file\tlabel\tmask\n.\\a#.png\t[0, 1]\tb.png\n",
+        b'{"file": 1.5, "label": ["a"], "mask": [[1]]}\n{"file": [2], "label": true}',
+    ],
     "tfrecord": [*RECORDS, gzip.compress(b"".join(RECORDS)), zlib.compress(RECORDS[0])],
     "webdataset": [SHARD, gzip.compress(SHARD), lzma.compress(SHARD), INDEX + DIVIDER + SHARD],
     "wikitext": [

@@ -2,6 +2,8 @@
 
 #include "cells.h"
 
+#define MOST_GROWTH 8 /* of a part, for the sake of large pages */
+
 typedef struct leaf_state {
     entry_reader entries;
     byte_buffer list;
@@ -101,37 +103,66 @@ th_status parquet_read(table *file, const table_part *part, table_visit visit, v
                      error);
 }
 
-/* A row group, and how many parts it would fill. */
+/* Of a row group, or of several small ones. */
 typedef struct group_size {
     table_part whole;
-    double parts;
+    double unpacked_bytes;
+    column_chunk *largest;
 } group_size;
 
-static group_size measure_group(const table *file, int64_t group, uint64_t part_bytes)
+static group_size measure_group(const parquet_layout *layout, int64_t group)
 {
-    const parquet_layout *layout = file->parquet;
-    int64_t start = layout_group_start(layout, group), most_rows = file->query->most_rows;
-    group_size size = {{.first_row = start, .rows = layout_group_start(layout, group + 1) - start},
-                       0};
+    int64_t start = layout_group_start(layout, group);
+    group_size size = {.whole = {start, .rows = layout_group_start(layout, group + 1) - start}};
     for (uint32_t index = 0; index < layout->leaf_count; index++) {
-        const column_chunk *chunk = leaf_chunk(&layout->leaves[index], group);
+        column_chunk *chunk = leaf_chunk(&layout->leaves[index], group);
         size.whole.bytes += chunk->bytes;
-        size.parts += (double)chunk->unpacked_bytes / (double)part_bytes;
+        size.unpacked_bytes += (double)chunk->unpacked_bytes;
+        if (!size.largest || chunk->unpacked_bytes > size.largest->unpacked_bytes)
+            size.largest = chunk;
     }
-    if (most_rows > 0)
-        size.parts = fmax(size.parts, (double)size.whole.rows / (double)most_rows);
     return size;
 }
 
-/* In pieces of equal length. */
-static th_status add_pieces(const table *file, const group_size *size, byte_buffer *parts,
-                            th_error *error)
+typedef struct cutter {
+    table *file;
+    double part_bytes;
+    double page_bytes; /* of the first group that is too large for a part; 0 before that */
+    byte_buffer *parts;
+} cutter;
+
+static double count_parts(const cutter *self, const group_size *size, double part_bytes)
 {
+    int64_t most_rows = self->file->query->most_rows;
+    return fmax(size->unpacked_bytes / part_bytes,
+                most_rows > 0 ? (double)size->whole.rows / (double)most_rows : 0);
+}
+
+/* A page is fetched whole for each part that has rows in it, so a part should not be much smaller.
+ * Damage is left to the reading, which can say where it is. */
+static th_status measure_page(cutter *self, column_chunk *chunk, th_error *error)
+{
+    page_fetcher pages = {.file = self->file, .chunk = chunk};
+    page_header header;
+    th_status status = pages_read_header(&pages, chunk->offset, &header, error);
+    self->page_bytes = status == TH_OK ? (double)header.unpacked_bytes + 1 : 1;
+    free(pages.window.data);
+    return pages.store_failed ? status : TH_OK;
+}
+
+/* In pieces of equal length. */
+static th_status add_pieces(cutter *self, const group_size *size, th_error *error)
+{
+    if (size->largest && size->unpacked_bytes > self->part_bytes && self->page_bytes == 0)
+        TH_TRY(measure_page(self, size->largest, error));
+    double bytes =
+        fmax(self->part_bytes, fmin(1.5 * self->page_bytes, MOST_GROWTH * self->part_bytes));
     table_part rest = size->whole;
-    for (int64_t left = (int64_t)fmin(fmax(ceil(size->parts), 1), (double)rest.rows); left > 0;
-         left--) {
+    for (int64_t left =
+             (int64_t)fmin(fmax(ceil(count_parts(self, size, bytes)), 1), (double)rest.rows);
+         left > 0; left--) {
         const table_part piece = {rest.first_row, rest.rows / left, .bytes = rest.bytes / left};
-        TH_TRY(parts_add(file, parts, &piece, error));
+        TH_TRY(parts_add(self->file, self->parts, &piece, error));
         rest = (table_part){rest.first_row + piece.rows, rest.rows - piece.rows,
                             .bytes = rest.bytes - piece.bytes};
     }
@@ -142,18 +173,22 @@ th_status parquet_cut(table *file, uint64_t part_bytes, table_visit visit, void 
                       byte_buffer *parts, th_error *error)
 {
     const parquet_layout *layout = file->parquet;
+    cutter self = {file, (double)part_bytes, 0, parts};
     group_size joined = {0};
     for (int64_t group = 0; group < layout->group_count; group++) {
-        const group_size size = measure_group(file, group, part_bytes);
-        if (joined.parts + size.parts > 1) {
-            TH_TRY(add_pieces(file, &joined, parts, error));
+        const group_size size = measure_group(layout, group);
+        if (count_parts(&self, &joined, self.part_bytes) +
+                count_parts(&self, &size, self.part_bytes) >
+            1) {
+            TH_TRY(add_pieces(&self, &joined, error));
             joined = (group_size){.whole.first_row = size.whole.first_row};
         }
         joined.whole.rows += size.whole.rows;
         joined.whole.bytes += size.whole.bytes;
-        joined.parts += size.parts;
+        joined.unpacked_bytes += size.unpacked_bytes;
+        joined.largest = size.largest;
     }
-    TH_TRY(add_pieces(file, &joined, parts, error));
+    TH_TRY(add_pieces(&self, &joined, error));
     return visit ? read_rows(file, 0, layout_rows(layout), file->query->skips_bytes, visit, user,
                              error)
                  : TH_OK;
