@@ -92,7 +92,8 @@ static th_status write_weights(const check *self, const side *on, float shake, t
         variable_initialize(each, 0, self->values);
         for (int64_t i = 0; shake > 0 && i < count; i++)
             self->values[i] *= 1 + shake * between_signs(random_bits(each->at, i));
-        TH_TRY(on->table->write(on->backend, TH_PLACE_STATE, each->at, count, self->values, error));
+        TH_TRY(on->table->write(on->backend, TH_PLACE_STATE, variable_place(each, self->kind),
+                                count, self->values, error));
     }
     return TH_OK;
 }

@@ -106,6 +106,9 @@ th_status engine_read(const engine *model, const variable *stored, void *values,
 
 th_status engine_write(engine *model, const variable *stored, const void *values, th_error *error)
 {
+    if (stored->is_averaged)
+        TH_TRY(model->table->write(model->backend, TH_PLACE_STATE, stored->training_at,
+                                   th_shape_count(&stored->shape), values, error));
     if (stored->role != TH_ROLE_COUNTER)
         return model->table->write(model->backend, TH_PLACE_STATE, stored->at,
                                    th_shape_count(&stored->shape), values, error);
@@ -128,7 +131,8 @@ th_status engine_initialize(engine *model, bool optimizer, th_error *error)
 {
     for (size_t i = 0; i < model->variables.list.count; i++) {
         const variable *each = &model->variables.list.items[i];
-        if (variable_is_optimizers(each) == optimizer && each->role != ROLE_TIED)
+        if (variable_is_optimizers(each) == optimizer && each->role != ROLE_TIED &&
+            !each->is_unaveraged)
             TH_TRY(engine_initialize_one(model, each, error));
     }
     return TH_OK;

@@ -10,7 +10,7 @@
 typedef struct program {
     model_program made;         /* the update has only the graph */
     int64_t batch_size;         /* 0 for an update */
-    const component *optimizer; /* of an update */
+    const component *optimizer; /* of an update, but for that of the average */
     void *plan;
 } program;
 
@@ -59,7 +59,8 @@ th_status engine_reserve(engine *model, th_error *error);
 th_status engine_initialize(engine *model, bool optimizer, th_error *error);
 th_status engine_initialize_one(engine *model, const variable *fresh, th_error *error);
 
-/* Copy one variable's values: floats, or a counter's int64. */
+/* Copy one variable's values: floats, or a counter's int64. Of one that is averaged, they read
+ * the average, and write the value for training too. */
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error);
 th_status engine_write(engine *model, const variable *stored, const void *values, th_error *error);
 

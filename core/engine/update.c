@@ -1,6 +1,7 @@
 #include "engine/update.h"
 
 #include "engine/programs.h"
+#include "graph/average_program.h"
 #include "graph/update_program.h"
 
 static const component *group_at(const run_config *config, size_t group)
@@ -79,6 +80,11 @@ th_status update_describe(engine *model, th_error *error)
     for (size_t group = 0; group <= model->config->groups.count; group++)
         if (has_parameters(&model->variables, group))
             TH_TRY(describe_group(model, group, error));
+    if (!options_real(model->config->model.options, "ema"))
+        return TH_OK;
+    graph *built;
+    TH_TRY(average_program_build(&model->variables, &built, error));
+    *list_add(&model->programs) = (program){.made.graph = built};
     return TH_OK;
 }
 
@@ -90,19 +96,28 @@ static double rate_of(const run_config *config, const component *part, double ra
     return own == base ? rate : rate / base * own;
 }
 
+static void compute_scalars(const run_config *config, const component *part, int64_t step,
+                            double rate, double *scalars)
+{
+    if (!part) { /* as in PyTorch, the average begins with the first step's weights */
+        scalars[0] = step == 1 ? 1 : 1 - options_real(config->model.options, "ema");
+        return;
+    }
+    const th_optimizer_step now = {.size = sizeof now,
+                                   .options = &part->options->reader,
+                                   .step = step,
+                                   .rate = rate_of(config, part, rate)};
+    part->plugin->optimizer.compute_scalars(&now, scalars);
+}
+
 th_status engine_update(engine *model, int64_t step, double rate, th_error *error)
 {
     for (size_t i = 0; i < model->programs.count; i++) {
         const program *each = &model->programs.items[i];
         if (each->made.graph->kind != TH_PROGRAM_UPDATE)
             continue;
-        const component *part = each->optimizer;
-        const th_optimizer_step now = {.size = sizeof now,
-                                       .options = &part->options->reader,
-                                       .step = step,
-                                       .rate = rate_of(model->config, part, rate)};
         double scalars[TH_MAX_SCALARS] = {0};
-        part->plugin->optimizer.compute_scalars(&now, scalars);
+        compute_scalars(model->config, each->optimizer, step, rate, scalars);
         const th_run run = {.size = sizeof run, .scalars = scalars};
         TH_TRY(programs_run(model, each, &run, error));
     }

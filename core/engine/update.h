@@ -1,4 +1,5 @@
-/* The update: a program for each group of parameters, with that group's optimizer. */
+/* The update: a program for each group of parameters, with that group's optimizer, and then any
+ * for the moving average. */
 #ifndef CORE_ENGINE_UPDATE_H
 #define CORE_ENGINE_UPDATE_H
 

@@ -113,6 +113,16 @@ void graph_add_node(graph *built, const th_node *node)
     *list_add(&built->nodes) = *node;
 }
 
+void graph_add_copy(graph *built, int32_t from, int32_t to)
+{
+    graph_add_node(built, &(th_node){.operation = TH_OP_COPY,
+                                     .name = "copy",
+                                     .input_count = 1,
+                                     .inputs = {from},
+                                     .output_count = 1,
+                                     .outputs = {to}});
+}
+
 static bool is_read(const graph *built, int32_t tensor)
 {
     for (size_t index = built->nodes.count; index-- > 0;) {
@@ -161,7 +171,8 @@ int32_t graph_variable_tensor(graph *built, int64_t index)
         if (built->tensor_variables.items[tensor] == index)
             return (int32_t)tensor;
     const variable *stored = &built->variables->list.items[index];
-    int32_t tensor = graph_add_tensor(built, stored->shape, TH_PLACE_STATE, stored->at);
+    int32_t tensor =
+        graph_add_tensor(built, stored->shape, TH_PLACE_STATE, variable_place(stored, built->kind));
     built->tensor_variables.items[tensor] = index;
     return tensor;
 }

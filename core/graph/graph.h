@@ -59,6 +59,7 @@ static inline th_value graph_value(graph *built, int32_t tensor)
  * tensor moves the others. */
 int32_t graph_add_tensor(graph *built, th_shape shape, int64_t place, int64_t at);
 void graph_add_node(graph *built, const th_node *node);
+void graph_add_copy(graph *built, int32_t from, int32_t to);
 
 /* The graph so far. It holds until something is added. */
 th_program graph_as_program(const graph *built);

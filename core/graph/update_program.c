@@ -60,16 +60,6 @@ static void assign(const th_update *update, th_value target, th_value next)
     *list_add(&self->assignments) = (assignment){(int32_t)target.id, (int32_t)next.id};
 }
 
-static void add_copy(graph *built, int32_t from, int32_t to)
-{
-    graph_add_node(built, &(th_node){.operation = TH_OP_COPY,
-                                     .name = "copy",
-                                     .input_count = 1,
-                                     .inputs = {from},
-                                     .output_count = 1,
-                                     .outputs = {to}});
-}
-
 /* Assignments come last and happen as if at once: what one takes from the state is saved first. */
 static void add_assignments(updater *self)
 {
@@ -79,12 +69,12 @@ static void add_assignments(updater *self)
         const th_tensor next = built->tensors.items[each->next];
         if (next.place == TH_PLACE_STATE) {
             int32_t saved = graph_add_tensor(built, next.shape, TH_PLACE_TEMPORARY, 0);
-            add_copy(built, each->next, saved);
+            graph_add_copy(built, each->next, saved);
             each->next = saved;
         }
     }
     for (size_t i = 0; i < self->assignments.count; i++)
-        add_copy(built, self->assignments.items[i].next, self->assignments.items[i].target);
+        graph_add_copy(built, self->assignments.items[i].next, self->assignments.items[i].target);
 }
 
 static th_value gradient_of(graph *built, const variable *parameter)

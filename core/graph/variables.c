@@ -64,6 +64,7 @@ variable variable_piece(const variable *whole, int64_t first, int64_t count)
     variable piece = *whole;
     piece.shape = (th_shape){whole->shape.type, 1, {count}};
     piece.at += first;
+    piece.training_at += first;
     return piece;
 }
 

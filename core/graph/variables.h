@@ -31,6 +31,9 @@ typedef struct variable {
     int64_t gradient_at;      /* NO_GRADIENT unless it is trained */
     size_t group;             /* that updates it, from 1; 0 for the rest */
     size_t clip_group;        /* the same, where that clips its own gradients; else 0 */
+    bool is_averaged;         /* so `at` has its average, and training has it at `training_at` */
+    bool is_unaveraged; /* the optimizer's state that stores another variable's `training_at` */
+    int64_t training_at;
 } variable;
 
 /* Zeroed, it is empty. */
@@ -47,6 +50,12 @@ typedef struct variables {
 static inline bool variable_is_optimizers(const variable *stored)
 {
     return stored->role == ROLE_OPTIMIZER_STATE;
+}
+
+/* Where a program of this kind has it in the state. */
+static inline int64_t variable_place(const variable *stored, uint32_t kind)
+{
+    return stored->is_averaged && kind != TH_PROGRAM_EVALUATE ? stored->training_at : stored->at;
 }
 
 /* The index, or -1. */
