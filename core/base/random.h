@@ -13,6 +13,7 @@ enum random_purpose {
     RANDOM_MODEL = 4,
     RANDOM_PACK = 5,
     RANDOM_MIX = 6,
+    RANDOM_GENERATE = 7,
 };
 
 /* 64 uniform bits, which also serve as a further key. */

@@ -45,7 +45,8 @@ static void add_component(json_t *identity, const char *section, const component
 static void add_split(json_t *identity, const split *data)
 {
     const char *section = data->config->section;
-    add_component(identity, section, &data->config->dataset, TH_OPTION_PER_SPLIT);
+    add_component(identity, section, &data->config->dataset,
+                  TH_OPTION_PER_SPLIT | TH_OPTION_LOCATION);
     add_setting(identity, section, "channels", text_format("%" PRId64, data->transforms.channels),
                 false);
     add_setting(identity, section, "transforms", transforms_canonical(&data->config->transforms),

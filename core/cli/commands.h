@@ -7,6 +7,7 @@ extern const command check_command;
 extern const command data_command;
 extern const command eval_command;
 extern const command export_command;
+extern const command generate_command;
 extern const command index_command;
 extern const command keys_command;
 extern const command pack_command;

@@ -1,267 +1,14 @@
-/* trainhost predict: what the task makes of image files, as JSON lines. */
-#include "base/message.h"
-#include "base/secret.h"
-#include "base/thread.h"
+/* trainhost predict: what the task makes of images, texts or a table's rows, as JSON lines. */
+#include "predict.h"
+
 #include "commands.h"
-#include "entries.h"
 #include "flags.h"
-#include "ir/shapes.h"
 #include "plugin/defaults.h"
-#include "prediction.h"
-#include "stored_model.h"
+#include "train/job_tokenizer.h"
 
-#include <float.h>
-#include <internal/image_layout.h>
-#include <internal/image_names.h>
-
-#define FILES_AT_ONCE 16
-#define MOST_BATCH_BYTES (32 * MIB)
-#define MOST_FILE_BYTES GIB
 #define USUAL_TOP 5
 
-/* A file on its way to a line of output. */
-typedef struct picture {
-    char *url;
-    th_status status;
-    th_error error;
-    th_shape shape;
-    char *values;
-    json_t *result;
-} picture;
-
-typedef struct predictor {
-    stored_model model;
-    th_shape usual; /* of an image as the model gets it; of rank 0 where it is unknown */
-    bool warned_of_shape;
-    int64_t top;
-    picture waiting[FILES_AT_ONCE];
-    int64_t waiting_count;
-    scratch memory[READING_THREADS];
-    int64_t files;
-    int64_t failures;
-    th_status outcome;
-} predictor;
-
-static th_status blame_file(picture *file, th_status status, const th_error *cause)
-{
-    return th_fail(&file->error, status, "%s: %s", file->url, cause->message);
-}
-
-static th_status read_picture(const job *work, picture *file, scratch *memory)
-{
-    blob content;
-    TH_TRY(storage_fetch(work->stores, file->url, MOST_FILE_BYTES, NULL, &content, &file->error));
-    th_array image = {.shape = {TH_UINT8, 1, {(int64_t)content.object.bytes}},
-                      .form = TH_FORM_ENCODED,
-                      .data = content.data};
-    th_status status = pipeline_apply(&work->eval.transforms, 0, memory, &image, &file->error);
-    if (status == TH_OK) {
-        file->shape = array_model_shape(&image);
-        status = memory_large((uint64_t)th_shape_bytes(&file->shape), "the image",
-                              (void **)&file->values, &file->error);
-    }
-    if (status == TH_OK)
-        array_write_for_model(&image, file->values);
-    free(content.data);
-    return status == TH_OK ? TH_OK : blame_file(file, status, &file->error);
-}
-
-static th_status read_task(void *user, int64_t index, int worker, th_error *error)
-{
-    (void)error;
-    predictor *self = user;
-    picture *file = &self->waiting[index];
-    if (file->status == TH_OK)
-        file->status = read_picture(&self->model.work, file, &self->memory[worker]);
-    return TH_OK;
-}
-
-/* Compiles the model anew unless it has room for `count` images of this shape. */
-static th_status fit_engine(stored_model *model, const th_shape *shape, int64_t count,
-                            th_error *error)
-{
-    job *work = &model->work;
-    split *inputs = &work->eval;
-    if (work->engine.table && shape_equal(shape, &inputs->inputs[0]) && count <= inputs->samples)
-        return TH_OK;
-    if (work->engine.table) /* where shapes vary, the weights are loaded again and again */
-        TH_TRY(weights_hold(&model->saved.model, error));
-    engine_close(&work->engine);
-    inputs->inputs[0] = *shape;
-    inputs->samples = count;
-    inputs->pace = (pace){count, count, 1};
-    th_status status = job_build_to_predict(work, error);
-    if (status == TH_OK)
-        status = engine_reserve(&work->engine, error);
-    if (status == TH_OK)
-        status = weights_load(&model->saved.model, &work->engine, false, error);
-    if (status != TH_OK)
-        engine_close(&work->engine);
-    return status;
-}
-
-/* Room for the model's outputs, as one piece. Use free(). */
-static th_status allocate_outputs(const job *work, float ***outputs, th_error *error)
-{
-    const program *first = work->engine.programs.items;
-    const size_t count = first->made.outputs.count;
-    int64_t *ends = memory_new((count + 1) * sizeof *ends);
-    for (size_t i = 0; i < count; i++)
-        ends[i + 1] = ends[i] + work->eval.samples *
-                                    divide_up(th_shape_count(&first->made.outputs.items[i].shape),
-                                              first->batch_size);
-    th_status status =
-        memory_large(count * sizeof **outputs + (uint64_t)ends[count] * sizeof(float),
-                     "the outputs", (void **)outputs, error);
-    for (size_t i = 0; i < count && status == TH_OK; i++)
-        (*outputs)[i] = (float *)(*outputs + count) + ends[i];
-    free(ends);
-    return status;
-}
-
-/* Of files that have one shape. The engine's further places get zeros. */
-static th_status predict_files(predictor *self, picture **files, int64_t count, th_error *error)
-{
-    job *work = &self->model.work;
-    TH_TRY(fit_engine(&self->model, &files[0]->shape, count, error));
-    size_t bytes = (size_t)th_shape_bytes(&files[0]->shape);
-    batch images = {.count = work->eval.samples};
-    TH_TRY(
-        memory_large(bytes * (size_t)images.count, "a batch", (void **)&images.inputs[0], error));
-    memset(images.inputs[0], 0, bytes * (size_t)images.count);
-    for (int64_t i = 0; i < count; i++)
-        memcpy(images.inputs[0] + bytes * (size_t)i, files[i]->values, bytes);
-    float **outputs = NULL;
-    th_status status = allocate_outputs(work, &outputs, error);
-    if (status == TH_OK)
-        status = engine_predict(&work->engine, &images, outputs, error);
-    for (int64_t i = 0; i < count && status == TH_OK; i++) {
-        picture *file = files[i];
-        file->status =
-            prediction_describe(work, outputs, i, self->top, &file->result, &file->error);
-        if (file->status != TH_OK)
-            blame_file(file, file->status, &file->error);
-    }
-    free(outputs);
-    free(images.inputs[0]);
-    return status;
-}
-
-static bool is_due(const picture *file)
-{
-    return file->status == TH_OK && !file->result;
-}
-
-/* Predicts `first` together with the later files that have its shape. With the usual shape a
- * failure is the model's, and else the files'. */
-static th_status predict_alike(predictor *self, picture *first, th_error *error)
-{
-    const th_shape *shape = &first->shape;
-    int64_t room =
-        MIN(self->model.keys.batch_size, (int64_t)MOST_BATCH_BYTES / th_shape_bytes(shape));
-    picture *alike[FILES_AT_ONCE] = {first};
-    int64_t count = 1;
-    for (picture *each = first + 1; each < self->waiting + self->waiting_count; each++)
-        if (count < room && is_due(each) && shape_equal(&each->shape, shape))
-            alike[count++] = each;
-    th_status status = predict_files(self, alike, count, error);
-    if (shape_equal(shape, &self->usual))
-        return status;
-    if (self->usual.rank && !self->warned_of_shape)
-        message_warning("%s: it becomes %s, but the model was trained on %s; start the transforms "
-                        "with a resize",
-                        first->url, shape_text(shape).text, shape_text(&self->usual).text);
-    self->warned_of_shape = true;
-    for (int64_t i = 0; i < count && status != TH_OK; i++)
-        alike[i]->status = th_fail(&alike[i]->error, status, "%s: as an image of %s: %s",
-                                   alike[i]->url, shape_text(shape).text, error->message);
-    return TH_OK;
-}
-
-/* A store that is out of reach decides the exit status, since running again may help. */
-static void note_failure(predictor *self, const picture *file)
-{
-    message_error("%s", file->error.message);
-    self->failures++;
-    if (file->status == TH_RETRY)
-        storage_give_up(self->model.work.stores);
-    if (self->outcome != TH_RETRY)
-        self->outcome = file->status == TH_RETRY ? TH_RETRY : TH_FAILED;
-}
-
-/* The very name, for a script to open, unless JSON cannot hold it. */
-static json_t *describe_file(const char *url)
-{
-    char *redacted = secret_redact(url);
-    json_t *name = json_string(redacted);
-    free(redacted);
-    return name ? name : json_printable(url);
-}
-
-static void print_line(predictor *self, picture *file)
-{
-    json_t *line = json_pack("{so}", "file", describe_file(file->url));
-    if (file->result) {
-        json_object_update_missing(line, file->result);
-    } else {
-        note_failure(self, file);
-        json_object_set_new(line, "error", json_printable(file->error.message));
-    }
-    json_print(line, JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
-    self->files++;
-}
-
-static th_status finish_waiting(predictor *self, th_error *error)
-{
-    th_status status =
-        thread_run_tasks(READING_THREADS, self->waiting_count, read_task, self, error);
-    for (picture *each = self->waiting; each < self->waiting + self->waiting_count; each++) {
-        if (status == TH_OK && is_due(each))
-            status = predict_alike(self, each, error);
-        if (status == TH_OK)
-            print_line(self, each);
-        json_decref(each->result);
-        free(each->values);
-        free(each->url);
-    }
-    fflush(stdout);
-    self->waiting_count = 0;
-    return status;
-}
-
-/* Takes over the file's URL. */
-static th_status add_file(predictor *self, const picture *file, th_error *error)
-{
-    self->waiting[self->waiting_count++] = *file;
-    return self->waiting_count == FILES_AT_ONCE ? finish_waiting(self, error) : TH_OK;
-}
-
-static th_status add_url(predictor *self, const char *url, th_error *error)
-{
-    storage *stores = self->model.work.stores;
-    listing entries = {0};
-    picture whole = {0};
-    whole.status = find_entries(stores, url, true, &entries, &whole.error);
-    size_t count = whole.status == TH_OK ? entries.count : 0;
-    bool any = false;
-    th_status status = TH_OK;
-    for (size_t i = 0; i < count && status == TH_OK && !ferror(stdout); i++)
-        if (is_one_object(&entries) || is_image_name(entries.items[i].name)) {
-            status = add_file(self, &(picture){.url = entry_url(url, &entries.items[i])}, error);
-            any = true;
-        }
-    listing_free(&entries);
-    if (any)
-        return status;
-    if (whole.status == TH_OK)
-        whole.status = th_fail(&whole.error, TH_NOT_FOUND, "%s: holds no images", url);
-    if (whole.status == TH_RETRY)
-        storage_give_up(stores);
-    whole.url = text_copy(url);
-    return add_file(self, &whole, error);
-}
-
-/* Whatever the data's format is, the files are decoded. */
+/* Whatever the data's format is, image files are decoded. */
 static th_status load_decoder(run_config *config, workspace *space, th_error *error)
 {
     config->train.decoder = config->eval.decoder =
@@ -270,47 +17,53 @@ static th_status load_decoder(run_config *config, workspace *space, th_error *er
     return settings_report(&space->settings, error);
 }
 
-static th_status predict(predictor *self, workspace *space, const arguments *given, th_error *error)
+static th_status predict(stored_model *model, workspace *space, const arguments *given, int64_t top,
+                         th_error *error)
 {
-    stored_model *model = &self->model;
-    TH_TRY(job_open(&model->work, space, error));
-    TH_TRY(load_decoder(&model->work.config, space, error));
+    job *work = &model->work;
+    TH_TRY(job_open(work, space, error));
+    TH_TRY(load_decoder(&work->config, space, error));
     TH_TRY(stored_model_open(model, given->flags[FLAG_CHECKPOINT], error));
-    if (model->work.named.is_text || model->work.eval.input_count > 1)
+    const char *url = model->saved.model.url, *format = work->config.train.dataset.plugin->name;
+    const bool is_of_table = text_equal(format, TABLE_DATASET);
+    if (job_tokenizer_url(work) &&
+        (text_equal(format, TEXT_DATASET) || (work->base.kind && work->base.kind->scores_tokens)))
         return th_fail(error, TH_INVALID,
-                       "predict reads images, but %s is a model of %s; `trainhost export` writes "
-                       "it for serving",
-                       model->saved.model.url,
-                       model->work.named.is_text ? "text" : "several inputs");
-    if (model->knows_shapes)
-        self->usual = model->work.eval.inputs[0];
-    for (size_t i = 0; i < given->words.count && !ferror(stdout); i++)
-        TH_TRY(add_url(self, given->words.items[i], error));
-    TH_TRY(finish_waiting(self, error));
-    return th_fail(error, self->outcome, "%s of %s files could not be classified",
-                   text_number(self->failures).text, text_number(self->files).text);
+                       "%s is a language model; `trainhost generate` continues a text with it",
+                       url);
+    if (job_tokenizer_url(work) ||
+        (is_of_table && model->knows_shapes && work->eval.inputs[0].rank != 3))
+        return predict_rows(model, given->flags[FLAG_TEXT], &given->words, top, error);
+    if (work->named.is_text || work->eval.input_count > 1)
+        return th_fail(
+            error, TH_INVALID,
+            "predict reads images, tables, and text through a tokenizer, but %s is a model of %s; "
+            "`trainhost export` writes it for serving",
+            url, work->named.is_text ? "text without one" : "several inputs");
+    if (given->flags[FLAG_TEXT])
+        return th_fail(error, TH_INVALID, "--text: %s is a model of images; name files", url);
+    return predict_images(model, &given->words, top, error);
 }
 
 static th_status run(workspace *space, const arguments *given, th_error *error)
 {
-    if (given->words.count == 0)
+    if (given->words.count == 0 && !given->flags[FLAG_TEXT])
         return th_fail(error, TH_INVALID, "usage: trainhost %s", predict_command.usage);
     int64_t top;
     TH_TRY(flag_read(given, FLAG_TOP, TH_OPTION("top", TH_OPTION_INTEGER, "", .range = "[1, inf)"),
                      &top, error));
-    predictor self = {.top = top ? top : USUAL_TOP};
-    th_status status = predict(&self, space, given, error);
-    for (size_t i = 0; i < TH_COUNT(self.memory); i++)
-        scratch_free(&self.memory[i]);
-    stored_model_close(&self.model);
+    stored_model model = {0};
+    th_status status = predict(&model, space, given, top ? top : USUAL_TOP, error);
+    stored_model_close(&model);
     return status;
 }
 
 const command predict_command = {
     .name = "predict",
     .usage = "predict -c run.ini FILE...",
-    .summary = "print the model's answer for each image as JSON lines",
-    .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT) | FLAG_BIT(FLAG_TOP),
+    .summary = "print the model's answer for each image, text or row as JSON lines",
+    .flags =
+        FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT) | FLAG_BIT(FLAG_TOP) | FLAG_BIT(FLAG_TEXT),
     .needs_config = true,
     .most_words = SIZE_MAX,
     .run = run,

@@ -1,6 +1,9 @@
 #include "prediction.h"
 
+#include "base/secret.h"
 #include "checkpoint/safetensors.h"
+
+#include <float.h>
 
 typedef struct writer {
     th_prediction prediction; /* first, so that a th_prediction * is a writer * */
@@ -154,4 +157,18 @@ th_status prediction_describe(const job *work, float *const *outputs, int64_t in
     free(self.open.items);
     free(self.outputs);
     return status;
+}
+
+json_t *prediction_name(const char *url)
+{
+    char *redacted = secret_redact(url);
+    json_t *name = json_string(redacted);
+    free(redacted);
+    return name ? name : json_printable(url);
+}
+
+void prediction_print(json_t *sample, json_t *described)
+{
+    json_object_update_missing(sample, described);
+    json_print(sample, JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
 }

@@ -197,7 +197,7 @@ th_status stored_model_open(stored_model *model, const char *choice, th_error *e
     int64_t channels = stored_channels ? strtoll(stored_channels, NULL, 10) : 0;
     job_take_classes(work, metadata);
     int64_t stated = options_integer(work->config.model.options, "classes");
-    if (work->classes <= 0 && !json_object_get(metadata, TASK_KEY))
+    if (work->classes <= 0 && !json_object_get(metadata, TASK_KEY) && !(stated && work->base.from))
         TH_TRY(ask_data_set(work, stated, &channels, error));
     if (stated)
         work->classes = stated;

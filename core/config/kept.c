@@ -20,7 +20,7 @@ void kept_note_plugin(json_t *kept, const char *section, const char *plugin_name
 
 static void keep_option(json_t *kept, const options *all, const option *one)
 {
-    if (!one->given && !(one->declared->flags & TH_OPTION_SECRET))
+    if (!one->given && !(one->declared->flags & (TH_OPTION_SECRET | TH_OPTION_LOCATION)))
         keep(kept, all->section, one->declared->name, option_canonical(one));
 }
 

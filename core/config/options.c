@@ -265,6 +265,11 @@ void options_complete(options *all)
     for (option *one = all->items; one < all->items + all->count; one++) {
         if (one->given)
             continue;
+        const char *implied = settings_implied(all->owner, all->section, one->declared->name);
+        if (implied) {
+            one->origin = (origin){all->owner->implied_by, 0};
+            set_text(all, one, implied);
+        }
         if (!one->text && one->declared->fallback)
             set_text(all, one, one->declared->fallback);
         restore_default(all, one);

@@ -44,7 +44,8 @@ void options_inherit(options *all, const option *from);
 /* Before completing: a default that follows from other keys. */
 void options_default(options *all, const char *name, const char *text);
 
-/* Fills in the defaults, or those that the run has kept, and misses what is required. */
+/* Fills in what is implied, the defaults, or those that the run has kept, and misses what is
+ * required. */
 void options_complete(options *all);
 
 /* A section's options with the values that it gives, yet to be completed. `lenient` passes over

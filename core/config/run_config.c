@@ -390,7 +390,8 @@ void run_config_read(run_config *config, settings *all, registry *plugins)
     if (stop_after)
         config->stop_after = read_interval(config->run, "stop_after", stop_after);
 
-    config->model = read_component(all, plugins, "model", TH_KIND_MODEL, model_keys, NULL);
+    config->model = read_component(all, plugins, "model", TH_KIND_MODEL, model_keys,
+                                   settings_implied(all, "model", "plugin"));
     run_config_read_task(config, all, plugins, DEFAULT_TASK);
     config->optimizer = read_component(all, plugins, "optimizer", TH_KIND_OPTIMIZER, optimizer_keys,
                                        DEFAULT_OPTIMIZER);

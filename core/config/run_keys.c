@@ -42,8 +42,12 @@ const th_option *const run_keys[] = {
 };
 
 const th_option *const model_keys[] = {
-    TH_OPTION("plugin", TH_OPTION_TEXT, "the model; `trainhost plugins` lists them",
+    TH_OPTION("plugin", TH_OPTION_TEXT, "the model; `trainhost plugins` lists them, or set `from`",
               .flags = TH_OPTION_REQUIRED),
+    TH_OPTION("from", TH_OPTION_TEXT,
+              "a pretrained model's folder, such as hf://OWNER/NAME; it sets what is unset"),
+    TH_OPTION("pretrained", TH_OPTION_BOOL,
+              "take the weights of `from`, and not its architecture alone", .fallback = "true"),
     TH_OPTION("classes", TH_OPTION_INTEGER, "the outputs; by default what the data set declares",
               .range = "[1, 16777216]"),
     TH_OPTION("weights", TH_OPTION_TEXT,

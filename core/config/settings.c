@@ -1,5 +1,6 @@
 #include "config/settings.h"
 
+#include "base/json.h"
 #include "base/message.h"
 #include "base/secret.h"
 #include "config/syntax.h"
@@ -71,6 +72,16 @@ entry *settings_put(settings *all, const char *section, const char *key, const c
 static bool is_control_but_tab(uint32_t code)
 {
     return (code < ' ' && code != '\t') || code == 0x7F;
+}
+
+const char *settings_implied(const settings *all, const char *section, const char *key)
+{
+    if (!all->implied || !section)
+        return NULL;
+    char *name = text_format("%s.%s", section, key);
+    const char *text = json_member_text(all->implied, name);
+    free(name);
+    return text;
 }
 
 char *settings_shown(const char *value, const entry *from)

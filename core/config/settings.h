@@ -36,6 +36,10 @@ typedef struct settings {
     /* While a run that has begun is read: what stands in for a default (config/kept.h); else NULL.
      */
     const struct json_t *kept;
+    /* What [model] from makes of keys that are unset, as {"section.key": "value"}, or NULL; and the
+     * file that says so. */
+    const struct json_t *implied;
+    const char *implied_by;
 } settings;
 
 void settings_free(settings *all);
@@ -49,6 +53,9 @@ const entry *settings_find(const settings *all, const char *section, const char 
 
 /* NULL where the key is absent or empty. */
 const char *settings_value(const settings *all, const char *section, const char *key);
+
+/* The value that is implied for the key, or NULL; so is it where `section` is NULL. */
+const char *settings_implied(const settings *all, const char *section, const char *key);
 
 /* A value as it may be shown and stored, yet to be expanded. Where what it took from the
  * environment may be a secret, the variables' names stand in its place. `from` is its entry, or

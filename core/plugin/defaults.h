@@ -1,4 +1,4 @@
-/* The one place where the core names plugins: defaults, second names, and where to get them. */
+/* Where the core names plugins, beside architectures.c: defaults, second names, and packages. */
 #ifndef CORE_PLUGIN_DEFAULTS_H
 #define CORE_PLUGIN_DEFAULTS_H
 
@@ -20,6 +20,10 @@
 #define DEFAULT_LOGGERS "console, jsonl, tensorboard, file"
 #define DEFAULT_DECODER "decode"
 #define NORMALIZE_TRANSFORM "normalize"
+#define RESIZE_TRANSFORM "resize"
+#define CROP_TRANSFORM "center_crop"
+#define TEXT_DATASET "text"
+#define TABLE_DATASET "table"
 #define DEFAULT_COLLECTIVE "mpi"
 #define LOCAL_STORE "file"
 #define REFERENCE_BACKEND "reference"

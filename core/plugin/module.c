@@ -174,6 +174,7 @@ static th_status load(plugin *into, pool *owner, th_error *error)
     TH_TRY(find_declaration(offered, into->kind, into->name, &declared, error));
     TH_TRY(copy_table(&declared, into, error));
     into->summary = declared.summary ? declared.summary : "";
+    into->extension = declared.extension;
     return copy_options(&declared, owner, into, error);
 }
 

@@ -12,7 +12,8 @@ typedef struct plugin {
     const char *name;
     const char *summary;
     const char *path;
-    const th_option *const *options; /* ends with NULL */
+    const th_option *const *options;          /* ends with NULL */
+    const void *(*extension)(const char *id); /* may be NULL */
     union {
         th_model model;
         th_task task;

@@ -30,6 +30,7 @@ th_status job_open(job *work, workspace *space, th_error *error)
     *work = (job){.stores = space->stores, .plugins = space->plugins, .doubts = DOUBTS_VERSION};
     const run_config *config = &work->config;
     TH_TRY(run_pins_settle(space, error));
+    TH_TRY(pretrained_open(&work->base, &space->settings, work->stores, error));
     run_config_read(&work->config, &space->settings, space->plugins);
     prepare_url(work->stores, config->run, "output");
     prepare_url(work->stores, config->model.options, "weights");
@@ -68,6 +69,7 @@ void job_close(job *work)
     split_close(&work->eval);
     split_close(&work->train);
     json_decref(work->kept_class_counts);
+    pretrained_close(&work->base);
     pool_free(&work->names);
     free(work->checkpoints);
 }
@@ -75,6 +77,13 @@ void job_close(job *work)
 void job_take_classes(job *work, const json_t *metadata)
 {
     const char *classes = json_member_text(metadata, "classes");
+    if (!classes && work->base.kind && !work->base.kind->scores_tokens) {
+        const text_list own = pretrained_classes(&work->base, &work->names);
+        work->classes = (int64_t)own.count;
+        work->named = (th_dataset_info){.classes = own.items ? work->classes : 0,
+                                        .class_names = (const char *const *)own.items};
+        return;
+    }
     work->classes = classes ? strtoll(classes, NULL, 10) : 0;
     const char *listed_names = json_member_text(metadata, VOCABULARY_KEY);
     bool is_text = listed_names != NULL;

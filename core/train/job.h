@@ -5,12 +5,14 @@
 
 #include "base/json.h"
 #include "engine/engine.h"
+#include "pretrained/pretrained.h"
 #include "train/workspace.h"
 
 /* It must not move while it is open. */
 typedef struct job {
     storage *stores;
     registry *plugins;
+    pretrained base;
     run_config config;
     char *checkpoints; /* the run's checkpoints/ */
     split train;       /* either may be closed */
@@ -37,7 +39,8 @@ th_status job_keep_defaults(job *work, const json_t *stored, th_error *error);
  * of an earlier start, or NULL. */
 th_status job_read_data(job *work, bool train, bool eval, const json_t *stored, th_error *error);
 
-/* Before that, to evaluate without [train]: takes the classes from a model's metadata. */
+/* Before that, to evaluate without [train]: takes the classes from a model's metadata, or else
+ * those of [model] from. */
 void job_take_classes(job *work, const json_t *metadata);
 
 /* The split where it is open, else NULL. */

@@ -81,6 +81,10 @@ static void log_row(trainer *run, const open_step *done, bool ends_epoch)
     row_add(&columns, TRAIN_PREFIX, "lr", done->rate);
     row_add(&columns, TRAIN_PREFIX, "samples_per_second",
             (double)window->samples / window->seconds);
+    const th_shape *input = &run->job.train.inputs[0];
+    if (input->type == TH_INT64 && input->rank == 1)
+        row_add(&columns, TRAIN_PREFIX, "tokens_per_second",
+                (double)(window->samples * input->dims[0]) / window->seconds);
     row_add(&columns, TRAIN_PREFIX, "data_wait_ms", 1000 * window->waiting / (double)window->steps);
     if (ends_epoch && at->epoch.totals[SUM_SAMPLES] > 0)
         add_measures(&columns, TRAIN_PREFIX "epoch_", training(run), at->epoch.totals);

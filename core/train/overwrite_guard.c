@@ -4,6 +4,7 @@
 #include "checkpoint/attempt.h"
 #include "config/url.h"
 #include "storage/replace.h"
+#include "train/model_folder.h"
 
 static th_status check_model(const job *work, bool is_first, th_error *error)
 {
@@ -36,6 +37,7 @@ th_status overwrite_guard_check(const job *work, bool is_first, th_error *error)
     TH_TRY(check_model(work, is_first, error));
     if (!is_first)
         return TH_OK;
+    TH_TRY(model_folder_check(work, error));
     char *url = url_join(work->config.folder, CONFIG_FILE);
     th_status status = replace_check(work->stores, url, CONFIG_MARK, "run's own record", error);
     free(url);

@@ -73,13 +73,19 @@ static void compare_task(const job *work, const json_t *metadata, const char *ur
                         text_excerpt(was).text, is);
 }
 
+/* The transforms that weights were made for, or NULL. */
+static const char *recorded_transforms(const job *work, const json_t *metadata)
+{
+    const char *own = json_member_text(metadata, TRANSFORMS_KEY);
+    return own ? own : settings_implied(work->config.run->owner, "train", "transforms");
+}
+
 th_status pitfalls_of_scoring(const job *work, const json_t *metadata, const char *url,
                               th_error *error)
 {
     compare_task(work, metadata, url);
     normalization recorded;
-    if (!normalization_recorded(json_member_text(metadata, TRANSFORMS_KEY), work->plugins,
-                                &recorded))
+    if (!normalization_recorded(recorded_transforms(work, metadata), work->plugins, &recorded))
         return TH_OK;
     char *trained = text_format("%s was made for", url);
     th_status status = check_scoring(&work->config, &recorded, trained, error);
@@ -89,7 +95,7 @@ th_status pitfalls_of_scoring(const job *work, const json_t *metadata, const cha
 
 void pitfalls_of_tuning(const job *work, const json_t *metadata, const char *url)
 {
-    const char *transforms = json_member_text(metadata, TRANSFORMS_KEY);
+    const char *transforms = recorded_transforms(work, metadata);
     const normalization own = normalization_of(&work->config.train.transforms);
     normalization recorded;
     if (normalization_recorded(transforms, work->plugins, &recorded) &&

@@ -5,6 +5,7 @@
 #include "checkpoint/identity.h"
 #include "checkpoint/locate.h"
 #include "train/model_file.h"
+#include "train/model_folder.h"
 #include "train/overwrite_guard.h"
 #include "train/pitfalls.h"
 #include "train/resume_notices.h"
@@ -312,6 +313,7 @@ th_status start_begin(job *work, survey *found, bool claim, beginning *begun, th
 
     TH_TRY(claim_attempt(work, found, begun, error));
     TH_TRY(model_file_keep(work, begun->resumed.attempt, error));
+    TH_TRY(model_folder_write(work, begun->resumed.attempt, error));
     TH_TRY(look_at_latest(work, &after, error));
     if (!*after.version || !text_equal(before.version, after.version))
         TH_TRY(load_own(work, found, begun, error));

@@ -67,6 +67,13 @@ def test_resizing_colours_equals_pillow(host, shape, size):
     assert torch.equal(actual, stack([functional.resize(picture, size)]))
 
 
+@pytest.mark.parametrize(("shape", "size"), SIZES, ids=str)
+def test_bicubic_resizing_equals_pillow(host, shape, size):
+    picture = noise_picture(*shape)
+    actual = load(host, [encode(picture)], transforms=f"resize({size}, bicubic)")
+    assert torch.equal(actual, stack([functional.resize(picture, size, Image.BICUBIC)]))
+
+
 @pytest.mark.parametrize("before", ["", f"{NORMALIZE}, "], ids=["bytes", "floats"])
 @pytest.mark.parametrize("size", [6, [5, 8]], ids=str)
 def test_center_crop_equals_torchvision(host, size, before):

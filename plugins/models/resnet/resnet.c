@@ -12,13 +12,48 @@ enum {
               "cifar starts with a 3x3 convolution and no pool, for small images",                 \
               .fallback = "imagenet", .choices = "imagenet|cifar")
 
-static const th_option *const options[] = {STEM, NULL};
+static const th_option *const options[] = {
+    STEM,
+    TH_OPTION("library", TH_OPTION_CHOICE, "whose tensor names it has; timm has torchvision's",
+              .fallback = "torchvision", .choices = "torchvision|transformers"),
+    NULL,
+};
 
 static const th_option *const v2_options[] = {
     STEM,
     TH_OPTION("dropout", TH_OPTION_REAL, "the share dropped before the last layer",
               .fallback = "0.3", .range = "[0, 1)"),
+    TH_OPTION("hidden_layer", TH_OPTION_BOOL, "in the head; without it the model is timm's",
+              .fallback = "true"),
     NULL,
+};
+
+typedef struct unit_names {
+    const char *conv, *norm;
+} unit_names;
+
+typedef struct naming {
+    unit_names stem, units[3], shortcut;
+    const char *stages[4], *head;
+} naming;
+
+#define UNIT(scope)                                                                                \
+    {                                                                                              \
+        scope ".convolution", scope ".normalization"                                               \
+    }
+#define STAGE(number) "resnet.encoder.stages." #number ".layers"
+
+static const naming namings[] = {
+    {{"conv1", "bn1"},
+     {{"conv1", "bn1"}, {"conv2", "bn2"}, {"conv3", "bn3"}},
+     {"downsample.0", "downsample.1"},
+     {"layer1", "layer2", "layer3", "layer4"},
+     "fc"},
+    {UNIT("resnet.embedder.embedder"),
+     {UNIT("layer.0"), UNIT("layer.1"), UNIT("layer.2")},
+     UNIT("shortcut"),
+     {STAGE(0), STAGE(1), STAGE(2), STAGE(3)},
+     "classifier.1"},
 };
 
 static th_value conv(th_scope scope, const char *name, th_value x, int64_t channels, int64_t kernel,
@@ -32,34 +67,45 @@ static th_value bn_relu(th_scope scope, const char *name, th_value x)
     return th_relu(th_batch_norm(scope, name, x));
 }
 
+static th_value conv_bn(th_scope scope, unit_names names, th_value x, int64_t channels,
+                        int64_t kernel, int64_t stride)
+{
+    return th_batch_norm(scope, names.norm, conv(scope, names.conv, x, channels, kernel, stride));
+}
+
 /* Adds a block's input x to its result y, through a convolution where their shapes differ. */
-static th_value add_shortcut(th_scope block, th_value y, th_value x, int64_t stride)
+static th_value add_shortcut(th_scope block, const naming *names, th_value y, th_value x,
+                             int64_t stride)
 {
     if (stride != 1 || th_dim(x, 1) != th_dim(y, 1))
-        x = th_batch_norm(block, "downsample.1",
-                          conv(block, "downsample.0", x, th_dim(y, 1), 1, stride));
+        x = conv_bn(block, names->shortcut, x, th_dim(y, 1), 1, stride);
     return th_relu(th_add(y, x));
 }
 
-typedef th_value block_kind(th_scope block, th_value x, int64_t width, int64_t stride);
+typedef th_value block_kind(th_scope block, const naming *names, th_value x, int64_t width,
+                            int64_t stride);
 
-static th_value basic(th_scope block, th_value x, int64_t width, int64_t stride)
+static th_value basic(th_scope block, const naming *names, th_value x, int64_t width,
+                      int64_t stride)
 {
-    th_value y = bn_relu(block, "bn1", conv(block, "conv1", x, width, 3, stride));
-    y = th_batch_norm(block, "bn2", conv(block, "conv2", y, width, 3, 1));
-    return add_shortcut(block, y, x, stride);
+    th_value y = th_relu(conv_bn(block, names->units[0], x, width, 3, stride));
+    y = conv_bn(block, names->units[1], y, width, 3, 1);
+    return add_shortcut(block, names, y, x, stride);
 }
 
-static th_value bottleneck(th_scope block, th_value x, int64_t width, int64_t stride)
+static th_value bottleneck(th_scope block, const naming *names, th_value x, int64_t width,
+                           int64_t stride)
 {
-    th_value y = bn_relu(block, "bn1", conv(block, "conv1", x, width, 1, 1));
-    y = bn_relu(block, "bn2", conv(block, "conv2", y, width, 3, stride));
-    y = th_batch_norm(block, "bn3", conv(block, "conv3", y, 4 * width, 1, 1));
-    return add_shortcut(block, y, x, stride);
+    th_value y = th_relu(conv_bn(block, names->units[0], x, width, 1, 1));
+    y = th_relu(conv_bn(block, names->units[1], y, width, 3, stride));
+    y = conv_bn(block, names->units[2], y, 4 * width, 1, 1);
+    return add_shortcut(block, names, y, x, stride);
 }
 
-static th_value preactivation(th_scope block, th_value x, int64_t width, int64_t stride)
+static th_value preactivation(th_scope block, const naming *names, th_value x, int64_t width,
+                              int64_t stride)
 {
+    (void)names;
     th_value y = bn_relu(block, "norm1", x);
     if (th_dim(x, 1) != 4 * width)
         x = conv(block, "downsample.conv", y, 4 * width, 1, stride);
@@ -80,20 +126,23 @@ static th_value stem(th_scope root, const char *name, const char *norm, th_value
 }
 
 /* The blocks of stage 0 to 3. */
-static th_value stack(th_scope scope, th_value x, block_kind *kind, int stage, int blocks)
+static th_value stack(th_scope scope, const naming *names, th_value x, block_kind *kind, int stage,
+                      int blocks)
 {
     for (int block = 0; block < blocks; block++)
-        x = kind(th_child(scope, "%d", block), x, 64 << stage, stage > 0 && block == 0 ? 2 : 1);
+        x = kind(th_child(scope, "%d", block), names, x, 64 << stage,
+                 stage > 0 && block == 0 ? 2 : 1);
     return x;
 }
 
 static th_value resnet(th_scope root, th_value x, const th_model_context *context, block_kind *kind,
                        const int *blocks)
 {
-    x = stem(root, "conv1", "bn1", x, context);
+    const naming *names = &namings[th_option_integer(context->options, "library")];
+    x = stem(root, names->stem.conv, names->stem.norm, x, context);
     for (int stage = 0; stage < 4; stage++)
-        x = stack(th_child(root, "layer%d", stage + 1), x, kind, stage, blocks[stage]);
-    return th_linear(root, "fc", th_global_avg_pool(x), context->classes);
+        x = stack(th_child(root, "%s", names->stages[stage]), names, x, kind, stage, blocks[stage]);
+    return th_linear(root, names->head, th_global_avg_pool(x), context->classes);
 }
 
 static th_value describe_v2(th_scope root, th_value x, const th_model_context *context)
@@ -101,12 +150,16 @@ static th_value describe_v2(th_scope root, th_value x, const th_model_context *c
     static const int blocks[] = {3, 4, 6, 3};
     x = stem(root, "stem.conv", NULL, x, context);
     for (int stage = 0; stage < 4; stage++)
-        x = stack(th_child(root, "stages.%d.blocks", stage), x, preactivation, stage,
+        x = stack(th_child(root, "stages.%d.blocks", stage), NULL, x, preactivation, stage,
                   blocks[stage]);
-    x = th_global_avg_pool(bn_relu(root, "norm", x));
-    x = bn_relu(root, "head.norm", th_linear(root, "head.hidden", x, 256));
-    x = th_dropout(x, th_option_real(context->options, "dropout"));
-    return th_linear(root, "head.fc", x, context->classes);
+    const double dropout = th_option_real(context->options, "dropout");
+    x = th_adaptive_avg_pool2d(bn_relu(root, "norm", x), 1, 1);
+    if (!th_option_integer(context->options, "hidden_layer")) {
+        const th_conv last = {.channels = context->classes, .kernel = 1};
+        return th_flatten(th_conv2d(root, "head.fc", th_dropout(x, dropout), last));
+    }
+    x = bn_relu(root, "head.norm", th_linear(root, "head.hidden", th_flatten(x), 256));
+    return th_linear(root, "head.fc", th_dropout(x, dropout), context->classes);
 }
 
 #define RESNET(name, kind, ...)                                                                    \

@@ -1,4 +1,4 @@
-/* VGG, with and without batch norm, as torchvision defines it. */
+/* VGG, with and without batch norm, as torchvision and timm define it. */
 #include <trainhost/plugin.h>
 
 #include <stdbool.h>
@@ -6,6 +6,9 @@
 static const th_option *const options[] = {
     TH_OPTION("dropout", TH_OPTION_REAL, "the share dropped after each hidden linear layer",
               .fallback = "0.5", .range = "[0, 1)"),
+    TH_OPTION("library", TH_OPTION_CHOICE,
+              "whose tensors it has; timm's hidden layers are convolutions",
+              .fallback = "torchvision", .choices = "torchvision|timm"),
     NULL,
 };
 
@@ -46,9 +49,26 @@ static th_value linear(th_scope root, const char *name, th_value x, int64_t widt
     return th_linear_with(root, name, x, dense);
 }
 
+static th_value timm_classifier(th_scope root, th_value x, double dropout, int64_t classes)
+{
+    const int64_t height = th_dim(x, 2), width = th_dim(x, 3);
+    th_conv conv = {.channels = 4096,
+                    .kernel = 7,
+                    .weight = th_init_kaiming(4096 * INT64_C(49)),
+                    .bias = th_init_constant(0)};
+    x = th_adaptive_avg_pool2d(x, height < 7 ? 7 : height, width < 7 ? 7 : width);
+    x = th_dropout(th_relu(th_conv2d(root, "pre_logits.fc1", x, conv)), dropout);
+    conv.kernel = 1;
+    conv.weight = th_init_kaiming(4096);
+    x = th_global_avg_pool(th_relu(th_conv2d(root, "pre_logits.fc2", x, conv)));
+    return linear(root, "head.fc", th_dropout(x, dropout), classes);
+}
+
 static th_value classifier(th_scope root, th_value x, const th_model_context *context)
 {
     double dropout = th_option_real(context->options, "dropout");
+    if (th_option_integer(context->options, "library"))
+        return timm_classifier(root, x, dropout, context->classes);
     x = th_flatten(th_adaptive_avg_pool2d(x, 7, 7));
     x = th_dropout(th_relu(linear(root, "classifier.0", x, 4096)), dropout);
     x = th_dropout(th_relu(linear(root, "classifier.3", x, 4096)), dropout);

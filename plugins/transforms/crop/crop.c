@@ -14,7 +14,17 @@ typedef struct random_crop {
 
 #define CROP_SIZE SIZE_OPTION("the side of a square, or [height, width]")
 
-static const th_option *const center_options[] = {CROP_SIZE, NULL};
+typedef struct center_crop {
+    th_extent size;
+    bool rounds_down;
+} center_crop;
+
+static const th_option *const center_options[] = {
+    CROP_SIZE,
+    TH_OPTION("rounding", TH_OPTION_CHOICE, "of half a pixel: as torchvision, or as transformers",
+              .fallback = "even", .choices = "even|down"),
+    NULL,
+};
 
 static const th_option *const random_options[] = {
     CROP_SIZE,
@@ -33,25 +43,25 @@ static const th_option *const random_options[] = {
 static th_status center_create(const th_transform_context *context, void **transform,
                                th_error *error)
 {
-    th_extent size;
-    TH_TRY(extent_read(context->options, &size, error));
-    return instance_keep(&size, sizeof size, transform, error);
+    center_crop self = {.rounds_down = th_option_integer(context->options, "rounding")};
+    TH_TRY(extent_read(context->options, &self.size, error));
+    return instance_keep(&self, sizeof self, transform, error);
 }
 
 /* Python rounds a half to the even side; padding puts the odd pixel at the end. */
-static int64_t center_start(int64_t length, int64_t wanted)
+static int64_t center_start(int64_t length, int64_t wanted, bool rounds_down)
 {
     int64_t spare = length - wanted;
-    return spare < 0 ? spare / 2 : llrint((double)spare / 2);
+    return spare < 0 || rounds_down ? spare / 2 : llrint((double)spare / 2);
 }
 
 static th_status center_apply(const void *transform, th_sample *sample, th_error *error)
 {
-    const th_extent *size = transform;
+    const center_crop *self = transform;
     TH_TRY(image_check(&sample->input, error));
     th_extent from = image_extent(&sample->input);
-    th_region part = {center_start(from.height, size->height),
-                      center_start(from.width, size->width), *size};
+    th_region part = {center_start(from.height, self->size.height, self->rounds_down),
+                      center_start(from.width, self->size.width, self->rounds_down), self->size};
     return padding_crop(&(padding){0}, part, sample, error);
 }
 

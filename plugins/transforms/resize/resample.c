@@ -30,18 +30,32 @@ typedef struct pass {
     int64_t outer, from, to, inner;
     int64_t outer_step, from_step; /* in values of the input, which may be a part of an image */
     const window *windows;         /* [to] */
+    interpolation filter;
 } pass;
 
-static double triangle(double distance)
+/* In inputs, on each side of an output. */
+static int reach(interpolation filter)
 {
-    return fabs(distance) < 1 ? 1 - fabs(distance) : 0;
+    return filter == BICUBIC ? 2 : 1;
+}
+
+/* A triangle, or Keys' cubic with a = -0.5. */
+static double response(interpolation filter, double distance)
+{
+    const double x = fabs(distance);
+    if (x >= reach(filter))
+        return 0;
+    if (filter == BILINEAR)
+        return 1 - x;
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * -0.5;
 }
 
 /* The order of the arithmetic is Pillow's, on which the rounding of a weight can depend. */
 static window window_compute(const pass *job, int64_t output, bool fixed, weight *weights)
 {
     double scale = (double)job->from / (double)job->to;
-    double support = scale > 1 ? scale : 1, narrowing = 1 / support;
+    double widening = scale > 1 ? scale : 1, narrowing = 1 / widening;
+    double support = reach(job->filter) * widening;
     double centre = ((double)output + 0.5) * scale;
     int64_t first = (int64_t)(centre - support + 0.5), end = (int64_t)(centre + support + 0.5);
     first = LARGER(first, 0);
@@ -49,11 +63,12 @@ static window window_compute(const pass *job, int64_t output, bool fixed, weight
 
     double total = 0;
     for (int64_t input = first; input < end; input++)
-        total += triangle(((double)input - centre + 0.5) * narrowing);
+        total += response(job->filter, ((double)input - centre + 0.5) * narrowing);
     for (int64_t input = first; input < end; input++) {
-        double share = triangle(((double)input - centre + 0.5) * narrowing) / total;
+        double share = response(job->filter, ((double)input - centre + 0.5) * narrowing) / total;
         if (fixed)
-            weights[input - first].fixed = (int32_t)floor(0.5 + share * (1 << FRACTION_BITS));
+            weights[input - first].fixed =
+                (int32_t)(copysign(0.5, share) + share * (1 << FRACTION_BITS));
         else
             weights[input - first].real = (float)share;
     }
@@ -62,7 +77,7 @@ static window window_compute(const pass *job, int64_t output, bool fixed, weight
 
 static const window *windows_compute(th_sample *sample, const pass *job, bool fixed)
 {
-    int64_t widest = 2 * ((job->from + job->to - 1) / job->to) + 1;
+    int64_t widest = 2 * reach(job->filter) * ((job->from + job->to - 1) / job->to) + 1;
     window *windows = sample->allocate(sample, job->to * sizeof *windows);
     weight *weights = sample->allocate(sample, job->to * widest * sizeof *weights);
     if (!windows || !weights)
@@ -75,7 +90,7 @@ static const window *windows_compute(th_sample *sample, const pass *job, bool fi
 INLINED uint8_t round_to_byte(int32_t sum)
 {
     int32_t value = (sum + HALF) >> FRACTION_BITS;
-    return (uint8_t)(value > UINT8_MAX ? UINT8_MAX : value);
+    return (uint8_t)(value > UINT8_MAX ? UINT8_MAX : value < 0 ? 0 : value);
 }
 
 /* rows: [span.count, length] with `stride` values between rows. out: [length], at most STRIP. */
@@ -228,7 +243,7 @@ static void blend_on_this_processor(pass job, uint32_t type, const void *in, voi
 
 /* Scales the part along one axis. It is then the whole of the sample's image. */
 static th_status resample_axis(th_sample *sample, th_region *part, bool along_width, int64_t length,
-                               th_error *error)
+                               interpolation filter, th_error *error)
 {
     const th_array old = sample->input;
     int64_t width = old.shape.dims[1], channels = old.shape.dims[2];
@@ -240,7 +255,8 @@ static th_status resample_axis(th_sample *sample, th_region *part, bool along_wi
                 .to = length,
                 .inner = along_width ? channels : from.width * channels,
                 .outer_step = along_width ? width * channels : 0,
-                .from_step = along_width ? channels : width * channels};
+                .from_step = along_width ? channels : width * channels,
+                .filter = filter};
     *part = (th_region){
         .size = {along_width ? from.height : length, along_width ? length : from.width}};
 
@@ -262,16 +278,17 @@ static bool height_comes_first(th_extent from, th_extent to)
     return to.height < from.height && from.height - to.height > 2 * (from.width - to.width);
 }
 
-th_status resample(th_sample *sample, th_region part, th_extent size, th_error *error)
+th_status resample(th_sample *sample, th_region part, th_extent size, interpolation filter,
+                   th_error *error)
 {
     if (part.size.width != size.width && !height_comes_first(part.size, size))
-        TH_TRY(resample_axis(sample, &part, true, size.width, error));
+        TH_TRY(resample_axis(sample, &part, true, size.width, filter, error));
     /* A pass that keeps the length copies, and so cuts out a part that needs no scaling. */
     th_extent whole = image_extent(&sample->input);
     if (part.size.height != size.height || part.size.height < whole.height ||
         part.size.width < whole.width)
-        TH_TRY(resample_axis(sample, &part, false, size.height, error));
+        TH_TRY(resample_axis(sample, &part, false, size.height, filter, error));
     if (part.size.width != size.width)
-        TH_TRY(resample_axis(sample, &part, true, size.width, error));
+        TH_TRY(resample_axis(sample, &part, true, size.width, filter, error));
     return TH_OK;
 }

@@ -21,6 +21,11 @@ enum th_option_flag {
     TH_OPTION_REQUIRED = 1,
     TH_OPTION_SECRET = 2,    /* never shown or stored */
     TH_OPTION_PER_SPLIT = 4, /* of a data set: picks the shards, so [eval] does not inherit it */
+#if TH_TARGET_SDK >= 2
+    /* Of a data set: says where a file is whose content the shards' fingerprints cover, so it may
+     * change between the starts of a run. */
+    TH_OPTION_LOCATION = 8,
+#endif
 };
 
 typedef struct th_option {

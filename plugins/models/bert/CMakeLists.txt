@@ -1,0 +1,1 @@
+trainhost_add_plugin(model_bert SOURCES bert.c)

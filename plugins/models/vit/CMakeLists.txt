@@ -1,0 +1,1 @@
+trainhost_add_plugin(model_vit SOURCES vit.c)
