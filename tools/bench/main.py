@@ -10,6 +10,7 @@ import finetuning
 import harness
 import imports
 import learning
+import pretrained
 import ranks
 import report
 import scaling
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "sharing": sharing,
     "learning": learning,
     "finetuning": finetuning,
+    "pretrained": pretrained,
 }
 
 
