@@ -1,7 +1,7 @@
 /* {"settings": {"section.key": "value"}, "defaults": {"section.key": true}, "data": {"train": PLAN,
  * "eval": PLAN}, "kept": DEFAULTS, "doubts": 1, "graphs": {"version": "1.1.0", "model": "hash",
  * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2], "trained_whole": [NAME]}. 1.0 wrote
- * only the first three.
+ * only the first three. train/run_pins.h adds "pins".
  *
  * A key that only one side has counts unless it holds its default there, so an option that a later
  * version adds does not estrange older runs. */

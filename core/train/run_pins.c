@@ -44,7 +44,10 @@ static text_list find_urls(workspace *space)
 {
     text_list urls = {0};
     for (size_t i = 0; i < space->settings.entries.count; i++) {
-        const char *text = space->settings.entries.items[i]->value;
+        const entry *each = space->settings.entries.items[i];
+        const bool names_servers =
+            text_after(each->section, "store.") || text_after(each->section, "logger.");
+        const char *text = names_servers ? NULL : each->value;
         text_list items = {0};
         th_error ignored;
         if (text && syntax_split(text, &items, &ignored) != TH_OK)
@@ -97,12 +100,16 @@ static th_status choose(workspace *space, th_error *error)
     return status;
 }
 
-th_status run_pins_settle(workspace *space, th_error *error)
+th_status run_pins_share(storage *stores, th_status status, th_error *error)
 {
-    th_status status = team_is_leader() ? choose(space, error) : TH_OK;
-    json_t *pins = team_is_leader() ? storage_pins(space->stores) : NULL;
+    json_t *pins = team_is_leader() ? storage_pins(stores) : NULL;
     status = team_share_json(status, &pins, error);
-    storage_add_pins(space->stores, pins);
+    storage_add_pins(stores, pins);
     json_decref(pins);
     return status;
+}
+
+th_status run_pins_settle(workspace *space, th_error *error)
+{
+    return run_pins_share(space->stores, team_is_leader() ? choose(space, error) : TH_OK, error);
 }

@@ -9,6 +9,10 @@
  * all ranks get the run's pins, or on a first start the leader's. */
 th_status run_pins_settle(workspace *space, th_error *error);
 
+/* A meeting that gives all ranks what the leader has pinned since, as for the shards of an index.
+ */
+th_status run_pins_share(storage *stores, th_status status, th_error *error);
+
 /* Puts the stores' pins into an identity, or hands those of one, which may be NULL, to the stores.
  */
 void run_pins_record(storage *stores, json_t *identity);

@@ -113,7 +113,7 @@ static th_status survey_with(job *work, bool waits, survey *found, json_t **stor
     if (*stored)
         TH_TRY(job_keep_defaults(work, *stored, error));
     TH_TRY(pitfalls_of_settings(work, error));
-    TH_TRY(job_read_data(work, true, true, *stored, error));
+    TH_TRY(run_pins_share(work->stores, job_read_data(work, true, true, *stored, error), error));
     TH_TRY(pitfalls_of_data(work, error));
     TH_TRY(trained_whole_find(work, *stored, &found->first_weights, error));
     TH_TRY(job_build(work, error));

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from support import proxy as faults
+from support import tiny_shards
 from support.gcs_server import GcsServer
 from support.loopback import Reply
 from support.proxy import Proxy
@@ -63,3 +64,15 @@ def test_a_signal_ends_the_wait_and_the_checkpoint_is_stored(run):
         process.send_signal(signal.SIGTERM)
         assert "the last stored step is" in process.communicate(timeout=50)[1]
         assert process.returncode == 75
+
+
+def test_a_signal_ends_the_wait_for_a_shard(host, server, proxy):
+    host.write("run.ini", tiny_shards.CONFIG)
+    source = tiny_shards.serve_shards(server, [8] * 8).replace(server.endpoint, proxy.endpoint)
+    proxy.rule(faults.answer(429, headers={"Retry-After": "3000"}), path="005.tar", skip=1)
+    settings = {"train.source": source, "train.shard_samples": 8, "train.shuffle": "false"}
+    process = host.start("-c", "run.ini", settings=settings | {"run.loggers": "console"})
+    assert any("step 5/" in line for line in process.stderr)
+    process.send_signal(signal.SIGTERM)
+    assert "the last stored step is 5" in process.communicate(timeout=50)[1]
+    assert process.returncode == 75

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support import proxy as faults
-from support import ranks
+from support import ranks, tiny_shards
 from support.host import Host
 from support.hub_server import HubServer
 from support.proxy import Proxy
@@ -206,3 +206,29 @@ def test_ranks_read_one_commit_though_main_moves_while_they_start(run, server, p
     ranks.train(run.host, 2, {key: FROM_HUB[key] for key in ("train.source", "eval.source")})
     assert count(server, "main") == 1
     assert count(server, commit) == len(server.requests) - 1
+
+
+def test_ranks_read_one_commit_of_the_shards_that_an_index_names(host, server):
+    shards = tiny_shards.make_shards([8] * 4)
+    server.publish("datasets/owner/data", shards)
+    listed = [{"url": f"hf://datasets/owner/data/{name}", "nsamples": 8} for name in shards]
+    host.write("index.json", json.dumps({"wids_version": 1, "shardlist": listed}))
+    host.write("run.ini", tiny_shards.CONFIG)
+    ranks.train(host, 2, {"train.source": "index.json"}, env=server.env)
+    assert count(server, "main") == 1
+
+
+def test_of_two_first_starts_the_later_gives_up_its_commit(run, server, proxy, weights):
+    settings = {"model.weights": FROM_HUB["model.weights"]}
+    server.publish("owner/model", {"model.safetensors": weights[0]})
+
+    def overtake(request, forward):
+        reply = forward(request)
+        move_main(run, server, weights)
+        run.train(settings | {"run.stop_after": "1ba"}, env=server.env, status=75)
+        return reply
+
+    proxy.rule(overtake, path="/revision/main")
+    late = {"env": {"HF_ENDPOINT": proxy.endpoint}}
+    assert "another start has just begun the run" in run.train(settings, status=75, **late).stderr
+    assert "resuming from ep0-ba1-a1" in run.train(settings, **late).stderr
