@@ -21,7 +21,8 @@ typedef struct text_shard {
 
 static const th_option *const options[] = {
     TH_OPTION("tokenizer", TH_OPTION_TEXT,
-              "a tokenizer.json, or its folder; by default that of [model] from"),
+              "a tokenizer.json, or its folder; by default that of [model] from",
+              .flags = TH_OPTION_LOCATION),
     TH_OPTION("input", TH_OPTION_TEXT, "a table's column of text; with `target`, of prompts",
               .fallback = USUAL_INPUT),
     TH_OPTION("target", TH_OPTION_TEXT,
