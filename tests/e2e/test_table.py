@@ -96,11 +96,17 @@ def test_numbers_and_names_in_each_form(data, content):
 
 @SANITIZED
 def test_an_ambiguous_number_needs_the_option(data):
-    data.save("x;label\n7;0\n1.234;1\n50%;1\n")
+    data.save("x;label\n7;0\n1.234;1\n50%;1\n($3);0\n-4 €;0\n")
     assert "line 3: 1.234 may be a fraction or may count thousands" in data.failure(
         input="x", status=2
     )
-    assert data.batch(input="x", decimal="comma")["inputs"].tolist() == [[7], [1234], [0.5]]
+    assert data.batch(input="x", decimal="comma")["inputs"].tolist() == [
+        [7],
+        [1234],
+        [0.5],
+        [-3],
+        [-4],
+    ]
     assert data.batch(input="x", decimal="point")["inputs"][1] == np.float32(1.234)
 
 
@@ -123,6 +129,11 @@ def test_bad_rows(data, rows, words):
     result = data.run("data", input="x", status=None)
     assert result.returncode in (1, 2)
     assert words in result.stderr
+
+
+def test_labels_that_may_be_misspelt_get_a_warning(data):
+    data.save("x,label\n1,cat\n2,Cat.\n")
+    assert '"Cat." and "cat" count as two classes' in data.run("data", input="x").stderr
 
 
 @SANITIZED

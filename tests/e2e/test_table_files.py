@@ -293,6 +293,7 @@ def test_csv_as_it_is_typed(dump):
         ("a,b,a\n1,2,3\n", 'several columns named "a"'),
         ("Title\nx;b;z\n1;2;3\n", 'has no column "a"; its columns are "x", "b", "z"'),
         (b"PK\3\4....", "save the sheet as CSV"),
+        ("id,a,b\nx,1,2\nTOTAL,1,2\n,,\n", "line 3: looks like a total"),
         ("", "is empty"),
         ('{"a": 1, "b": 2}\n{"a": "x, "b": 2}\n{}', "line 2: a text in it has no closing quote"),
         ('{"a": 1, "b": 2}\n\n{"a": 1', "line 3: its object has no closing brace"),

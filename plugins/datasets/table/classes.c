@@ -55,13 +55,22 @@ static th_status learn_names(label_rules *labels, const findings *found, th_erro
     return TH_OK;
 }
 
-static void warn_of_cases(const th_dataset_context *context, const string_list *names)
+/* In one case, and without the punctuation and spaces at its end. The caller frees it. */
+static char *fold_label(const char *name)
+{
+    char *folded = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name);
+    for (size_t end = folded ? strlen(folded) : 0; end > 1 && strchr(" .,;:!", folded[end - 1]);)
+        folded[--end] = 0;
+    return folded;
+}
+
+static void warn_of_spellings(const th_dataset_context *context, const string_list *names)
 {
     json_t *seen = json_object();
     const char *earlier = NULL;
     for (int64_t index = 0; index < names->count && !earlier; index++) {
         const char *name = names->items[index];
-        char *folded = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name);
+        char *folded = fold_label(name);
         earlier = folded ? json_string_value(json_object_get(seen, folded)) : NULL;
         if (earlier) {
             th_error notice;
@@ -97,7 +106,7 @@ th_status classes_settle(choice *chosen, const th_dataset_context *context, cons
     }
     if (labels->is_learning) {
         TH_TRY(labels_settle(labels, error));
-        warn_of_cases(context, &labels->names);
+        warn_of_spellings(context, &labels->names);
     }
     info->classes = highest < 0 ? 0 : highest < 1 ? 2 : highest + 1;
     labels_describe(labels, info);

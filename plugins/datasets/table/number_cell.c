@@ -32,17 +32,29 @@ static size_t copy_digits(const char **at, char **to)
     return count;
 }
 
+/* Moves past the spaces, and the sign of a currency, that may stand beside the digits. */
+static void skip_currency(const char **at)
+{
+    static const char *const signs[] = {" ",      "\u00A0", "\u202F", "$",
+                                        "\u20AC", "\u00A3", "\u00A5", NULL};
+    while (take(at, signs))
+        continue;
+}
+
+/* An accountant's negative number stands in brackets. */
 static bool read_with_mark(const char *at, char mark, double *number)
 {
-    static const char *const minuses[] = {"-", "\u2212", NULL};
-    static const char *const spaces[] = {" ", "\u00A0", "\u202F", NULL};
+    static const char *const minuses[] = {"-", "\u2212", "(", NULL};
     const char *const separators[] = {
         mark == '.' ? "," : ".", " ", "\u00A0", "\u202F", "'", "\u2019", NULL};
     char plain[MOST_BYTES + 1], *to = plain, *end;
+    skip_currency(&at);
+    const char *ending = *at == '(' ? ")" : "";
     if (take(&at, minuses))
         *to++ = '-';
     else
         at += *at == '+';
+    skip_currency(&at);
     bool may_group = *at != '0';
     size_t digits = copy_digits(&at, &to);
     for (const char *next = at; may_group && digits >= 1 && digits <= 3 &&
@@ -63,9 +75,9 @@ static bool read_with_mark(const char *at, char mark, double *number)
     }
     *to = 0;
     *number = strtod(plain, &end);
-    take(&at, spaces);
+    skip_currency(&at);
     *number /= *at == '%' ? 100 : 1;
-    return digits > 0 && !*end && !at[*at == '%'];
+    return digits > 0 && !*end && strcmp(at + (*at == '%'), ending) == 0;
 }
 
 static void note(sighting *first, const char *text, int64_t line)

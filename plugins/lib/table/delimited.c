@@ -1,5 +1,7 @@
 /* CSV and its kin. The header is the first row that has the query's columns, and the delimiter is
  * the one with which it has them. */
+#include <strings.h>
+
 #include "records.h"
 #include "text_table.h"
 
@@ -87,9 +89,10 @@ th_status delimited_describe(table *file, byte_stream *stream, th_error *error)
     int64_t start = (int64_t)stream->offset;
     byte_buffer head = {0};
     candidate best = {0};
-    th_status status = bytes_resize(&head, HEAD_BYTES, error);
+    th_status status = bytes_resize(
+        &head, file->facts.is_packed ? HEAD_BYTES : smaller(HEAD_BYTES, file->object.bytes), error);
     if (status == TH_OK)
-        status = stream_read(stream, head.data, HEAD_BYTES, &head.bytes, error);
+        status = stream_read(stream, head.data, head.bytes, &head.bytes, error);
     for (const char *delimiter = DELIMITERS; *delimiter && status == TH_OK; delimiter++)
         status = try_delimiter(file, &head, *delimiter, &best, error);
     free(head.data);
@@ -133,6 +136,23 @@ static th_status check_width(const row_walk *walk, const record_reader *reader, 
     return table_blame(&walk->row, TH_DAMAGED, error);
 }
 
+/* Whether it begins with such a word as "Total", in a column that is not chosen. */
+static bool looks_like_total(const table *file, const record_reader *reader)
+{
+    static const char *const words[] = {"total", "totals", "grand total", "sum", "average", NULL};
+    int64_t place = 0;
+    while (place + 1 < records_cell_count(reader) &&
+           cell_is_blank(records_cell(reader, place, NULL)))
+        place++;
+    const char *const *word = words, *first = records_cell(reader, place, NULL);
+    while (*word && strcasecmp(first, *word) != 0)
+        word++;
+    bool is_total = *word != NULL;
+    for (uint32_t column = 0; is_total && column < file->query->column_count; column++)
+        is_total = file->places[column] != place;
+    return is_total;
+}
+
 static th_status take_record(row_walk *walk, const record_reader *reader, th_error *error)
 {
     const table *file = walk->file;
@@ -160,13 +180,21 @@ th_status delimited_walk(row_walk *walk, th_error *error)
     records_open(&reader, walk->stream, walk->line, file->facts.delimiter,
                  !file->query->ignores_quotes, file->is_padded);
     th_status status = TH_OK;
+    int64_t totals = 0;
+    bool ends_in_total = false;
     while (status == TH_OK && walk_goes_on(walk)) {
         status = records_next(&reader, error);
         if (status != TH_OK || records_cell_count(&reader) == 0)
             break;
+        ends_in_total = walk->parts && looks_like_total(file, &reader);
+        totals += ends_in_total;
         if (!repeats_header(&reader, &file->facts.header))
             status = take_record(walk, &reader, error);
     }
     records_close(&reader);
-    return status;
+    if (!ends_in_total || totals > 1 || (status != TH_OK && status != TH_DAMAGED))
+        return status;
+    th_error_set(
+        error, "looks like a total of the rows above; delete it, or move it up if it is a sample");
+    return table_blame(&walk->row, TH_INVALID, error);
 }
