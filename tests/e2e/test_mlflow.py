@@ -4,11 +4,12 @@ import base64
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from support import proxy as faults
 from support.host import Host, wait_until
-from support.loopback import json_reply
+from support.loopback import Reply, json_reply
 from support.mlflow_server import MlflowServer
 from support.proxy import Proxy
 from support.s3_server import S3Server
@@ -144,6 +145,103 @@ def test_settings_that_are_refused_cost_no_metrics(run, server):
     (found,) = server.runs("strict")
     assert (found.params["optimizer.momentum"], found.params["run.seed"]) == ("0.9", "42")
     assert (found.info["status"], steps(found)) == ("FINISHED", list(range(1, STEPS + 1)))
+
+
+def test_gitlab_ignores_the_filter_and_keeps_artifacts_in_packages(run, server):
+    packages = {}
+
+    def search(request, forward):
+        asked = json.loads(request.body) | {"filter": "", "max_results": 1}
+        request.headers.replace_header("Content-Length", str(len(json.dumps(asked))))
+        return relocate(replace(request, body=json.dumps(asked).encode()), forward)
+
+    def relocate(request, forward):
+        folder = f"http://{request.headers['Host']}/packages".encode()
+        return Reply(200, forward(request).body.replace(b"mlflow-artifacts:", folder))
+
+    def store(request, forward):
+        packages[request.path] = request.headers["Authorization"], request.body
+        return json_reply({"message": "201 Created"}, 201)
+
+    with Proxy(server.endpoint) as proxy:
+        proxy.rule(search, "POST", "runs/search")
+        proxy.rule(relocate, "POST", "runs/create")
+        proxy.rule(store, "PUT", "^/packages/")
+        settings = tracked(proxy.endpoint, "gitlab", token="access-token")
+        run.train(settings | {"run.stop_after": "4ba"}, status=75)
+        other = run.named("other", settings | {"run.seed": 1})
+        run.train(settings)
+    found = {one.info["run_name"]: one.history("train/loss") for one in server.runs("gitlab")}
+    outputs = {"other": other, "run": run.output}
+    assert found == {name: list(one.metric("train/loss").items()) for name, one in outputs.items()}
+    assert len(server.runs("gitlab")) == 2
+    assert [*packages.values()] == [
+        ("Bearer access-token", o.model_bytes()) for o in outputs.values()
+    ]
+
+
+def test_a_server_that_has_moved_is_followed_but_only_its_own_origin_gets_the_token(run, server):
+    def moved(status, origin):
+        return lambda request, forward: Reply(
+            status, headers={"Location": origin + request.target.removeprefix("/old")}
+        )
+
+    with Proxy(NOWHERE) as first, Proxy(server.endpoint) as second:
+        first.rule(moved(301, ""), path="^/old")
+        first.rule(moved(308, second.endpoint))
+        settings = tracked(f"{first.endpoint}/old", "moved", token="access-token")
+        assert "the logger" not in run.train(settings).stderr
+        assert {one.headers["Authorization"] for one in first.records} == {"Bearer access-token"}
+        assert {one.headers["Authorization"] for one in second.records} == {None}
+        first.clear()
+        first.rule(moved(307, "/old"))
+        assert "redirected more than" in run.train(settings | {"run.name": "circle"}).stderr
+    assert server.runs("moved")[0].artifact("model.safetensors") == run.output.model_bytes()
+
+
+def test_databricks_names_experiments_by_paths(run, server):
+    def want_path(request, forward):
+        message = "An experiment name must be an absolute path within the Databricks workspace"
+        refusal = json_reply({"error_code": "INVALID_PARAMETER_VALUE", "message": message}, 400)
+        return forward(request) if json.loads(request.body)["name"][0] == "/" else refusal
+
+    with Proxy(server.endpoint) as proxy:
+        proxy.rule(want_path, "POST", "experiments/create")
+        run.train(tracked(proxy.endpoint, ""))
+        said = run.train(tracked(proxy.endpoint, "plain") | {"run.name": "other"}).stderr
+    assert len(server.runs("/Shared/trainhost")) == 1
+    assert "set `experiment` to a path" in said
+
+
+def test_a_server_that_takes_artifacts_only_by_presigned_urls(run, server):
+    message = "Upgrade your MLflow client to a version with presigned-only artifact support"
+    refusal = json.dumps({"error_code": "PERMISSION_DENIED", "message": message}).encode()
+    sent = []
+
+    def keep(request, forward):
+        sent.append(request)
+        return Reply(200, b"{}", {"ETag": '"tag"'})
+
+    with Proxy(server.endpoint) as proxy, Proxy(NOWHERE) as bucket:
+        grant = {"url": f"{bucket.endpoint}/a?signed", "part_number": 1, "headers": {"x-a": "b"}}
+        begun = json.dumps({"upload_id": "id", "credentials": [grant]}).encode()
+        proxy.rule(faults.answer(403, refusal), "PUT")
+        proxy.rule(faults.answer(200, begun), "POST", "mpu/create/")
+        proxy.rule(keep, "POST", "mpu/")
+        bucket.rule(faults.answer(503), times=1)
+        bucket.rule(keep)
+        said = run.train(tracked(proxy.endpoint, "presigned", token="access-token")).stderr
+    assert "the model was not sent" not in said
+    abort, part, completion = sent
+    assert ("/mpu/abort/" in abort.path, "/mpu/complete/" in completion.path) == (True, True)
+    assert (part.headers["x-a"], part.headers["Authorization"]) == ("b", None)
+    assert part.body == run.output.model_bytes()
+    parts = [{"part_number": 1, "etag": '"tag"', "url": grant["url"]}]
+    assert json.loads(completion.body) == {
+        "path": "model.safetensors",
+        "upload_id": "id",
+        "parts": parts,
+    }
 
 
 def test_a_host_name_that_the_server_does_not_allow_is_not_blamed_on_the_token(run, server):

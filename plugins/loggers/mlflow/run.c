@@ -11,16 +11,13 @@
 enum {
     FINAL_TRIES = 3, /* once training has ended */
     LONGEST_PARAMETER = 6000,
+    RUNS_PER_PAGE = 100,
     SETTINGS_PER_BATCH = 50, /* MLflow takes 100 tags and parameters, and 1 MB */
 };
 
-static th_status find_experiment(const tracked_run *run, const web_call *call, const char **id)
+static th_status open_experiment(const tracked_run *run, const web_call *call, const char *name,
+                                 const char **id)
 {
-    const char *name = web_option(run->start.options, "experiment");
-    *id = *name ? "" : web_variable("MLFLOW_EXPERIMENT_ID");
-    if (**id)
-        return TH_OK;
-    name = web_either(name, web_either(web_variable("MLFLOW_EXPERIMENT_NAME"), "trainhost"));
     const json_t *answer;
     const char *query = web_format(call->arena, "mlflow/experiments/get-by-name?experiment_name=%s",
                                    web_escape(call->arena, name));
@@ -35,25 +32,70 @@ static th_status find_experiment(const tracked_run *run, const web_call *call, c
     return TH_OK;
 }
 
+static th_status find_experiment(const tracked_run *run, const web_call *call, const char **id)
+{
+    const char *name = web_option(run->start.options, "experiment");
+    *id = *name ? "" : web_variable("MLFLOW_EXPERIMENT_ID");
+    if (**id)
+        return TH_OK;
+    name = web_either(name, web_variable("MLFLOW_EXPERIMENT_NAME"));
+    th_status status = open_experiment(run, call, web_either(name, "trainhost"), id);
+    if (status == TH_FAILED && !*name && strstr(call->error->message, SERVER_WANTS_PATH))
+        return open_experiment(run, call, "/Shared/trainhost", id);
+    return status;
+}
+
 static json_t *pair(const char *key, const char *value)
 {
     return json_pack("{ss ss}", "key", key, "value", value);
 }
 
+/* The value of a key in a list of pairs, or NULL. */
+static const char *look_up(const json_t *pairs, const char *key)
+{
+    for (size_t index = 0; index < json_array_size(pairs); index++)
+        if (web_equal(web_json_text(json_array_get(pairs, index), "key"), key))
+            return web_json_text(json_array_get(pairs, index), "value");
+    return NULL;
+}
+
+/* Sets `found` to our run or NULL, and replaces `token` with the next page's or "". GitLab ignores
+ * the filter, so only the tag tells our run from another. */
+static th_status search_page(const tracked_run *run, const web_call *call, const char *experiment,
+                             const char **token, const json_t **found)
+{
+    const char *filter = web_format(call->arena, "tags.`" ID_TAG "` = '%s'", run->start.run_id);
+    const json_t *answer;
+    TH_TRY(
+        server_post(&run->remote, call, "mlflow/runs/search",
+                    json_pack("{s[s] ss si ss*}", "experiment_ids", experiment, "filter", filter,
+                              "max_results", RUNS_PER_PAGE, "page_token", **token ? *token : NULL),
+                    &answer));
+    const json_t *runs = json_object_get(answer, "runs");
+    *found = NULL;
+    for (size_t index = 0; index < json_array_size(runs) && !*found; index++) {
+        const json_t *one = json_array_get(runs, index);
+        const char *id = look_up(json_object_get(json_object_get(one, "data"), "tags"), ID_TAG);
+        *found = id && web_equal(id, run->start.run_id) ? one : NULL;
+    }
+    const char *next = web_json_text(answer, "next_page_token");
+    *token = web_equal(next, *token) ? "" : next;
+    return TH_OK;
+}
+
 /* The search comes first also in a first start: the reply to our own `create` may have been lost.
- */
+ * That run is among the newest, which come first. */
 static th_status find_or_create(const tracked_run *run, const web_call *call, const json_t **found)
 {
     const char *experiment;
     TH_TRY(find_experiment(run, call, &experiment));
-    const json_t *answer;
-    const char *filter = web_format(call->arena, "tags.`" ID_TAG "` = '%s'", run->start.run_id);
-    TH_TRY(server_post(
-        &run->remote, call, "mlflow/runs/search",
-        json_pack("{s[s] ss si}", "experiment_ids", experiment, "filter", filter, "max_results", 1),
-        &answer));
-    if ((*found = json_array_get(json_object_get(answer, "runs"), 0)))
+    const char *token = "";
+    do
+        TH_TRY(search_page(run, call, experiment, &token, found));
+    while (!*found && *token && run->start.attempt > 1);
+    if (*found)
         return TH_OK;
+    const json_t *answer;
     TH_TRY(server_post(&run->remote, call, "mlflow/runs/create",
                        json_pack("{ss ss sI s[o]}", "experiment_id", experiment, "run_name",
                                  run->start.run_name, "start_time",
@@ -74,15 +116,6 @@ static th_status find_run(const tracked_run *run, const web_call *call, const js
     TH_TRY(server_get(&run->remote, call, query, found));
     *found = json_object_get(*found, "run");
     return TH_OK;
-}
-
-/* The value of a key in a list of pairs, or NULL. */
-static const char *look_up(const json_t *pairs, const char *key)
-{
-    for (size_t index = 0; index < json_array_size(pairs); index++)
-        if (web_equal(web_json_text(json_array_get(pairs, index), "key"), key))
-            return web_json_text(json_array_get(pairs, index), "value");
-    return NULL;
 }
 
 /* Cut between characters. */

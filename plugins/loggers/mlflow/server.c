@@ -1,5 +1,7 @@
 #include "server.h"
 
+#include "web/redirect.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +54,8 @@ static const char *remedy(const web_reply *reply, const char *code)
 {
     if (web_starts_with(web_body(reply), "Invalid Host header"))
         return "add the host and port of `uri` to the server's --allowed-hosts";
+    if (strstr(web_body(reply), SERVER_WANTS_PATH))
+        return "set `experiment` to a path in the workspace, such as /Users/NAME/cifar";
     if (web_classify(reply) == TH_DENIED)
         return "check MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and _PASSWORD";
     return *code || web_classify(reply) == TH_RETRY ? "" : "check that `uri` is MLflow's";
@@ -66,16 +70,54 @@ static th_status refusal(const web_call *call, const web_reply *reply, const jso
                                                         : status;
 }
 
-th_status server_send(const server *remote, const web_call *call, const char *path,
-                      web_request request, const json_t **answer)
+static const char *origin_of(web_arena *arena, const char *url)
 {
-    request.url = web_format(call->arena, "%s/api/2.0/%s", remote->uri, path);
-    web_add_header(&request, "authorization", remote->authorization);
+    return web_format(arena, "%s://%s:%s", web_url_part(arena, url, CURLUPART_SCHEME),
+                      web_url_part(arena, url, CURLUPART_HOST),
+                      web_url_part(arena, url, CURLUPART_PORT));
+}
+
+bool server_owns(const server *remote, web_arena *arena, const char *url)
+{
+    const char *own = origin_of(arena, remote->uri), *other = origin_of(arena, url);
+    const char *secured = web_format(arena, "https%s", own + strlen("http"));
+    return web_equal(other, own) || web_equal(other, secured);
+}
+
+/* A 302 or a 303 leads to a log-in page, if anywhere. */
+static bool has_moved(const web_reply *reply)
+{
+    int status = web_status(reply);
+    return status == 301 || status == 307 || status == 308;
+}
+
+th_status server_fetch(const server *remote, const web_call *call, web_request request,
+                       web_reply **reply)
+{
+    for (int redirects = 0;; redirects++) {
+        web_request sent = request;
+        if (server_owns(remote, call->arena, request.url))
+            web_add_header(&sent, "authorization", remote->authorization);
+        TH_TRY(web_fetch(call, &sent, reply));
+        if (web_succeeded(*reply))
+            return TH_OK;
+        if (!has_moved(*reply))
+            return refusal(call, *reply, web_json_parse(call->arena, web_body(*reply)));
+        TH_TRY(web_redirect_target(call, request.url, *reply, redirects, &request.url));
+    }
+}
+
+const char *server_url(const server *remote, web_arena *arena, const char *path)
+{
+    return web_format(arena, "%s/api/2.0/%s", remote->uri, path);
+}
+
+th_status server_send(const server *remote, const web_call *call, web_request request,
+                      const json_t **answer)
+{
     web_reply *reply;
-    TH_TRY(web_fetch(call, &request, &reply));
+    TH_TRY(server_fetch(remote, call, request, &reply));
     const json_t *parsed = web_json_parse(call->arena, web_body(reply));
-    if (!web_succeeded(reply))
-        return refusal(call, reply, parsed);
     if (!parsed && (answer || web_body_bytes(reply) > 0)) /* an upload may get an empty reply */
         return web_fail_foreign(call, reply, "MLflow's JSON");
     if (answer)
@@ -86,7 +128,8 @@ th_status server_send(const server *remote, const web_call *call, const char *pa
 th_status server_get(const server *remote, const web_call *call, const char *path,
                      const json_t **answer)
 {
-    return server_send(remote, call, path, (web_request){.method = "GET"}, answer);
+    web_request request = {.method = "GET", .url = server_url(remote, call->arena, path)};
+    return server_send(remote, call, request, answer);
 }
 
 th_status server_post(const server *remote, const web_call *call, const char *path, json_t *body,
@@ -95,9 +138,9 @@ th_status server_post(const server *remote, const web_call *call, const char *pa
     const char *text = web_own(call->arena, body ? json_dumps(body, JSON_COMPACT) : NULL, free);
     json_decref(body);
     TH_TRY(web_arena_check(call->arena, call->error));
-    web_request request = {.method = "POST"};
+    web_request request = {.method = "POST", .url = server_url(remote, call->arena, path)};
     web_set_body(&request, "application/json", text);
-    return server_send(remote, call, path, request, answer);
+    return server_send(remote, call, request, answer);
 }
 
 int64_t server_integer(const json_t *object, const char *name)

@@ -5,6 +5,9 @@
 #include "web/http_status.h"
 #include "web/json.h"
 
+/* Of Databricks, about an experiment's name. */
+#define SERVER_WANTS_PATH "must be an absolute path"
+
 typedef struct server {
     web_client client;
     th_request limits;
@@ -21,10 +24,20 @@ th_status server_open(server *remote, const th_logger_context *context,
                       const atomic_bool *cancelled, th_error *error);
 void server_close(server *remote);
 
-/* Sends a request to a path below /api/2.0/. `*answer`, unless NULL, is the call's to free.
- * TH_NOT_FOUND and TH_CONFLICT are the API's own errors: a thing is absent, or exists already. */
-th_status server_send(const server *remote, const web_call *call, const char *path,
-                      web_request request, const json_t **answer);
+/* Whether the URL is on the server's own host and port, and so may get the credentials. */
+bool server_owns(const server *remote, web_arena *arena, const char *url);
+
+/* The URL of a path below /api/2.0/. */
+const char *server_url(const server *remote, web_arena *arena, const char *path);
+
+/* Follows redirects, and fails unless the reply is a 2xx. TH_NOT_FOUND and TH_CONFLICT are the
+ * API's own errors: a thing is absent, or exists already. */
+th_status server_fetch(const server *remote, const web_call *call, web_request request,
+                       web_reply **reply);
+
+/* The same where the reply is JSON. `*answer`, unless NULL, is the call's to free. */
+th_status server_send(const server *remote, const web_call *call, web_request request,
+                      const json_t **answer);
 
 th_status server_get(const server *remote, const web_call *call, const char *path,
                      const json_t **answer);
