@@ -150,6 +150,10 @@ def test_the_wandb_bridge_in_offline_mode(run):
         "WANDB_BASE_URL": "http://127.0.0.1:1",
         "WANDB_X_DISABLE_STATS": "true",
         "WANDB_X_DISABLE_MACHINE_INFO": "true",
+        # By these the client sees SageMaker, where it would choose the id and copy the secret.
+        "TRAINING_JOB_NAME": "job",
+        "CURRENT_HOST": "algo-1",
+        "SM_TRAINING_ENV": json.dumps({"hyperparameters": {"logger.mlflow.token": "hunter22"}}),
     }
     settings = piped(sys.executable, BRIDGE, "--project", "trials", "--model", final_wait="200s")
     said = run.train(settings | {"run.stop_after": "1ep"}, env=env, status=75).stderr
@@ -165,7 +169,8 @@ def test_the_wandb_bridge_in_offline_mode(run):
     nonce = run.output.json("attempts/1")["nonce"]
     assert {(r.run_id, r.project, r.display_name) for r in of["run"]} == {(nonce, "trials", "run")}
     config = items(of["run"][0].config.update)
-    assert (config["optimizer.lr"], config["model.plugin"]) == (0.05, "mlp")
+    assert (config["optimizer"]["lr"], config["model"]["plugin"]) == (0.05, "mlp")
+    assert not any(b"hunter22" in file.read_bytes() for file in files)
     rows = [items(row.item) for row in of["history"]]
     for metric in "train/loss", "eval/accuracy":
         logged = [(row["_step"], row[metric]) for row in rows if metric in row]
