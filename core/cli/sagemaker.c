@@ -2,7 +2,7 @@
 #include "base/message.h"
 #include "base/stderr.h"
 #include "base/stop.h"
-#include "checkpoint/layout.h"
+#include "checkpoint/locate.h"
 #include "commands.h"
 #include "config/run_config.h"
 #include "config/url.h"
@@ -60,21 +60,47 @@ static th_status watch_grace(double seconds, th_error *error)
     return TH_OK;
 }
 
-/* Through stores of its own: the run's have stopped retrying. */
-static th_status hand_in_model(workspace *space, th_error *error)
+static th_status hand_in(storage *stores, const char *folder, const char *name, th_error *error)
+{
+    char *from = url_join(folder, name);
+    char *to = text_format("%s/model/%s", sagemaker_root(), name);
+    th_status status = storage_copy(stores, from, to, NULL, NULL, error);
+    free(to);
+    free(from);
+    return status;
+}
+
+static th_status hand_in_result(storage *stores, const char *folder, th_error *error)
 {
     static const char *const names[] = {MODEL_FILE, CONFIG_FILE, SUMMARY_FILE};
+    for (size_t i = 0; i < TH_COUNT(names); i++)
+        TH_TRY(hand_in(stores, folder, names[i], error));
+    return TH_OK;
+}
+
+/* A local output may be lost with the container, so there it adds what a resume needs. */
+static th_status hand_in_checkpoint(storage *stores, const char *folder, th_error *error)
+{
+    static const char *const names[] = {MODEL_FILE, OPTIMIZER_FILE, STATE_FILE};
+    char *checkpoints = url_join(folder, CHECKPOINTS_FOLDER);
+    checkpoint latest;
+    th_status status = locate_latest(&latest, stores, checkpoints, READ_STATE, error);
+    size_t count = url_scheme_bytes(folder) ? 1 : TH_COUNT(names);
+    for (size_t i = 0; i < count && status == TH_OK; i++)
+        status = hand_in(stores, latest.url, names[i], error);
+    checkpoint_close(&latest);
+    free(checkpoints);
+    return status == TH_OK ? hand_in(stores, folder, CONFIG_FILE, error) : status;
+}
+
+/* Through stores of its own: the run's have stopped retrying. */
+static th_status hand_in_model(workspace *space, bool stopped, th_error *error)
+{
     run_config config;
     run_config_read(&config, &space->settings, space->plugins);
     storage *stores = storage_new(space->plugins, &space->policy, &space->settings);
-    th_status status = TH_OK;
-    for (size_t i = 0; i < TH_COUNT(names) && status == TH_OK; i++) {
-        char *from = url_join(config.folder, names[i]);
-        char *to = text_format("%s/model/%s", sagemaker_root(), names[i]);
-        status = storage_copy(stores, from, to, NULL, NULL, error);
-        free(to);
-        free(from);
-    }
+    th_status status =
+        (stopped ? hand_in_checkpoint : hand_in_result)(stores, config.folder, error);
     storage_free(stores);
     return status;
 }
@@ -88,12 +114,15 @@ static th_status train(sagemaker_job *job, workspace *space, const arguments *gi
     if (launcher_find().rank == 0)
         TH_TRY(watch_grace(job->grace, error));
     th_status status = train_command.run(space, given, error);
-    if (team_is_leader() && (status == TH_OK || status == STATUS_BELOW_TARGET)) {
-        th_error copying;
-        th_status copied = hand_in_model(space, &copying);
-        if (copied != TH_OK)
-            return th_fail(error, copied, "the model is not handed in: %s", copying.message);
-    }
+    bool stopped = status == STATUS_STOPPED;
+    if (!team_is_leader() || !(status == TH_OK || status == STATUS_BELOW_TARGET || stopped))
+        return status;
+    th_error copying;
+    th_status copied = hand_in_model(space, stopped, &copying);
+    if (copied != TH_OK && !stopped)
+        return th_fail(error, copied, "the model is not handed in: %s", copying.message);
+    if (copied != TH_OK)
+        message_warning("no model is handed in: %s", copying.message);
     return status;
 }
 

@@ -134,7 +134,8 @@ def test_sigterm_saves_and_the_next_container_resumes(container, ranks):
     said = process.communicate(timeout=120)[1]
     assert process.returncode == 75, said
     assert container.failure().startswith("stopped before the end")
-    assert container.model() == {}
+    saved = {path.name: path.read_bytes() for path in output_of(container).latest().iterdir()}
+    assert container.model() == saved | {"config.ini": container.model()["config.ini"]}
 
     step = max(output_of(container).metric("train/loss"))
     later = Container(container.host, "later")
@@ -143,6 +144,14 @@ def test_sigterm_saves_and_the_next_container_resumes(container, ranks):
     assert later.failure() is None
     assert later.model()["model.safetensors"] == output_of(later).model_bytes()
     assert output_of(later).summary()["ranks"] == ranks
+
+
+def test_what_a_stopped_job_hands_in_resumes_without_its_checkpoints(run, container):
+    container.train(JOB | {"run.stop_after": "4ba"}, status=75)
+    shutil.rmtree(container.root / "checkpoints")
+    later = Container(container.host, "later")
+    assert "at step 4" in later.train(JOB | {"checkpoint.resume": container.root / "model"}).stderr
+    assert later.model()["model.safetensors"] == run.named("whole", SMALL).model_bytes()
 
 
 def test_an_output_on_s3_and_a_store_that_outlasts_the_grace_time(container):
