@@ -6,6 +6,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/trainhost
 export TRAINHOST_BUILD=${TRAINHOST_BUILD:-$root/build}
 export TRAINHOST_VENV=${TRAINHOST_VENV:-$cache/venv}
 export TRAINHOST_MINIO=${TRAINHOST_MINIO:-$cache/minio/bin/minio}
+export TRAINHOST_SEAWEEDFS=${TRAINHOST_SEAWEEDFS:-$cache/seaweedfs/bin/weed}
 export TRAINHOST_PRETRAINED=${TRAINHOST_PRETRAINED:-$cache/pretrained}
 export TRAINHOST_TOOLKIT=${TRAINHOST_TOOLKIT:-$cache/cuda}
 

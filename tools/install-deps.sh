@@ -90,6 +90,13 @@ install_minio() {
     fi
 }
 
+# A second opinion on S3; without it, its test is skipped.
+install_seaweedfs() {
+    [ ! -x "$TRAINHOST_SEAWEEDFS" ] && [ -n "$conda" ] || return 0
+    echo "Installing SeaweedFS"
+    from_conda_forge "${TRAINHOST_SEAWEEDFS%/bin/weed}" seaweedfs
+}
+
 # The release of the container example. The kernels' host code is compiled by the machine's g++.
 install_toolkit() {
     [ ! -x "$TRAINHOST_TOOLKIT/bin/nvcc" ] || return 0
@@ -138,6 +145,7 @@ esac
 if [[ ${1:-test} =~ ^(test|lint)$ && ${2:-} != packages ]]; then
     install_python_tools
     install_minio
+    install_seaweedfs
     fetch_pretrained
     fetch_tokenizers
 fi

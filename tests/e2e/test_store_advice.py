@@ -40,7 +40,7 @@ REFUSALS = [
     ("s3", s3_error(405, "MethodNotAllowed"), None),
     ("s3", s3_error(501, "NotImplemented", Header="If-None-Match"), None),
     ("s3", invalid("Object is WORM protected and cannot be overwritten"), None),
-    ("s3", invalid("Unsupported header 'x-amz-checksum-crc32c'"), "if the server lacks"),
+    ("s3", invalid("Unsupported header 'x-amz-checksum-crc32c'"), None),
     ("gcs", Reply(507), "the store is full"),
     ("gcs", Reply(407), "the proxy wants a login"),
     ("gcs", gcs_error(401, "Invalid Credentials"), "the server does not accept"),

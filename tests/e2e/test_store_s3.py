@@ -53,8 +53,8 @@ def user(host, server, proxy):
 def newcomer(server, user, issuers):
     """Has no keys yet, and an object to download. No secret may reach what it prints."""
     user.env = {
-        "AWS_EC2_METADATA_DISABLED": "false",
         "AWS_EC2_METADATA_SERVICE_ENDPOINT": issuers.endpoint,
+        "AWS_METADATA_SERVICE_TIMEOUT": "200",
     }
     user.settings["store.s3.sts_endpoint"] = issuers.endpoint
     server.write(user.url, SMALL)
@@ -108,14 +108,14 @@ def test_botocore_agrees_with_every_signature(proxy, user):
 
 @needs_minio
 @pytest.mark.parametrize("data", [SMALL, LARGE], ids=len)
-def test_uploads_have_a_whole_crc_and_no_other_hash(server, proxy, user, data):
+def test_uploads_have_a_whole_crc_and_once_it_is_checked_no_other_hash(server, proxy, user, data):
     user.upload(data)
     head = server.client.head_object(
         Bucket=server.bucket, Key=server.key(user.url), ChecksumMode="ENABLED"
     )
     assert base64.b64decode(head["ChecksumCRC32C"]) == google_crc32c.Checksum(data).digest()
-    hashes = {record.headers["x-amz-content-sha256"] for record in proxy.requests("PUT")}
-    assert hashes == {"UNSIGNED-PAYLOAD"}
+    user.run("cp", user.host.write("first", "a"), "source", f"{user.folder}/")
+    assert proxy.requests("PUT")[-1].headers["x-amz-content-sha256"] == "UNSIGNED-PAYLOAD"
 
 
 def test_a_large_body_waits_for_the_servers_consent(proxy, user):
@@ -135,18 +135,19 @@ def test_a_checksum_of_checksums_is_passed_over(server, proxy, user):
     assert user.download() == SMALL
 
 
-def test_a_server_without_checksums(server, proxy, user):
+@pytest.mark.parametrize("checksums", ["true", "false"])
+def test_a_server_without_checksums(server, proxy, user, checksums):
     def old_server(request, forward):
         unknown = any(name.lower().startswith("x-amz-checksum") for name in request.headers)
         return s3_error(501, "NotImplemented") if unknown else forward(request)
 
     proxy.rule(old_server)
-    assert "set checksums = false in [store.s3]" in user.upload(SMALL, status=2)
-    user.settings["store.s3.checksums"] = "false"
+    user.settings["store.s3.checksums"] = checksums
     user.upload(LARGE)
     assert user.download() == LARGE
     hashes = {record.headers["x-amz-content-sha256"] for record in proxy.requests("PUT")}
     assert hashlib.sha256(LARGE[:PART]).hexdigest() in hashes
+    assert any(record.status == 501 for record in proxy.records) == (checksums == "true")
 
 
 def test_virtual_hosts_and_a_forward_proxy(proxy, user):
@@ -333,11 +334,6 @@ def test_a_wrong_key_fails_at_once(user, variable):
         assert "a-wrong-value" not in message
 
 
-def test_without_credentials_no_metadata_service_is_asked(proxy, issuers, newcomer):
-    assert "credentials = instance" in newcomer.refusal(1)
-    assert issuers.requests == proxy.records == []
-
-
 @needs_minio
 def test_anonymous_access(server, proxy, user):
     resource = f"arn:aws:s3:::{user.url.removeprefix('s3://')}"
@@ -401,7 +397,7 @@ def test_keys_in_a_profile(host, proxy, newcomer, files, env):
     [
         ("[team]", 2, 'no profile "team"'),
         ("[profile team]\naws_access_key_id = x", 1, "needs both"),
-        ("[profile team]\nsso_session = x", 1, "aws configure export-credentials"),
+        ("[profile team]\nservices = x", 2, "names [services x]"),
         ("[profile team]\nrole_arn = x\nsource_profile = team", 2, "no source_profile that leads"),
         ("[profile team]\nrole_arn = x\ncredential_source = Ec2InstanceMetadata", 1, "= instance"),
         ("[profile team]\ncredential_process = exit 3", 1, "failed with status 3"),
@@ -412,6 +408,8 @@ def test_keys_in_a_profile(host, proxy, newcomer, files, env):
 def test_a_broken_profile_says_what_to_fix(host, issuers, newcomer, config, status, advice):
     host.write(".aws/config", config)
     settings = {"store.s3.profile": "team", "store.s3.retries": 0}
+    if "services" in config:
+        del newcomer.settings["store.s3.sts_endpoint"]
     if status == 75:
         settings["store.s3.timeout"] = "0.2s"
     assert advice in newcomer.fail_download(status, settings=settings)
@@ -457,6 +455,7 @@ def test_the_containers_role(host, proxy, issuers, newcomer):
 
 def test_the_instances_role_beats_keys_and_takes_no_proxy(server, proxy, issuers, newcomer):
     newcomer.settings["store.s3.credentials"] = "instance"
+    newcomer.env["AWS_EC2_METADATA_DISABLED"] = "false"
     assert_downloads_with_issued_keys(newcomer, proxy, issuers, env=server.env)
     proxy.rule(error(403, "AccessDenied"))
     assert "the instance's role" in newcomer.refusal(1, env={"http_proxy": proxy.endpoint})
@@ -467,6 +466,7 @@ def test_the_instances_role_beats_keys_and_takes_no_proxy(server, proxy, issuers
 def test_a_role_assumed_from_the_instances(host, proxy, issuers, newcomer):
     host.write(".aws/config", f"[default]\nrole_arn={ROLE}\ncredential_source=Ec2InstanceMetadata")
     settings = {"store.s3.credentials": "instance", "store.s3.profile": "default"}
+    newcomer.env["AWS_EC2_METADATA_DISABLED"] = "false"
     assert_downloads_with_issued_keys(newcomer, proxy, issuers, settings=settings)
     assert len(issuers.issued) == 2
 

@@ -5,6 +5,6 @@ if(NOT XML_FOUND)
 endif()
 
 trainhost_add_plugin(store_s3
-  SOURCES address.c credentials.c exchange.c issuers.c listing.c objects.c profile.c
-          s3.c store.c upload.c
+  SOURCES address.c commit.c credentials.c exchange.c issuers.c listing.c objects.c profile.c s3.c
+          server_features.c settings.c store.c upload.c
   LIBRARIES lib_aws lib_xml)

@@ -4,12 +4,22 @@
 
 #include "web/text.h"
 
-/* AWS's own endpoint. */
-const char *address_of_service(web_arena *arena, const char *service, const char *region);
+/* Which of AWS's endpoints in a region. */
+typedef struct address_variant {
+    bool fips;
+    bool dual_stack;
+} address_variant;
 
-/* The canonical URL of a key, or with "" of the bucket. An empty endpoint means AWS's, and
- * `addressing` is that option's value. */
-const char *address_of_key(web_arena *arena, const char *endpoint, const char *addressing,
-                           const char *region, const char *bucket, const char *key);
+typedef struct address_rules {
+    const char *endpoint;   /* "" for AWS's own */
+    const char *addressing; /* as that option */
+    address_variant variant;
+} address_rules;
+
+const char *address_of_sts(web_arena *arena, address_variant variant, const char *region);
+
+/* The canonical URL of a key, or with "" of the bucket. */
+const char *address_of_key(web_arena *arena, const address_rules *rules, const char *region,
+                           const char *bucket, const char *key);
 
 #endif

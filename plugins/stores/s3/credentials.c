@@ -1,5 +1,6 @@
 #include "credentials.h"
 
+#include "aws/instance.h"
 #include "issuers.h"
 #include "profile.h"
 #include "store.h"
@@ -10,7 +11,8 @@ static th_status from_environment(const web_call *call, web_credentials *fresh)
 {
     fresh->id = web_variable("AWS_ACCESS_KEY_ID");
     fresh->secret = web_variable("AWS_SECRET_ACCESS_KEY");
-    fresh->token = web_variable("AWS_SESSION_TOKEN");
+    fresh->token =
+        web_either(web_variable("AWS_SESSION_TOKEN"), web_variable("AWS_SECURITY_TOKEN"));
     fresh->source = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
     if (!*fresh->id || !*fresh->secret)
         return th_fail(call->error, TH_DENIED, "set both %s", fresh->source);
@@ -36,13 +38,34 @@ static bool has(const profile *settings, const char *key)
 
 static bool uses_single_sign_on(const profile *settings)
 {
-    return has(settings, "sso_session") || has(settings, "sso_start_url");
+    return has(settings, "sso_account_id") || has(settings, "sso_role_name");
 }
 
 static bool has_credentials(const profile *settings)
 {
     return has(settings, "role_arn") || has(settings, "aws_access_key_id") ||
-           has(settings, "credential_process") || uses_single_sign_on(settings);
+           has(settings, "credential_process") || has(settings, "login_session") ||
+           uses_single_sign_on(settings);
+}
+
+static bool may_ask_metadata(const web_call *call)
+{
+    return web_equal(web_option(store_of(call)->options, "credentials"), "auto") &&
+           aws_is_on_instance(call->arena);
+}
+
+/* Whatever the profile has but a role. */
+static th_status from_own(const web_call *call, const profile *settings, web_credentials *fresh)
+{
+    if (uses_single_sign_on(settings))
+        return issuer_log_in(call, settings->name, "aws sso login", fresh);
+    if (profile_has_in_credentials(settings, "aws_access_key_id"))
+        return from_keys(call, settings, fresh);
+    if (has(settings, "login_session"))
+        return issuer_log_in(call, settings->name, "aws login", fresh);
+    if (has(settings, "credential_process"))
+        return issuer_process(call, profile_value(settings, "credential_process"), fresh);
+    return from_keys(call, settings, fresh);
 }
 
 static th_status from_profile(const web_call *call, const profile *settings, int depth,
@@ -58,11 +81,13 @@ static th_status from_role_source(const web_call *call, const profile *settings,
         return from_environment(call, fresh);
     if (web_equal(source, "EcsContainer"))
         return issuer_container(call, fresh);
+    if (web_equal(source, "Ec2InstanceMetadata") && may_ask_metadata(call))
+        return issuer_instance(call, settings, fresh);
     if (web_equal(source, "Ec2InstanceMetadata"))
         return th_fail(call->error, TH_DENIED,
                        "the profile \"%s\" starts from the machine's role; set credentials = "
                        "instance and profile = %s in %s",
-                       settings->name, store_of(call)->profile, call->client->section);
+                       settings->name, store_of(call)->settings.profile, call->client->section);
     if (!*name || depth == LONGEST_ROLE_CHAIN)
         return th_fail(call->error, TH_INVALID,
                        "the profile \"%s\" has a role_arn, but no source_profile that leads to "
@@ -70,7 +95,7 @@ static th_status from_role_source(const web_call *call, const profile *settings,
                        settings->name);
     profile parent;
     TH_TRY(profile_load(call->arena, name, &parent, call->error));
-    return has(&parent, "aws_access_key_id") ? from_keys(call, &parent, fresh)
+    return has(&parent, "aws_access_key_id") ? from_own(call, &parent, fresh)
                                              : from_profile(call, &parent, depth + 1, fresh);
 }
 
@@ -93,27 +118,35 @@ static th_status from_profile(const web_call *call, const profile *settings, int
         TH_TRY(from_role_source(call, settings, depth, fresh));
         return issuer_assume_role(call, &wanted, fresh);
     }
-    if (has(settings, "aws_access_key_id"))
-        return from_keys(call, settings, fresh);
-    if (has(settings, "credential_process"))
-        return issuer_process(call, profile_value(settings, "credential_process"), fresh);
-    if (uses_single_sign_on(settings))
-        return th_fail(call->error, TH_DENIED,
-                       "the profile \"%s\" uses single sign-on; use another that has "
-                       "credential_process = aws configure export-credentials --profile %s",
-                       settings->name, settings->name);
-    return from_keys(call, settings, fresh);
+    return from_own(call, settings, fresh);
 }
 
 /* The machine's role, or a role that the profile in the options assumes from it. */
 static th_status from_machine(const web_call *call, const profile *settings, web_credentials *fresh)
 {
-    TH_TRY(issuer_has_container() ? issuer_container(call, fresh) : issuer_instance(call, fresh));
+    TH_TRY(issuer_has_container() ? issuer_container(call, fresh)
+                                  : issuer_instance(call, settings, fresh));
     if (!th_option_is_set(store_of(call)->options, "profile") ||
         !web_equal(profile_value(settings, "credential_source"), "Ec2InstanceMetadata"))
         return TH_OK;
     role wanted = role_of(settings);
     return issuer_assume_role(call, &wanted, fresh);
+}
+
+/* The last resort, so its failure comes with the other ways. */
+static th_status from_instance_if_any(const web_call *call, const profile *settings,
+                                      web_credentials *fresh)
+{
+    bool asks = may_ask_metadata(call);
+    th_status status = asks ? issuer_instance(call, settings, fresh)
+                            : th_fail(call->error, TH_DENIED, "no credentials");
+    if (status != TH_DENIED)
+        return status;
+    return th_fail(call->error, status,
+                   "%s; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in %s name a profile, "
+                   "or set %scredentials = anonymous for public data",
+                   call->error->message, call->client->section,
+                   asks ? "" : "credentials = instance for the machine's role or ");
 }
 
 static th_status from_first_source(const web_call *call, const profile *settings,
@@ -123,19 +156,19 @@ static th_status from_first_source(const web_call *call, const profile *settings
         return from_profile(call, settings, 0, fresh);
     if (*web_variable("AWS_ACCESS_KEY_ID"))
         return from_environment(call, fresh);
-    const char *token_file = web_variable("AWS_WEB_IDENTITY_TOKEN_FILE");
-    role wanted = {web_variable("AWS_ROLE_ARN"), web_variable("AWS_ROLE_SESSION_NAME"), "", ""};
+    if (has(settings, "role_arn") && !has(settings, "web_identity_token_file"))
+        return from_profile(call, settings, 0, fresh);
+    const char *token_file = profile_setting(settings, "AWS_WEB_IDENTITY_TOKEN_FILE");
+    role wanted = {profile_setting(settings, "AWS_ROLE_ARN"),
+                   profile_setting(settings, "AWS_ROLE_SESSION_NAME"), "",
+                   profile_value(settings, "duration_seconds")};
     if (*token_file && *wanted.arn)
         return issuer_web_identity(call, &wanted, token_file, fresh);
     if (has_credentials(settings))
-        return from_profile(call, settings, 0, fresh);
+        return from_own(call, settings, fresh);
     if (issuer_has_container())
         return issuer_container(call, fresh);
-    return th_fail(call->error, TH_DENIED,
-                   "no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in %s name "
-                   "a profile, or set credentials = instance for the machine's role or "
-                   "credentials = anonymous for public data",
-                   call->client->section);
+    return from_instance_if_any(call, settings, fresh);
 }
 
 th_status credentials_obtain(const web_call *call, web_credentials *fresh)
@@ -147,7 +180,7 @@ th_status credentials_obtain(const web_call *call, web_credentials *fresh)
         return TH_OK;
     }
     profile settings; /* read anew, for other programs rotate the keys in these files */
-    TH_TRY(profile_load(call->arena, store->profile, &settings, call->error));
+    TH_TRY(profile_load(call->arena, store->settings.profile, &settings, call->error));
     return web_equal(choice, "instance") ? from_machine(call, &settings, fresh)
                                          : from_first_source(call, &settings, fresh);
 }

@@ -1,13 +1,12 @@
 #include "exchange.h"
 
-#include "address.h"
 #include "aws/signature.h"
 
 #include <string.h>
 
 #define LONGEST_KEY 1024
 #define LARGE_BODY_BYTES (1 << 20)
-#define CHECKSUM_REMEDY "if the server lacks whole-object CRC-32C, set checksums = false"
+#define CHECKSUM_REMEDY "if the server computes CRC-32C wrongly, set checksums = false"
 
 /* Where the code says more than the HTTP status does. */
 static const struct verdict {
@@ -48,6 +47,14 @@ static const char *const expiry_codes[] = {"ExpiredToken", "TokenRefreshRequired
 static const char *const wrong_key_codes[] = {"InvalidAccessKeyId", "SignatureDoesNotMatch",
                                               "InvalidToken", "InvalidTokenId", NULL};
 
+static const struct verdict *find_verdict(const char *code)
+{
+    for (size_t i = 0; i < TH_COUNT(verdicts); i++)
+        if (web_equal(code, verdicts[i].code))
+            return &verdicts[i];
+    return NULL;
+}
+
 th_status exchange_begin(const web_call *call, const char *method, exchange *operation)
 {
     *operation = (exchange){.request = {.method = method}, .query = "", .code = ""};
@@ -66,20 +73,47 @@ void exchange_add_parameter(const web_call *call, exchange *operation, const cha
                        name, web_escape(call->arena, value));
 }
 
+void exchange_offer(exchange *operation, unsigned feature, const char *name, const char *value)
+{
+    optional_header *place = operation->optional;
+    while (place->feature && place < operation->optional + TH_COUNT(operation->optional) - 1)
+        place++;
+    *place = (optional_header){feature, {name, value}};
+}
+
+void exchange_add_encryption(const web_call *call, exchange *operation)
+{
+    const s3_settings *settings = &store_of(call)->settings;
+    web_add_header(&operation->request, "x-amz-server-side-encryption", settings->encryption);
+    web_add_header(&operation->request, "x-amz-server-side-encryption-aws-kms-key-id",
+                   settings->kms_key);
+}
+
+static web_request make_request(const web_call *call, const exchange *operation, const char *region)
+{
+    const s3_store *store = store_of(call);
+    web_request request = operation->request;
+    request.url = address_of_key(call->arena, &store->settings.address, region, operation->bucket,
+                                 operation->key);
+    if (*operation->query)
+        request.url = web_format(call->arena, "%s?%s", request.url, operation->query);
+    for (size_t i = 0; i < TH_COUNT(operation->optional); i++) {
+        const optional_header *one = &operation->optional[i];
+        if (one->feature & ~operation->left_out)
+            web_add_header(&request, one->header.name, one->header.value);
+    }
+    if (operation->crc_feature & store->features.proven & ~operation->left_out)
+        web_add_header(&request, AWS_BODY_HASH, "UNSIGNED-PAYLOAD");
+    if (th_option_integer(store->options, "requester_pays"))
+        web_add_header(&request, "x-amz-request-payer", "requester");
+    return request;
+}
+
 static th_status send_once(const web_call *call, exchange *operation,
                            const web_credentials *credentials, const char *region)
 {
-    const s3_store *store = store_of(call);
     web_arena *arena = call->arena;
-    web_request request = operation->request;
-    request.url = address_of_key(arena, store->endpoint, web_option(store->options, "addressing"),
-                                 region, operation->bucket, operation->key);
-    if (*operation->query)
-        request.url = web_format(arena, "%s?%s", request.url, operation->query);
-    for (uint32_t i = 0; i < request.header_count; i++)
-        if (web_equal(request.method, "PUT") &&
-            web_equal(request.headers[i].name, "x-amz-checksum-crc32c"))
-            web_add_header(&request, AWS_BODY_HASH, "UNSIGNED-PAYLOAD");
+    web_request request = make_request(call, operation, region);
     aws_sign(arena, &request, credentials, region, "s3");
     /* S3 refuses by the head and hangs up, and a send that fails then hides the reason. */
     request.asks_first = request.body[0].bytes >= LARGE_BODY_BYTES;
@@ -106,7 +140,7 @@ static const char *named_region(const exchange *operation)
 {
     const char *region = web_either(web_header_value(operation->reply, "x-amz-bucket-region"),
                                     xml_text(operation->document, "Region"));
-    return store_is_region(region) ? region : "";
+    return settings_is_region(region) ? region : "";
 }
 
 /* Sets `right` to the bucket's region if the reply says that it is not the one used, else to "". */
@@ -163,22 +197,37 @@ static const char *find_lack(const exchange *operation)
     return NULL;
 }
 
-/* Old servers name the header that they do not know, or say only that one is not implemented. */
-static bool minds_checksums(const web_call *call, const exchange *operation)
+/* Servers name the header that they do not know, or say only that one is not implemented. */
+bool exchange_is_unsupported(const exchange *operation)
 {
-    const char *message = xml_text(operation->document, "Message");
-    bool writes = operation->request.body[0].data || web_equal(operation->request.method, "POST");
-    bool names_another = strcasestr(web_body(operation->reply), "If-None-Match") ||
-                         strcasestr(web_body(operation->reply), "If-Match");
-    bool unspecific = web_status(operation->reply) == 501 ||
-                      web_equal(operation->code, "MalformedXML") ||
-                      ((web_equal(operation->code, "InvalidArgument") ||
-                        web_equal(operation->code, "InvalidRequest")) &&
-                       (!*message || strcasestr(message, "header")));
-    return writes && store_of(call)->checksums &&
-           (strcasestr(web_body(operation->reply), "x-amz-checksum") ||
-            strcasestr(message, "checksum") || strcasestr(message, "crc32") ||
-            (unspecific && !names_another));
+    static const char *const vague[] = {"InvalidArgument", "InvalidRequest", "MalformedXML", NULL};
+    static const char *const topics[] = {"checksum", "crc32", "if-match", "if-none-match"};
+    const web_reply *reply = operation->reply;
+    if (!reply)
+        return false;
+    if (web_status(reply) == 501 || web_equal(operation->code, "NotImplemented"))
+        return true;
+    if (web_status(reply) != 400 || find_verdict(operation->code))
+        return false;
+    for (size_t i = 0; i < TH_COUNT(topics); i++)
+        if (strcasestr(web_body(reply), topics[i]))
+            return true;
+    return web_is_one_of(operation->code, vague);
+}
+
+/* S3 does not say which of these it is. */
+static const char *hint_for_denial(const web_call *call, const exchange *operation)
+{
+    const s3_store *store = store_of(call);
+    bool reads = web_equal(operation->request.method, "GET");
+    bool writes = !reads && !web_equal(operation->request.method, "DELETE");
+    bool may_pay = reads && !th_option_integer(store->options, "requester_pays");
+    return web_format(
+        call->arena, "%s%s%s",
+        reads && *operation->key ? "; without s3:ListBucket, a missing object is denied too" : "",
+        may_pay ? "; a requester-pays bucket needs requester_pays = true" : "",
+        writes && !*store->settings.encryption ? "; a policy that demands encryption needs sse"
+                                               : "");
 }
 
 static const char *remedy_for_status(const web_call *call, const exchange *operation,
@@ -186,7 +235,6 @@ static const char *remedy_for_status(const web_call *call, const exchange *opera
 {
     const char *section = call->client->section;
     th_status status = web_classify(operation->reply);
-    bool reads = web_equal(operation->request.method, "GET") && *operation->key;
     if (web_starts_with(operation->code, "KMS.") ||
         strstr(xml_text(operation->document, "Message"), " kms:"))
         return "check the bucket's KMS key, and who may use it";
@@ -196,13 +244,11 @@ static const char *remedy_for_status(const web_call *call, const exchange *opera
     if (status == TH_DENIED)
         return web_format(call->arena, "check what the bucket allows to %s%s",
                           *credentials->id ? credentials->source : "anonymous users",
-                          reads ? "; without s3:ListBucket, a missing object is denied too" : "");
+                          hint_for_denial(call, operation));
     if (status == TH_RETRY || status == TH_CONFLICT)
         return "";
     if (!*operation->code || web_status(operation->reply) / 100 == 3)
         return web_format(call->arena, "check the endpoint and the region in %s", section);
-    if (minds_checksums(call, operation))
-        return web_format(call->arena, CHECKSUM_REMEDY " in %s", section);
     return "";
 }
 
@@ -214,12 +260,10 @@ static th_status refuse(const web_call *call, const exchange *operation,
     if (*code)
         detail = web_format(call->arena, "%s: %s", code, xml_text(operation->document, "Message"));
     const char *answer = web_describe(call, operation->reply, detail);
-    for (size_t i = 0; i < TH_COUNT(verdicts); i++) {
-        const struct verdict *verdict = &verdicts[i];
-        if (web_equal(code, verdict->code))
-            return th_fail(call->error, verdict->status, "%s%s%s", answer,
-                           *verdict->remedy ? "; " : "", verdict->remedy);
-    }
+    const struct verdict *verdict = find_verdict(code);
+    if (verdict)
+        return th_fail(call->error, verdict->status, "%s%s%s", answer, *verdict->remedy ? "; " : "",
+                       verdict->remedy);
     if (web_is_one_of(code, wrong_key_codes))
         return th_fail(call->error, TH_DENIED, "%s; check %s", answer, credentials->source);
     if (web_is_one_of(code, expiry_codes)) /* an issuer may be late with the next ones */
@@ -234,7 +278,7 @@ static th_status refuse(const web_call *call, const exchange *operation,
                     remedy_for_status(call, operation, credentials));
 }
 
-th_status exchange_run(const web_call *call, exchange *operation)
+th_status exchange_try(const web_call *call, exchange *operation)
 {
     web_refresher *refresher = &store_of(call)->refresher;
     web_credentials credentials;
@@ -257,4 +301,33 @@ th_status exchange_run(const web_call *call, exchange *operation)
         return web_fail_foreign(call, operation->reply, lack);
     call->client->answered = true;
     return TH_OK;
+}
+
+th_status exchange_run(const web_call *call, exchange *operation)
+{
+    features *server = &store_of(call)->features;
+    const unsigned refused = server->refused;
+    operation->left_out = refused;
+    th_status status = exchange_try(call, operation);
+    if (status == TH_OK || !exchange_is_unsupported(operation))
+        return status;
+
+    unsigned offered = 0;
+    for (size_t i = 0; i < TH_COUNT(operation->optional); i++)
+        offered |= operation->optional[i].feature & ~refused;
+    const th_error refusal = *call->error;
+    /* Each subset, in the order of the features. Only a success shows which one is lacking. */
+    for (unsigned subset = offered & -offered; subset; subset = (subset - offered) & offered) {
+        exchange plainer = *operation;
+        plainer.left_out = refused | subset;
+        th_status result = exchange_try(call, &plainer);
+        if (result == TH_OK)
+            features_miss(server, call, &server->refused, subset);
+        if (result == TH_OK || !exchange_is_unsupported(&plainer)) {
+            *operation = plainer;
+            return result;
+        }
+    }
+    *call->error = refusal;
+    return status;
 }

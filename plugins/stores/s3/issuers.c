@@ -1,31 +1,19 @@
 #include "issuers.h"
 
+#include "aws/instance.h"
 #include "aws/signature.h"
 #include "store.h"
 #include "web/command.h"
-#include "web/json.h"
 #include "xml/xml.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 
 #define RELATIVE_URI "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"
 #define FULL_URI "AWS_CONTAINER_CREDENTIALS_FULL_URI"
 #define METADATA_ENDPOINT "AWS_EC2_METADATA_SERVICE_ENDPOINT"
 #define ECS_HOST "169.254.170.2"
-
-static bool take_json(const web_call *call, const char *text, web_credentials *fresh)
-{
-    const json_t *document = web_json_parse(call->arena, text);
-    fresh->id = web_json_text(document, "AccessKeyId");
-    fresh->secret = web_json_text(document, "SecretAccessKey");
-    fresh->token =
-        web_either(web_json_text(document, "Token"), web_json_text(document, "SessionToken"));
-    fresh->expires = web_parse_time(web_json_text(document, "Expiration"));
-    return *fresh->id && *fresh->secret;
-}
 
 static const char *add_field(web_arena *arena, const char *form, const char *name,
                              const char *value)
@@ -57,9 +45,10 @@ static th_status ask_sts(const web_call *call, const char *action, const role *w
     form = add_field(arena, form, "ExternalId", wanted->external_id);
     form = add_field(arena, form, "DurationSeconds", wanted->seconds);
     form = add_field(arena, form, "WebIdentityToken", identity_token);
-    web_request request = {.method = "POST", .url = web_format(arena, "%s/", store->sts_endpoint)};
+    web_request request = {.method = "POST",
+                           .url = web_format(arena, "%s/", store->settings.sts_endpoint)};
     web_set_body(&request, "application/x-www-form-urlencoded", form);
-    aws_sign(arena, &request, credentials, store->region, "sts");
+    aws_sign(arena, &request, credentials, store->settings.region, "sts");
     web_reply *reply;
     TH_TRY(web_fetch(call, &request, &reply));
 
@@ -89,32 +78,6 @@ th_status issuer_web_identity(const web_call *call, const role *wanted, const ch
     TH_TRY(web_read_file(call->arena, token_file, &token, call->error));
     web_hide(call, token);
     return ask_sts(call, "AssumeRoleWithWebIdentity", wanted, token, fresh);
-}
-
-/* Sets `text` to the body of a 2xx. */
-static th_status ask_machine(const web_call *call, web_request *request, const char *source,
-                             const char **text)
-{
-    web_reply *reply;
-    request->local = true;
-    th_status status = web_fetch(call, request, &reply);
-    if (status != TH_OK)
-        return th_fail(call->error, status, "no credentials from %s: %s", source,
-                       call->error->message);
-    *text = web_trim(call->arena, web_body(reply), web_body_bytes(reply));
-    if (!web_succeeded(reply) || web_is_page(reply))
-        return web_fail_credentials(call, reply, source, "");
-    return TH_OK;
-}
-
-static th_status ask_machine_for_keys(const web_call *call, web_request *request,
-                                      web_credentials *fresh)
-{
-    const char *text;
-    TH_TRY(ask_machine(call, request, fresh->source, &text));
-    if (!take_json(call, text, fresh))
-        return th_fail(call->error, TH_DENIED, "the answer of %s holds no keys", fresh->source);
-    return TH_OK;
 }
 
 bool issuer_has_container(void)
@@ -150,47 +113,69 @@ th_status issuer_container(const web_call *call, web_credentials *fresh)
     web_hide(call, token);
     web_add_header(&request, "authorization", token);
     fresh->source = "the container's role";
-    return ask_machine_for_keys(call, &request, fresh);
+    const char *text;
+    TH_TRY(aws_ask_machine(call, request, fresh->source, &text));
+    if (!aws_take_keys(call, text, fresh))
+        return th_fail(call->error, TH_DENIED, "the answer of %s holds no keys", fresh->source);
+    return TH_OK;
 }
 
-th_status issuer_instance(const web_call *call, web_credentials *fresh)
+th_status issuer_instance(const web_call *call, const profile *settings, web_credentials *fresh)
 {
     web_arena *arena = call->arena;
-    if (strcasecmp(web_variable("AWS_EC2_METADATA_DISABLED"), "true") == 0)
+    if (web_is_true(web_variable(AWS_METADATA_DISABLED)))
         return th_fail(call->error, TH_DENIED,
-                       "%s has credentials = instance, but AWS_EC2_METADATA_DISABLED is true",
+                       "%s has credentials = instance, but " AWS_METADATA_DISABLED " is true",
                        call->client->section);
-    const char *endpoint = web_either(web_variable(METADATA_ENDPOINT), "http://169.254.169.254");
+    const char *mode = profile_setting(settings, METADATA_ENDPOINT "_MODE");
+    const char *endpoint =
+        web_either(profile_setting(settings, METADATA_ENDPOINT),
+                   strcasecmp(mode, "ipv6") ? "http://169.254.169.254" : "http://[fd00:ec2::254]");
     TH_TRY(web_check_endpoint(arena, METADATA_ENDPOINT, &endpoint, call->error));
-    fresh->source = "the instance's role";
+    aws_instance service = {
+        .token_url = web_format(arena, "%s/latest/api/token", endpoint),
+        .needs_token = web_is_true(profile_setting(settings, "AWS_EC2_METADATA_V1_DISABLED"))};
+    const char *roles =
+        web_format(arena, "%s/latest/meta-data/iam/security-credentials/", endpoint);
+    th_status status = aws_instance_log_in(call, &service);
+    if (status == TH_OK)
+        status = aws_instance_role(call, &service, roles, fresh);
+    /* Clusters often keep their pods from the service. Nobody has said that it should answer. */
+    bool is_shut_out = status == TH_RETRY && !service.answered && !call->client->answered &&
+                       web_equal(web_option(store_of(call)->options, "credentials"), "auto");
+    return is_shut_out ? TH_DENIED : status;
+}
 
-    const char *token;
-    web_request log_in = {.method = "PUT",
-                          .url = web_format(arena, "%s/latest/api/token", endpoint)};
-    web_add_header(&log_in, "x-aws-ec2-metadata-token-ttl-seconds", "300");
-    TH_TRY(ask_machine(call, &log_in, fresh->source, &token));
-    web_hide(call, token);
-
-    const char *name;
-    web_request request = {
-        .method = "GET",
-        .url = web_format(arena, "%s/latest/meta-data/iam/security-credentials/", endpoint)};
-    web_add_header(&request, "x-aws-ec2-metadata-token", token);
-    TH_TRY(ask_machine(call, &request, fresh->source, &name));
-    request.url = web_format(arena, "%s%s", request.url, web_escape_except(arena, name, "+=,@"));
-    return ask_machine_for_keys(call, &request, fresh);
+static th_status run_for_keys(const web_call *call, const char *const *arguments,
+                              web_credentials *fresh)
+{
+    const char *output;
+    th_status status = web_run_command(call, arguments, &output);
+    if (status != TH_OK)
+        return th_fail(call->error, status, "%s %s", fresh->source, call->error->message);
+    if (!aws_take_keys(call, output, fresh))
+        return th_fail(call->error, TH_DENIED,
+                       "%s printed no JSON with AccessKeyId and SecretAccessKey", fresh->source);
+    return TH_OK;
 }
 
 th_status issuer_process(const web_call *call, const char *command, web_credentials *fresh)
 {
-    const char *output;
     fresh->source = "the profile's credential_process";
-    th_status status =
-        web_run_command(call, (const char *[]){"/bin/sh", "-c", command, NULL}, &output);
-    if (status != TH_OK)
-        return th_fail(call->error, status, "%s %s", fresh->source, call->error->message);
-    if (!take_json(call, output, fresh))
-        return th_fail(call->error, TH_DENIED,
-                       "%s printed no JSON with AccessKeyId and SecretAccessKey", fresh->source);
-    return TH_OK;
+    return run_for_keys(call, (const char *[]){"/bin/sh", "-c", command, NULL}, fresh);
+}
+
+th_status issuer_log_in(const web_call *call, const char *profile_name, const char *log_in,
+                        web_credentials *fresh)
+{
+    const char *named = web_format(call->arena, "--profile=%s", profile_name);
+    const char *no_metadata = AWS_METADATA_DISABLED "=true"; /* it would ask for the region */
+    const char *arguments[] = {"env", no_metadata, "aws", "configure", "export-credentials",
+                               named, NULL};
+    fresh->source = web_format(call->arena, "`aws configure export-credentials %s`", named);
+    th_status status = run_for_keys(call, arguments, fresh);
+    if (status != TH_DENIED)
+        return status;
+    return th_fail(call->error, status, "%s; the profile needs AWS's CLI 2, and `%s %s`",
+                   call->error->message, log_in, named);
 }

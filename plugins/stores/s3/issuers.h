@@ -2,6 +2,7 @@
 #ifndef S3_ISSUERS_H
 #define S3_ISSUERS_H
 
+#include "profile.h"
 #include "web/refresh.h"
 
 typedef struct role {
@@ -21,9 +22,13 @@ th_status issuer_web_identity(const web_call *call, const role *wanted, const ch
 bool issuer_has_container(void);
 th_status issuer_container(const web_call *call, web_credentials *fresh);
 
-/* EC2's metadata service, version 2. */
-th_status issuer_instance(const web_call *call, web_credentials *fresh);
+/* EC2's metadata service. */
+th_status issuer_instance(const web_call *call, const profile *settings, web_credentials *fresh);
 
 th_status issuer_process(const web_call *call, const char *command, web_credentials *fresh);
+
+/* AWS's own command, which keeps the session that the command `log_in` began. */
+th_status issuer_log_in(const web_call *call, const char *profile_name, const char *log_in,
+                        web_credentials *fresh);
 
 #endif

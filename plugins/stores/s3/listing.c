@@ -112,9 +112,16 @@ static th_status sweep_page(walk *pages, int32_t (*wanted)(void *user, const cha
         TH_TRY(list_uploads(call, pages, "", &operation));
     const xml_node *page = operation.document;
     for (const xml_node *entry = xml_child(page, "Upload"); entry; entry = xml_next(entry)) {
-        const char *key = key_in(call, page, entry, "Key");
-        if (web_starts_with(key, pages->prefix) && wanted(user, key + strlen(pages->prefix)))
-            TH_TRY(upload_abort(call, key, xml_text(entry, "UploadId")));
+        /* SeaweedFS says that it escapes these keys, and does not. */
+        const char *keys[] = {key_in(call, page, entry, "Key"), xml_text(entry, "Key")};
+        size_t spellings = web_equal(keys[0], keys[1]) ? 1 : 2;
+        th_status status = TH_NOT_FOUND;
+        for (size_t i = 0; i < spellings && status == TH_NOT_FOUND; i++)
+            if (web_starts_with(keys[i], pages->prefix) &&
+                wanted(user, keys[i] + strlen(pages->prefix)))
+                status = upload_abort(call, keys[i], xml_text(entry, "UploadId"));
+        if (status != TH_NOT_FOUND)
+            TH_TRY(status);
     }
     return walk_advance(pages, page, key_in(call, page, page, "NextKeyMarker"),
                         xml_text(page, "NextUploadIdMarker"));

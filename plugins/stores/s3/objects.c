@@ -16,18 +16,23 @@ static th_status explain_head(const web_call *call)
     return has_status(&operation, 416) ? TH_OK : status;
 }
 
-static th_status head(const web_call *call, exchange *operation)
+th_status object_head(const web_call *call, exchange *operation)
 {
     TH_TRY(exchange_begin(call, "HEAD", operation));
     TH_TRY(web_require_object_key(call, operation->key));
-    if (store_of(call)->checksums)
-        web_add_header(&operation->request, "x-amz-checksum-mode", "ENABLED");
+    exchange_offer(operation, FEATURE_READ_CRC, "x-amz-checksum-mode", "ENABLED");
     th_status status = exchange_run(call, operation);
     if (status == TH_OK || !operation->reply || web_classify(operation->reply) == TH_RETRY)
         return status;
     TH_TRY(explain_head(call));
     /* The GET worked: it renewed the credentials or found the region, or the object is new. */
     status = exchange_run(call, operation);
+    if (has_status(operation, 400)) { /* or else the server minds the one header that it lacked */
+        features *server = &store_of(call)->features;
+        operation->left_out |= FEATURE_READ_CRC;
+        status = exchange_try(call, operation);
+        server->refused |= status == TH_OK ? FEATURE_READ_CRC : 0;
+    }
     return has_status(operation, 404) ? TH_RETRY : status;
 }
 
@@ -42,7 +47,7 @@ th_status object_stat(void *store, const th_request *request, th_object *object,
 {
     WEB_CALL(call, store, request, error);
     exchange operation;
-    TH_TRY(head(call, &operation));
+    TH_TRY(object_head(call, &operation));
     *object = (th_object){.size = sizeof *object};
     if (!web_object_bytes(operation.reply, &object->bytes))
         return web_fail_foreign(call, operation.reply, "the object's length");
@@ -70,9 +75,9 @@ th_status object_read(void *store, const th_request *request, const char *versio
     TH_TRY(exchange_begin(call, "GET", &operation));
     TH_TRY(web_require_object_key(call, operation.key));
     /* A listing has no checksums, and a reply has one only where no range is asked for. */
-    bool verifies = request->verify_whole && store_of(call)->checksums;
+    bool verifies = request->verify_whole && !(store_of(call)->features.refused & FEATURE_READ_CRC);
     if (verifies)
-        web_add_header(&operation.request, "x-amz-checksum-mode", "ENABLED");
+        exchange_offer(&operation, FEATURE_READ_CRC, "x-amz-checksum-mode", "ENABLED");
     else
         web_add_range(call->arena, &operation.request, offset, bytes);
     web_add_header(&operation.request, "if-match", version);
@@ -91,42 +96,6 @@ th_status object_begin_change(const web_call *call, const char *method, exchange
 {
     TH_TRY(exchange_begin(call, method, operation));
     return web_require_object_key(call, operation->key) == TH_OK ? TH_OK : TH_INVALID;
-}
-
-static th_status fail_gone(const web_call *call)
-{
-    return th_fail(call->error, TH_CONFLICT, "the version to be replaced is gone");
-}
-
-th_status object_commit(const web_call *call, exchange *operation, const th_write *write)
-{
-    web_request *request = &operation->request;
-    if (write->condition == TH_WRITE_IF_ABSENT)
-        web_add_header(request, "if-none-match", "*");
-    if (write->condition == TH_WRITE_IF_VERSION) {
-        exchange present; /* MinIO lets If-Match pass where there is no object */
-        th_status status = head(call, &present);
-        if (status == TH_NOT_FOUND || !*write->version)
-            return fail_gone(call);
-        TH_TRY(status);
-        web_add_header(request, "if-match", write->version);
-    }
-    if (store_of(call)->checksums)
-        web_add_header(request, "x-amz-checksum-crc32c", web_crc_text(call->arena, write->crc32c));
-    th_status status = exchange_run(call, operation);
-    return web_equal(operation->code, "NoSuchKey") ? fail_gone(call) : status;
-}
-
-th_status object_put(void *store, const th_request *request, const th_write *write,
-                     const void *data, th_error *error)
-{
-    WEB_CALL(call, store, request, error);
-    exchange operation;
-    TH_TRY(object_begin_change(call, "PUT", &operation));
-    operation.request.body[0] = (web_bytes){data, write->bytes};
-    if (store_of(call)->checksums) /* some servers keep a checksum only where this announces it */
-        web_add_header(&operation.request, "x-amz-sdk-checksum-algorithm", "CRC32C");
-    return object_commit(call, &operation, write);
 }
 
 th_status object_remove(void *store, const th_request *request, th_error *error)

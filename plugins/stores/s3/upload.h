@@ -12,7 +12,7 @@ th_status upload_finish(void *upload, const th_request *request, const th_write 
                         th_error *error);
 void upload_close(void *upload, const th_request *request);
 
-/* Discards an open upload in the call's bucket. One that is gone already counts as done. */
+/* Discards an open upload in the call's bucket. TH_NOT_FOUND where there is no such one. */
 th_status upload_abort(const web_call *call, const char *key, const char *id);
 
 #endif

@@ -21,9 +21,11 @@ static void keys_have_the_addresses_that_aws_documents(void **state)
     };
     web_arena arena = {0};
     for (size_t i = 0; i < TH_COUNT(cases); i++)
-        assert_string_equal(address_of_key(&arena, "", cases[i].addressing, cases[i].region,
-                                           cases[i].bucket, cases[i].key),
-                            cases[i].url);
+        assert_string_equal(
+            address_of_key(&arena,
+                           &(address_rules){.endpoint = "", .addressing = cases[i].addressing},
+                           cases[i].region, cases[i].bucket, cases[i].key),
+            cases[i].url);
     web_arena_free(&arena);
 }
 
