@@ -20,9 +20,8 @@ typedef struct predictor {
     th_shape shapes[MAX_INPUTS];
     int input_count;
     buffer inputs[MAX_INPUTS];
-    json_t *samples;    /* says of each which it is */
-    const char *url;    /* of the file in work */
-    int64_t rows_taken; /* from it */
+    json_t *samples; /* says of each which it is */
+    const char *url; /* of the file in work */
 } predictor;
 
 static void add_zeros(buffer *into, size_t bytes)
@@ -137,6 +136,7 @@ static th_status add_lines(predictor *self, th_error *error)
     return status;
 }
 
+/* The key is FILE/ROW, in which rows that were left out count too. */
 static th_status take_record(void *user, const source_record *row, th_error *error)
 {
     predictor *self = user;
@@ -144,7 +144,7 @@ static th_status take_record(void *user, const source_record *row, th_error *err
     for (int i = 0; i < row->input_count; i++)
         inputs[i] = row->inputs[i]->array;
     json_t *sample = json_pack("{so sI}", "file", prediction_name(self->url), "row",
-                               (json_int_t)++self->rows_taken);
+                               (json_int_t)strtoll(strrchr(row->key, '/') + 1, NULL, 10) + 1);
     return add_sample(self, sample, inputs, row->input_count, error);
 }
 
@@ -157,9 +157,14 @@ static split_config keys_for_table(const predictor *self)
         options_new(own->owner, own->label, own->origin, eval_keys, keys.dataset.plugin->options);
     for (const option *one = own->items; one < own->items + own->count; one++)
         if (!(one->declared->flags & TH_OPTION_PER_SPLIT) &&
-            !text_equal(one->declared->name, "target"))
+            !text_equal(one->declared->name, "target") &&
+            !text_equal(one->declared->name, "ignore"))
             options_inherit(copy, one);
     options_give(copy, "source", self->url, own->origin);
+    const char *ignored = options_text(own, "ignore");
+    char *unread = text_format("%s, %s", options_text(own, "target"), ignored ? ignored : "");
+    options_give(copy, "ignore", pool_keep(&own->owner->memory, unread), own->origin);
+    options_give(copy, "target", "none", own->origin);
     options_complete(copy);
     keys.dataset.options = copy;
     keys.target_kind = TH_TARGET_ANY;
@@ -178,8 +183,10 @@ static th_status add_table(predictor *self, th_error *error)
     const split_config keys = keys_for_table(self);
     source table;
     th_status status = source_open(&table, &work->config, &keys, work->stores, NULL, error);
-    for (int64_t i = 0; status == TH_OK && i < table.info.shard_count && !ferror(stdout); i++)
+    for (int64_t i = 0; status == TH_OK && i < table.info.shard_count && !ferror(stdout); i++) {
+        self->url = table.shards[i].url;
         status = source_read(&table, i, take_record, self, error);
+    }
     source_close(&table);
     if (status == TH_NOT_FOUND && job_tokenizer_url(work))
         th_error_set(error, "%s\nfor a text itself, write --text before it", error->message);
@@ -195,7 +202,6 @@ static th_status add_all(predictor *self, const char *text, const text_list *url
     }
     for (size_t i = 0; i < urls->count; i++) {
         self->url = urls->items[i];
-        self->rows_taken = 0;
         const bool is_lines = text_ends_with(self->url, ".txt") &&
                               job_tokenizer_url(&self->model->work) &&
                               self->model->work.eval.input_count == 1;

@@ -2,6 +2,9 @@
 
 #include "base/text.h"
 
+#define TABLE_PACKAGES                                                                             \
+    "libarchive-dev libbrotli-dev libcsv-dev liblz4-dev libpcre2-dev libsnappy-dev libzstd-dev"
+
 static const struct {
     uint32_t kind;
     const char *name;
@@ -15,6 +18,9 @@ static const struct {
     {TH_KIND_DATASET, "webdataset", NULL, "libarchive-dev"},
     {TH_KIND_DATASET, "wikitext", NULL, "libarchive-dev"},
     {TH_KIND_DATASET, "mds", NULL, "libarchive-dev libssl-dev libxxhash-dev"},
+    {TH_KIND_DATASET, TABLE_DATASET, NULL, TABLE_PACKAGES},
+    {TH_KIND_DATASET, TEXT_DATASET, NULL, TABLE_PACKAGES},
+    {TH_KIND_DATASET, "tokens", NULL, "libpcre2-dev"},
     {TH_KIND_TRANSFORM, DEFAULT_DECODER, NULL, "libjpeg-dev libspng-dev libwebp-dev"},
     {TH_KIND_LOGGER, "mlflow", NULL, "libcurl4-openssl-dev libssl-dev"},
     {TH_KIND_STORE, "s3", NULL, "libcurl4-openssl-dev libssl-dev libexpat1-dev"},

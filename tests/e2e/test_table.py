@@ -273,11 +273,15 @@ def test_several_labels(data, form):
     assert data.class_names() == (None if form == "marks" else names)
 
 
-def test_columns_of_classes_in_another_order_are_refused(data):
-    data.save("x,is a,is b\n1,0,1\n", "train.csv")
-    data.save("x,is b,is a\n1,0,1\n", "test.csv")
-    keys = {"input": "x", "target": "is *", "eval__batch_size": 1}
-    assert "another place" in data.failure("--split", "eval", status=2, **keys)
+def test_predict_reads_a_glob_in_any_order_and_no_target(data):
+    data.save("id,p10,p2,y\na,0,1,one\nb,1,0,two\n")
+    data.settings |= {"train.input": "*", "train.ignore": "ID", "train.target": "y"}
+    data.settings |= {"train.drop_missing": "true", "run.duration": "40ep", "optimizer.lr": 0.5}
+    assert data.batch()["inputs"].tolist() == [[1, 0], [0, 1]]
+    data.run()
+    new = data.host.write("new.csv", "p2,y,label,p10\n,,,1\n0,?,,1\n1,,-1,0\n")
+    lines = map(json.loads, data.run("predict", new, ignore="id, label").stdout.splitlines())
+    assert [(line["row"], line["top"][0]["name"]) for line in lines] == [(2, "two"), (3, "one")]
 
 
 @SANITIZED

@@ -74,32 +74,57 @@ static bool is_in_target(const choice *chosen, const table_facts *facts, const c
 {
     bool found = false;
     for (uint32_t column = chosen->input_columns; column < chosen->query.column_count; column++)
-        found |= facts->names[column] == name ||
-                 (facts->names[column] && is_glob(chosen, facts, column) &&
-                  table_name_fits(chosen->names.items[column], name));
+        found |= facts->names[column] == name;
     return found;
 }
 
-/* The names of the columns that the file has, with globs spelt out. One of the input leaves out the
- * target's columns. */
+/* Each name in a list such as "a;b, c". */
+static th_status add_all_names(string_list *names, const char *list, th_error *error)
+{
+    for (name_list rest = names_of(list ? list : ""), part; names_cut(&rest, ',', &part);)
+        for (name_list one; names_cut(&part, ';', &one);)
+            TH_TRY(strings_add(names, error, "%.*s", (int)(one.end - one.at), one.at));
+    return TH_OK;
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    return strverscmp(*(char *const *)first, *(char *const *)second);
+}
+
+/* They are sorted, so that a file with its columns in another order gives the same samples. */
+static th_status expand_glob(const char *glob, const string_list *header,
+                             const string_list *ignored, string_list *names, th_error *error)
+{
+    int64_t first = names->count;
+    for (int64_t at = 0; at < header->count; at++) {
+        const char *name = header->items[at];
+        bool is_taken = table_name_fits(glob, name);
+        for (int64_t other = 0; is_taken && other < ignored->count; other++)
+            is_taken = !table_name_fits(ignored->items[other], name);
+        if (is_taken)
+            TH_TRY(strings_add(names, error, "%s", name));
+    }
+    if (names->count > first)
+        qsort(names->items + first, names->count - first, sizeof *names->items, compare_names);
+    return TH_OK;
+}
+
+/* The names of the columns that the file has, with globs spelt out. */
 static th_status spell_out(const choice *chosen, const table_facts *facts, string_list *names,
                            int64_t *inputs, th_error *error)
 {
     for (uint32_t column = 0; column < chosen->query.column_count; column++) {
-        const char *given = chosen->names.items[column];
+        const char *given = chosen->names.items[column], *found = facts->names[column];
         bool is_input = column < chosen->input_columns;
-        bool expands = facts->names[column] && is_glob(chosen, facts, column);
-        if (!expands && is_input && is_in_target(chosen, facts, facts->names[column]))
+        if (found && is_glob(chosen, facts, column))
+            TH_TRY(expand_glob(given, &facts->header,
+                               is_input ? &chosen->ignored : &(string_list){0}, names, error));
+        else if (found && is_input && is_in_target(chosen, facts, found))
             return th_fail(error, TH_INVALID,
-                           "`input` and `target` name the same column, \"%.80s\"",
-                           facts->names[column]);
-        if (!expands && facts->names[column])
+                           "`input` and `target` name the same column, \"%.80s\"", found);
+        else if (found)
             TH_TRY(strings_add(names, error, "%s", given));
-        for (int64_t at = 0; expands && at < facts->header.count; at++) {
-            const char *name = facts->header.items[at];
-            if (table_name_fits(given, name) && !(is_input && is_in_target(chosen, facts, name)))
-                TH_TRY(strings_add(names, error, "%s", name));
-        }
         *inputs = is_input ? names->count : *inputs;
     }
     return TH_OK;
@@ -226,6 +251,8 @@ static th_status read_options(choice *chosen, const th_dataset_context *context,
     const char *tokens = th_option_text(options, "tokenizer");
     if (tokens)
         TH_TRY(tokenizer_open(context->io, tokens, &chosen->words, error));
+    TH_TRY(add_all_names(&chosen->ignored, th_option_text(options, "ignore"), error));
+    TH_TRY(add_all_names(&chosen->ignored, th_option_text(options, "target"), error));
     return read_columns(chosen, options, error);
 }
 
@@ -249,6 +276,7 @@ void choice_free(choice *chosen)
 {
     tokenizer_close(chosen->words);
     strings_free(&chosen->names);
+    strings_free(&chosen->ignored);
     strings_free(&chosen->stored_classes);
     labels_free(&chosen->labels);
     free(chosen->columns);

@@ -26,6 +26,7 @@ typedef struct choice {
     int64_t block;
 
     string_list names;
+    string_list ignored; /* by a glob in `input` */
     table_column *columns;
     table_query query; /* the inputs' columns, and then the target's */
     uint32_t input_columns, target_columns;

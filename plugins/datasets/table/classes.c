@@ -1,33 +1,12 @@
 #include "classes.h"
 
-#include <strings.h>
 #include <utf8proc.h>
-
-/* Where each class has a column, [eval]'s must not come in another order than [train]'s. */
-static th_status check_order(const string_list *own, const th_dataset_context *context,
-                             th_error *error)
-{
-    for (int64_t at = 0; at < own->count && at < context->classes; at++) {
-        if (strcasecmp(own->items[at], context->class_names[at]) == 0)
-            continue;
-        for (int64_t other = 0; other < context->classes; other++)
-            if (strcasecmp(own->items[at], context->class_names[other]) == 0)
-                return th_fail(error, TH_INVALID,
-                               "%s: the column \"%.80s\" stands in another place of the target "
-                               "than in [train]; "
-                               "list the columns in `target`",
-                               context->source, own->items[at]);
-    }
-    return TH_OK;
-}
 
 th_status classes_begin(choice *chosen, const th_dataset_context *context, th_error *error)
 {
     const string_list *stored = &chosen->stored_classes;
-    if (chosen->kind == TH_TARGET_REALS)
+    if (chosen->kind == TH_TARGET_REALS || chosen->target_columns == 0)
         return TH_OK;
-    if (chosen->target_columns > 1)
-        TH_TRY(check_order(stored, context, error));
     TH_TRY(labels_adopt(&chosen->labels, context->class_names, context->classes, true, error));
     return labels_adopt(&chosen->labels, (const char *const *)stored->items, stored->count, true,
                         error);

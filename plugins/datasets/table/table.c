@@ -14,6 +14,8 @@ static const th_option *const options[] = {
               .fallback = USUAL_INPUT),
     TH_OPTION("target", TH_OPTION_TEXT, "the column that it predicts, likewise; or none",
               .fallback = USUAL_TARGET),
+    TH_OPTION("ignore", TH_OPTION_TEXT,
+              "the columns that a glob in `input` leaves out, beside the target's"),
     TH_OPTION("tokenizer", TH_OPTION_TEXT, "the path or URL of a tokenizer.json, for text"),
     TH_OPTION("block", TH_OPTION_INTEGER,
               "the most tokens of a row; by default the model's positions",

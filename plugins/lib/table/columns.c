@@ -27,9 +27,20 @@ static char *fold_name(const char *name)
     return folded;
 }
 
-bool table_name_fits(const char *glob, const char *name)
+static bool fits_glob(const char *glob, const char *name)
 {
     return *name && fnmatch(glob, name + strspn(name, " "), FNM_CASEFOLD) == 0;
+}
+
+bool table_name_fits(const char *given, const char *name)
+{
+    if (strchr(given, '*'))
+        return fits_glob(given, name);
+    char *one = fold_name(given), *other = fold_name(name);
+    bool fits = one && other && strcmp(one, other) == 0;
+    free(one);
+    free(other);
+    return fits;
 }
 
 /* A header's places by name, and by folded name. */
@@ -67,7 +78,7 @@ static int64_t find_name(const name_index *index, const char *name)
         place = json_object_get(index->folded, folded);
     free(folded);
     for (int64_t at = 0; !place && strchr(name, '*') && at < index->header->count; at++)
-        if (table_name_fits(name, index->header->items[at]))
+        if (fits_glob(name, index->header->items[at]))
             return at;
     return place ? json_integer_value(place) : NO_PLACE;
 }

@@ -28,8 +28,8 @@ typedef enum table_format {
 /* By a file's first bytes, after unpacking and without a byte order mark. */
 table_format table_format_of(const uint8_t *head, uint64_t bytes);
 
-/* Whether a column's name fits a glob, in any case. */
-bool table_name_fits(const char *glob, const char *name);
+/* Whether a column's name is the given one, or fits it as a glob, in any case. */
+bool table_name_fits(const char *given, const char *name);
 
 typedef struct table_column {
     /* The first of a;b;c that the file has, if need be in another case, or as a glob. */
