@@ -27,6 +27,7 @@ static const struct flag_row {
     [FLAG_PREVIEW] = {"--preview", NULL, "F.png", "draw the first batch"},
     [FLAG_SHARD_SIZE] = {"--shard-size", NULL, "64MiB", "the most that one shard takes"},
     [FLAG_JSON] = {"--json", NULL, NULL, "print JSON"},
+    [FLAG_FOLLOW] = {"--follow", "-f", NULL, "go on printing until the run ends"},
     [FLAG_RECURSIVE] = {"--recursive", "-r", NULL, "all that a folder holds"},
     [FLAG_INPUT] = {"--input", NULL, "3,32,32", "the shape of a model's sample"},
     [FLAG_KEEP] = {"--keep", NULL, NULL, "test a store in URL itself, and leave the objects"},

@@ -24,6 +24,7 @@ enum flag {
     FLAG_PREVIEW,
     FLAG_SHARD_SIZE,
     FLAG_JSON,
+    FLAG_FOLLOW,
     FLAG_RECURSIVE,
     FLAG_INPUT,
     FLAG_KEEP,
