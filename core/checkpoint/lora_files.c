@@ -36,7 +36,7 @@ static variable_file plain_file(const engine *model, variable_choice choice)
 th_status lora_store_frozen(const engine *model, storage *stores, const char *checkpoints,
                             bool is_there, frozen_file *file, th_error *error)
 {
-    variable_file frozen = plain_file(model, (variable_choice){is_frozen, "", false});
+    variable_file frozen = plain_file(model, (variable_choice){is_frozen, NULL, false});
     file->bytes = frozen.bytes;
     th_status status = variable_file_checksum(&frozen, &file->crc32c, error);
     char *name = text_format(FROZEN_FORMAT, file->crc32c);
@@ -105,14 +105,43 @@ th_status lora_restore(engine *model, const blob *file, th_error *error)
     return status;
 }
 
-/* Appends the name of the variable's layer, unless the list ends with that. */
-static void add_layer(json_t *layers, const char *name)
+/* transformers 5 renames a ViT's layers as it loads them, and PEFT goes by the modules' names. An
+ * imported model has those already. */
+static char *module_name(const engine *model, const char *name)
+{
+    static const char *const renamed[][2] = {{".attention.attention.query.", ".attention.q_proj."},
+                                             {".attention.attention.key.", ".attention.k_proj."},
+                                             {".attention.attention.value.", ".attention.v_proj."},
+                                             {".attention.output.dense.", ".attention.o_proj."},
+                                             {".intermediate.dense.", ".mlp.fc1."},
+                                             {".output.dense.", ".mlp.fc2."},
+                                             {".", "."}};
+    const char *number = text_after(name, "vit.encoder.layer.");
+    const int digits = number ? (int)strspn(number, "0123456789") : 0;
+    for (size_t i = 0; digits && !model->config->model_file.bytes && i < TH_COUNT(renamed); i++) {
+        const char *rest = text_after(number + digits, renamed[i][0]);
+        if (rest)
+            return text_format("vit.layers.%.*s%s%s", digits, number, renamed[i][1], rest);
+    }
+    return text_copy(name);
+}
+
+static char *name_in_adapter(const engine *model, const char *name)
+{
+    char *inner = module_name(model, name), *whole = text_format(ADAPTER_PREFIX "%s", inner);
+    free(inner);
+    return whole;
+}
+
+/* Appends the name of a variable's layer, unless the list ends with that. Frees the name. */
+static void add_layer(json_t *layers, char *name)
 {
     const char *dot = strrchr(name, '.');
     json_t *layer = json_stringn(name, dot ? (size_t)(dot - name) : strlen(name));
     if (!json_equal(layer, json_array_get(layers, json_array_size(layers) - 1)))
         json_array_append(layers, layer);
     json_decref(layer);
+    free(name);
 }
 
 /* What from_pretrained takes for [model] from: a repository's name, or a local folder. */
@@ -133,7 +162,7 @@ static json_t *describe_adapter(const engine *model)
     bool any_transposed = false;
     for (const variable *each = all->list.items; each < all->list.items + all->list.count; each++) {
         if (each->adapter || (is_trained(each) && !each->is_adapter))
-            add_layer(each->adapter ? adapted : whole, each->name);
+            add_layer(each->adapter ? adapted : whole, module_name(model, each->name));
         any_transposed |= each->is_transposed;
     }
     const lora_recipe recipe = engine_lora(model->config);
@@ -163,8 +192,8 @@ static th_status store_and_free(variable_file file, const attempt *start, const 
 th_status lora_store_result(const engine *model, const attempt *start, const json_t *metadata,
                             th_error *error)
 {
-    const variable_choice of_adapter = {is_trained, ADAPTER_PREFIX, false};
-    const variable_choice merged = {is_of_plain_model, "", true};
+    const variable_choice of_adapter = {is_trained, name_in_adapter, false};
+    const variable_choice merged = {is_of_plain_model, NULL, true};
     TH_TRY(store_and_free(plain_file(model, of_adapter), start, ADAPTER_WEIGHTS, error));
     TH_TRY(layout_write_text(start->stores, start->folder, ADAPTER_CONFIG,
                              json_take_text(describe_adapter(model), JSON_INDENT(2)),

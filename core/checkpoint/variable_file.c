@@ -15,7 +15,7 @@ variable_file variable_file_new(const engine *model, variable_choice choice, con
             const variable *each = &all->list.items[i];
             if (!choice.takes(each) || (each->role == TH_ROLE_COUNTER) != counters)
                 continue;
-            char *name = text_format("%s%s", choice.prefix, each->name);
+            char *name = choice.rename ? choice.rename(model, each->name) : text_copy(each->name);
             *list_add(&file.tensors) =
                 (placed_variable){each, safetensors_add(&header, name, &each->shape)};
             free(name);

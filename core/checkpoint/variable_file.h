@@ -8,8 +8,8 @@
 
 typedef struct variable_choice {
     bool (*takes)(const variable *each);
-    const char *prefix; /* of their names in the file */
-    bool merges;        /* adapters into their weights */
+    char *(*rename)(const engine *model, const char *name); /* for the file; may be NULL */
+    bool merges;                                            /* adapters into their weights */
 } variable_choice;
 
 typedef struct placed_variable {

@@ -12,7 +12,9 @@ import torch
 from imported import exported
 from safetensors.torch import load_file, save_file
 from support import emulation, lora_step, one_step
+from support.gcs_server import GcsServer
 from support.host import warnings_in
+from support.s3_server import S3Server
 from support.small_run import EACH_STEP, faulty, files_below, flip_byte
 from test_precision import BF16, autocast_gradients, needs_bf16
 from torch import nn
@@ -235,3 +237,15 @@ def test_kills_while_each_kind_of_file_is_written_lose_nothing(run):
         ours, theirs = (each.path / "adapter" / name for each in (run.output, whole))
         assert ours.read_bytes() == theirs.read_bytes()
     assert not [name for name in files_below(run.output.path) if "unfinished" in name]
+
+
+@pytest.mark.parametrize("kind", [S3Server, GcsServer])
+def test_it_resumes_from_a_bucket(run, kind):
+    save_file(mlp(hidden=5500).state_dict(), run.folder / "weights")
+    settings = LORA | {"model.hidden": "5500, 20", "run.duration": "2ba"}
+    with kind() as server:
+        there = settings | server.settings | {"run.output": server.url}
+        run.train(there | {"run.stop_after": "1ba"}, env=server.env, status=75)
+        run.train(there, env=server.env)
+        result = server.read(f"{server.url}/run/model.safetensors")
+    assert result == run.named("here", settings).model_bytes()
