@@ -165,10 +165,25 @@ static void imply_text(const pretrained *model, const settings *all)
     chosen = chosen ? chosen : settings_value(all, "model", GPT2_POSITIONS_KEY);
     value parsed;
     th_error ignored; /* it is reported with the other settings */
-    if (chosen && value_parse(TH_OPTION(POSITIONS_KEY, TH_OPTION_INTEGER, ""), chosen, &parsed, &ignored) == TH_OK)
+    if (chosen && value_parse(TH_OPTION(POSITIONS_KEY, TH_OPTION_INTEGER, ""), chosen, &parsed,
+                              &ignored) == TH_OK)
         positions = parsed.integer;
     imply_for_data(model, "block",
                    text_format("%" PRId64, (int64_t)MIN(positions, LONGEST_USUAL_BLOCK)));
+}
+
+/* Those of transformers' Trainer. The usual rate would undo the pretraining within a few steps,
+ * and the usual batch of long texts fits no memory. */
+static void imply_training(const pretrained *model, const settings *all, bool reads_text)
+{
+    if (reads_text)
+        imply(model, "run", "batch_size", text_copy("8"));
+    const bool is_transformer = reads_text || settings_implied(all, "model", "hidden_size");
+    if (is_transformer && settings_implied(all, "model", "weights") &&
+        !settings_value(all, "model", "lora") && !settings_find(all, "optimizer", NULL)) {
+        imply(model, "optimizer", "lr", text_copy("5e-5"));
+        imply(model, "optimizer", "clip_norm", text_copy("1"));
+    }
 }
 
 static th_status imply_images(const pretrained *model, th_error *error)
@@ -191,7 +206,9 @@ th_status pretrained_open(pretrained *model, settings *all, storage *stores, th_
     all->implied = model->implied = json_object();
     all->implied_by = pool_keep(&all->memory, secret_redact(model->config_url));
     TH_TRY(imply_model(model, all, error));
-    if (json_is_integer(json_object_get(model->config, "vocab_size"))) {
+    const bool reads_text = json_is_integer(json_object_get(model->config, "vocab_size"));
+    imply_training(model, all, reads_text);
+    if (reads_text) {
         imply_text(model, all);
         return TH_OK;
     }

@@ -13,7 +13,7 @@ import sys
 
 import pytest
 from PIL import Image
-from support import idx
+from support import hub_models, idx
 from support.formats import tar_file
 from support.host import BUILD, ROOT
 from support.manual import commands_of_the_manual
@@ -39,6 +39,7 @@ SMALLEST = {
     "transfers": ("--rounds 1 --megabytes 9", r"\| download +\| [\d.]+ s"),
     "learning": ("--only wikitext", r"perplexity \d"),
     "finetuning": ("", r"\| scratch +\| \d"),
+    "pretrained": ("--models base --steps 1 --block 8", r"\| base .*\| 1.000"),
 }
 ONE_AFTER_ANOTHER = ("tune", "speed", "report")
 ON_MINIO = ("scaling", "checkpoints", "transfers")
@@ -103,6 +104,8 @@ def test_a_benchmark(host, bench, command):
         pytest.skip("it needs two cores")
     if name == "finetuning":
         more["TRAINHOST_PRETRAINED"] = str(pretrained("resnet18.a1_in1k").parents[1])
+    if name == "pretrained":
+        hub_models.save_language_model(host.folder / "base", "gpt2", n_positions=64, vocab_size=300)
     # `scaling` states the count of CIFAR-10's shards.
     write_cifar(host.folder / "data/cifar10", *((5000, 1) if name == "scaling" else (16, 32)))
     bench(command, **more)

@@ -16,7 +16,6 @@ from transformers import AutoImageProcessor, AutoModelForImageClassification
 ON_PHOTOS = {"train.plugin": "imagefolder", "train.source": "photos"}
 NAMES = ["ant", "bee", "cat"]
 LABELS = torch.tensor([0, 0, 1, 2])
-VIT = hub_models.ENCODER | {"image_size": 24, "patch_size": 8, "num_labels": 3}
 
 
 @pytest.fixture
@@ -70,8 +69,7 @@ def assert_predicts(host, files, expected, **options):
 
 @pytest.mark.parametrize("qkv_bias", [True, False])
 def test_a_step_of_transformers_vit_agrees(host, files, qkv_bias):
-    config = transformers.ViTConfig(**VIT, qkv_bias=qkv_bias)
-    save_transformers(host.folder / "base", config, transformers.ViTImageProcessor(size=24))
+    hub_models.save_vit(host.folder / "base", qkv_bias=qkv_bias)
     ours = hub_models.our_step(host, ON_PHOTOS | {"optimizer.lr": 0.05})
     model, pixels = in_transformers(host.folder / "base", files)
     loss = model.double()(pixels.double(), labels=LABELS).loss
@@ -137,10 +135,9 @@ def test_the_result_records_the_runs_own_preprocessing_and_classes(host, files, 
     if library == "timm":
         save_for_hf(timm.create_model("resnet18"), host.folder / "base", safe_serialization=True)
     elif library == "transformers":
-        config = transformers.ViTConfig(**VIT | {"num_labels": 7})
-        save_transformers(host.folder / "base", config, transformers.ViTImageProcessor(size=24))
+        hub_models.save_vit(host.folder / "base", num_labels=7)
     else:
-        settings |= {f"model.{key}": value for key, value in VIT.items() if key != "num_labels"}
+        settings |= {f"model.{key}": value for key, value in hub_models.VIT.items()}
         settings |= {"model.from": "", "model.plugin": "vit"}
     said = host.run("-c", "run.ini", settings=settings).stderr
     assert ("training first has to undo that" in said) == (library != "neither")
@@ -158,9 +155,8 @@ def test_what_cannot_be_done_alike_is_refused(host, files):
         return host.run("-c", "run.ini", settings=settings, status=2).stderr
 
     base = host.folder / "base"
-    save_transformers(
-        base, transformers.ViTConfig(**VIT), transformers.ViTImageProcessor(size=24, resample=1)
-    )
+    hub_models.save_vit(base)
+    transformers.ViTImageProcessor(size=24, resample=1).save_pretrained(base)
     assert "`resample`" in refusal()
     assert "its image_size is 24x24" in refusal(**{"train.transforms": "resize([16, 16])"})
     (base / "preprocessor_config.json").unlink()

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from safetensors.numpy import load
-from support import idx
+from support import hub_models, idx, photos
 from support.curves import stored_curve
 from support.gcs_server import GcsServer
 from support.host import ROOT, Host, checkpoint_step
@@ -129,6 +129,52 @@ def test_fashion_unet(host):
     summary = host.output("fashion-unet").summary()
     assert (summary["samples"], summary["eval/samples"]) == (3 * 320, 32)
     assert summary["eval/miou"] > 1 / 11  # which to find the ground alone cannot reach
+
+
+def test_gpt_scratch(host):
+    hub_models.save_language_model(host.folder / "base", "gpt2")
+    for seed, name in enumerate(["train", "valid"]):
+        host.write(f"{name}.txt", "\n".join(hub_models.sentences(200, seed)))
+    given = ("-c", CONFIGS / "gpt-scratch.ini")
+    options = {"env": {"TRAINHOST_MODEL": "base"}, "settings": {"model.n_embd": 16}}
+    host.run(*given, **options)
+    losses = list(host.output("gpt-scratch").metric("eval/loss").values())
+    assert losses[-1] < losses[0]
+    assert host.run("generate", *given, "--temperature", 0.8, "the cat", **options).stdout.strip()
+
+
+def test_smollm2_lora(host):
+    hub_models.save_language_model(host.folder / "base", "llama")
+    rows = [{"prompt": text, "completion": " sat"} for text in hub_models.sentences(24, most=3)]
+    for name in "train", "valid":
+        host.write(f"{name}.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    given, env = ("-c", CONFIGS / "smollm2-lora.ini"), {"TRAINHOST_MODEL": "base"}
+    host.run(*given, env=env)
+    losses = list(host.output("smollm2-lora").metric("eval/loss").values())
+    assert losses[-1] < losses[0]
+    assert (host.output("smollm2-lora").path / "adapter/adapter_config.json").exists()
+    assert host.run("generate", *given, "the cat", env=env).stdout.strip()
+
+
+def test_bert_csv(host):
+    hub_models.save_bert(host.folder / "base")
+    for name in "train", "valid", "new":
+        texts = hub_models.sentences(20)
+        hub_models.write_table(host.folder / f"{name}.csv", text=texts, label=["yes", "no"] * 10)
+    given, env = ("-c", CONFIGS / "bert-csv.ini"), {"TRAINHOST_MODEL": "base"}
+    host.run(*given, env=env)
+    printed = host.run("predict", *given, "--text", "a cat", "new.csv", env=env).stdout
+    assert [json.loads(line).get("row") for line in printed.splitlines()] == [None, *range(1, 21)]
+
+
+def test_vit_photos(host):
+    hub_models.save_vit(host.folder / "base")
+    for folder in "train/cat", "train/dog", "val/cat", "val/dog":
+        photos.write_pictures(host.folder / "photos" / folder, 2)
+    given, env = ("-c", CONFIGS / "vit-photos.ini"), {"TRAINHOST_MODEL": "base"}
+    host.run(*given, env=env)
+    printed = host.run("predict", *given, "photos/val/cat/00.png", env=env).stdout
+    assert {one["name"] for one in json.loads(printed)["top"]} == {"cat", "dog"}
 
 
 @pytest.mark.parametrize("name", ["one-bucket", "cloud-machines"])

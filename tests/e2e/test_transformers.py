@@ -156,6 +156,15 @@ def test_a_new_model_starts_as_transformers_starts_it_and_opens_there(host, kind
     one_step.assert_same_distribution(weights, AutoModelForCausalLM.from_config(result.config))
 
 
+def test_the_shortest_settings_train_as_transformers_trainer_would(host, gpt2):
+    host.write("run.ini", "[run]\nduration = 1ba\n[model]\nfrom = base\n")
+    host.run("-c", "run.ini", settings=ON_TEXT)
+    assert host.output().metric("train/lr") == {1: pytest.approx(5e-5)}
+    assert host.output().summary()["samples"] == 8
+    host.run("-c", "run.ini", settings=ON_TEXT | {"run.name": "own", "optimizer.plugin": "adamw"})
+    assert host.output("own").metric("train/lr") == {1: pytest.approx(1e-3)}
+
+
 def test_the_architecture_alone_leaves_the_weights(host, gpt2):
     (host.folder / "base" / "model.safetensors").unlink()
     host.run("-c", "run.ini", settings={"model.pretrained": "no", "model.n_layer": 1})

@@ -50,6 +50,7 @@ ENCODER = {
     "attention_probs_dropout_prob": 0.0,
     "initializer_range": 0.3,
 }
+VIT = ENCODER | {"image_size": 24, "patch_size": 8}
 
 
 def sentences(count, seed=0, most=9):
@@ -97,6 +98,13 @@ def save_bert(folder, kind=transformers.BertForSequenceClassification, **changes
     unsettled(kind(transformers.BertConfig(**ENCODER | sizes | changes))).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return tokenizer
+
+
+def save_vit(folder, **changes):
+    torch.manual_seed(0)
+    config = transformers.ViTConfig(**VIT | {"num_labels": 3} | changes)
+    unsettled(transformers.ViTForImageClassification(config)).save_pretrained(folder)
+    transformers.ViTImageProcessor(size=24).save_pretrained(folder)
 
 
 def write_table(path, **columns):
