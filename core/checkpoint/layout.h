@@ -19,6 +19,7 @@
 #define ATTEMPTS_FOLDER "attempts"
 #define CHECKPOINTS_FOLDER "checkpoints"
 #define ADAPTER_FOLDER "adapter"
+#define ADAPTER_WEIGHTS ADAPTER_FOLDER "/adapter_model.safetensors"
 
 #define STALE_KEY "best_is_stale" /* of latest.json */
 

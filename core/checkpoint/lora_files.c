@@ -6,7 +6,6 @@
 #include "config/url.h"
 
 /* As PEFT has them. */
-#define ADAPTER_WEIGHTS ADAPTER_FOLDER "/adapter_model.safetensors"
 #define ADAPTER_CONFIG ADAPTER_FOLDER "/adapter_config.json"
 #define ADAPTER_PREFIX "base_model.model."
 

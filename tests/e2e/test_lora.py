@@ -157,6 +157,8 @@ def test_what_is_refused(tuning):
     assert "there are fc1, fc2 " in said
     assert "a new one, which is trained whole" in tuning.refusal(LORA | {"model.lora": "fc3"})
     assert "it needs `lora`" in tuning.refusal(MLP | {"model.lora_rank": 4})
+    tuning.host.write("runs/run/adapter/adapter_model.safetensors", "mine")
+    assert "this new run would replace it" in tuning.train(LORA, status=2).stderr
 
 
 def loss_of(run, choice, settings=LORA, **options):
