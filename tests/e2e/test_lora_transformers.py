@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 from support import hub_models, lora_step, one_step
-from test_pretrained_images import LABELS, ON_PHOTOS, VIT, files, in_transformers, save_transformers  # noqa: F401
+from test_pretrained_images import LABELS, ON_PHOTOS, files, in_transformers  # noqa: F401
 from test_transformers import ON_TABLE, ON_TEXT, TEXT, next_token_loss
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
@@ -66,8 +66,7 @@ def test_bert_with_a_new_head(host):
 
 
 def test_vit(host, files):  # noqa: F811
-    config = transformers.ViTConfig(**VIT)
-    save_transformers(host.folder / "base", config, transformers.ViTImageProcessor(size=24))
+    hub_models.save_vit(host.folder / "base")
     pixels = in_transformers(host.folder / "base", files)[1].double()
     assert_agrees(
         host,
