@@ -199,7 +199,7 @@ static th_status imply_images(const pretrained *model, th_error *error)
 
 th_status pretrained_open(pretrained *model, settings *all, storage *stores, th_error *error)
 {
-    *model = (pretrained){.from = settings_value(all, "model", "from")};
+    *model = (pretrained){.all = all, .from = settings_value(all, "model", "from")};
     if (!model->from)
         return TH_OK;
     TH_TRY(read_files(model, all, stores, error));
@@ -218,6 +218,8 @@ th_status pretrained_open(pretrained *model, settings *all, storage *stores, th_
 
 void pretrained_close(pretrained *model)
 {
+    if (model->implied)
+        model->all->implied = NULL;
     json_decref(model->implied);
     json_decref(model->preprocessor);
     json_decref(model->config);

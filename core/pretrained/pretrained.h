@@ -16,6 +16,7 @@
 
 /* Zeroed, the run has no `from`. */
 typedef struct pretrained {
+    settings *all;
     const char *from;
     char *folder; /* which was read: `from`, or the run's own */
     char *config_url;

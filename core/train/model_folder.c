@@ -142,8 +142,7 @@ static th_status add_model(json_t *config, const job *work, const architecture *
 static th_status write_json(const job *work, const char *name, json_t *object, th_error *error)
 {
     return layout_write_text(work->stores, work->config.folder, name,
-                             json_take_text(object, JSON_INDENT(2) | JSON_REAL_PRECISION(15)),
-                             TH_WRITE_ALWAYS, NULL, error);
+                             json_take_text(object, JSON_INDENT(2)), TH_WRITE_ALWAYS, NULL, error);
 }
 
 /* The model's own, unless the run prepares images otherwise. */

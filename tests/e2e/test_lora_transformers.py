@@ -4,8 +4,15 @@ import pytest
 import torch
 import transformers
 from support import hub_models, lora_step, one_step
-from test_pretrained_images import LABELS, ON_PHOTOS, files, in_transformers  # noqa: F401
-from test_transformers import ON_TABLE, ON_TEXT, TEXT, next_token_loss
+from support.hub_models import (
+    LABELS,
+    ON_PHOTOS,
+    ON_TABLE,
+    ON_TEXT,
+    TEXT,
+    in_transformers,
+    next_token_loss,
+)
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 
@@ -65,7 +72,8 @@ def test_bert_with_a_new_head(host):
     assert config.modules_to_save == ["classifier"]
 
 
-def test_vit(host, files):  # noqa: F811
+def test_vit(host):
+    files = hub_models.write_photos(host)
     hub_models.save_vit(host.folder / "base")
     pixels = in_transformers(host.folder / "base", files)[1].double()
     assert_agrees(

@@ -9,24 +9,14 @@ import torch
 import transformers
 from PIL import Image
 from support import hub_models, one_step, photos
-from support.hub_models import CONFIG
+from support.hub_models import LABELS, NAMES, ON_PHOTOS, in_transformers
 from timm.models._hub import save_for_hf
-from transformers import AutoImageProcessor, AutoModelForImageClassification
-
-ON_PHOTOS = {"train.plugin": "imagefolder", "train.source": "photos"}
-NAMES = ["ant", "bee", "cat"]
-LABELS = torch.tensor([0, 0, 1, 2])
+from transformers import AutoModelForImageClassification
 
 
 @pytest.fixture
 def files(host):
-    """Four photos in the order of the data set, of which two are wide and two tall."""
-    host.write("run.ini", CONFIG + "plugin = imagefolder\nsource = photos\n")
-    paths = [host.folder / "photos" / NAMES[label] / f"{i}.png" for i, label in enumerate(LABELS)]
-    for number, path in enumerate(paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        photos.picture(number, *((50, 71), (64, 45))[number % 2]).save(path)
-    return paths
+    return hub_models.write_photos(host)
 
 
 def in_timm(folder, files):
@@ -34,15 +24,6 @@ def in_timm(folder, files):
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
     return model, torch.stack([prepare(Image.open(file)) for file in files])
-
-
-def in_transformers(folder, files):
-    model, report = AutoModelForImageClassification.from_pretrained(
-        folder, output_loading_info=True
-    )
-    assert not any(report.values())
-    prepare = AutoImageProcessor.from_pretrained(folder, backend="pil")
-    return model, prepare([Image.open(file) for file in files], return_tensors="pt").pixel_values
 
 
 def save_timm(folder, name, side):

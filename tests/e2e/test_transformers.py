@@ -7,19 +7,20 @@ import pytest
 import torch
 import transformers
 from support import hub_models, one_step
-from support.hub_models import CONFIG, blocks, save_bert, save_language_model, sentences
+from support.hub_models import (
+    CONFIG,
+    ON_TABLE,
+    ON_TEXT,
+    TEXT,
+    blocks,
+    next_token_loss,
+    save_bert,
+    save_language_model,
+    sentences,
+)
 from support.hub_server import HubServer
-from torch.nn import functional
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
-TEXT = "\n".join(sentences(60))
-ON_TEXT = {"train.plugin": "text", "train.source": "text.txt"}
-ON_TABLE = {
-    "train.plugin": "table",
-    "train.source": "rows.csv",
-    "train.input": "text",
-    "train.target": "label",
-}
 LLAMA3 = {
     "rope_type": "llama3",
     "rope_theta": 50.0,
@@ -50,10 +51,6 @@ LANGUAGE_MODELS = {
     "qwen2": ("qwen2", {}),
     "qwen3": ("qwen3", {"head_dim": 10}),
 }
-
-
-def next_token_loss(model, inputs, targets):
-    return functional.cross_entropy(model(inputs).logits.flatten(0, 1), targets.flatten())
 
 
 def assert_step_agrees(ours, theirs):

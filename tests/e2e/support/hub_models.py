@@ -6,7 +6,11 @@ import random
 import tokenizers
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file
+from torch.nn import functional
+
+from support import photos
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -56,6 +60,19 @@ VIT = ENCODER | {"image_size": 24, "patch_size": 8}
 def sentences(count, seed=0, most=9):
     chance = random.Random(seed)
     return [" ".join(chance.choices(WORDS, k=chance.randint(1, most))) for _ in range(count)]
+
+
+TEXT = "\n".join(sentences(60))
+ON_TEXT = {"train.plugin": "text", "train.source": "text.txt"}
+ON_TABLE = {
+    "train.plugin": "table",
+    "train.source": "rows.csv",
+    "train.input": "text",
+    "train.target": "label",
+}
+ON_PHOTOS = {"train.plugin": "imagefolder", "train.source": "photos"}
+NAMES = ["ant", "bee", "cat"]
+LABELS = torch.tensor([0, 0, 1, 2])
 
 
 def byte_tokenizer():
@@ -117,6 +134,29 @@ def blocks(tokenizer, text, block):
     ids = torch.tensor([*tokenizer(text).input_ids, tokenizer.eos_token_id])
     count = (len(ids) - 1) // block
     return ids[: count * block].view(count, block), ids[1 : count * block + 1].view(count, block)
+
+
+def next_token_loss(model, inputs, targets):
+    return functional.cross_entropy(model(inputs).logits.flatten(0, 1), targets.flatten())
+
+
+def write_photos(host):
+    """Four photos in the order of the data set, of which two are wide and two tall."""
+    host.write("run.ini", CONFIG + "plugin = imagefolder\nsource = photos\n")
+    paths = [host.folder / "photos" / NAMES[label] / f"{i}.png" for i, label in enumerate(LABELS)]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        photos.picture(number, *((50, 71), (64, 45))[number % 2]).save(path)
+    return paths
+
+
+def in_transformers(folder, files):
+    model, report = transformers.AutoModelForImageClassification.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not any(report.values())
+    prepare = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+    return model, prepare([Image.open(file) for file in files], return_tensors="pt").pixel_values
 
 
 def our_step(host, settings, name="run"):
