@@ -64,6 +64,32 @@ def is_running(pid):
     return False
 
 
+def test_a_connection_that_the_user_has_opened_gets_past_a_second_factor(host, own_server):
+    """Here the key is withheld, as a one-time password would be."""
+    server, control = own_server, own_server.folder / "control"
+    config = host.write(
+        "config",
+        f"ControlMaster auto\nControlPath {control}\nUserKnownHostsFile {server.known_hosts}\n"
+        "IdentityAgent none\nIdentitiesOnly yes\nIdentityFile none\n",
+    )
+    ssh = [shutil.which("ssh"), "-F", str(config)]
+    env = fake_ssh(host, f'exec {" ".join(ssh)} "$@"')
+    url, data = f"{server.url}/file", random_bytes(17 * MIB)
+    (host.folder / "file").write_bytes(data)
+    assert "ControlMaster" in host.run("store", "cp", "file", url, env=env, status=1).stderr
+    log_in = ["-i", server.identity_file, "-p", str(server.port), "-N", "127.0.0.1"]
+    with subprocess.Popen([*ssh, *log_in], stdin=subprocess.DEVNULL) as master:
+        try:
+            wait_until(control.exists)
+            host.run("store", "cp", "file", url, env=env)
+            own = {"store.sftp.known_hosts": server.known_hosts}
+            host.run("store", "ls", url, env=env, settings=own, status=1)
+            assert master.poll() is None
+        finally:
+            master.kill()
+    assert server.path(url).read_bytes() == data
+
+
 def fake_ssh(host, script):
     """An environment in which `ssh` is that shell script."""
     host.write("bin/ssh", f"#!/bin/sh\n{script}\n").chmod(0o755)

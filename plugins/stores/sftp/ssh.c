@@ -12,7 +12,7 @@ static const char *const fixed_arguments[] = {
     "-oStrictHostKeyChecking=yes",
     "-oNoHostAuthenticationForLocalhost=no",
     "-oUpdateHostKeys=no",
-    "-oControlPath=none",
+    "-oControlMaster=no", /* one of ours would take the others along when it ends */
     "-oClearAllForwardings=yes",
     "-oForwardAgent=no",
     "-oForwardX11=no",
@@ -70,7 +70,11 @@ void ssh_release(ssh_settings *settings)
 th_status ssh_start(const ssh_settings *settings, const destination *server, child_process **child,
                     th_error *error)
 {
+    /* A connection that the user has opened may be the only way past a second factor. But it was
+     * not made with the keys of the options. */
+    bool has_own_keys = settings->identity_file || settings->known_hosts;
     const char *pairs[][2] = {
+        {has_own_keys ? "-S" : NULL, "none"},
         {settings->identity_file, "-oIdentitiesOnly=yes"},
         {settings->known_hosts, "-oGlobalKnownHostsFile=/dev/null"},
         {*server->user ? "-l" : NULL, server->user},
@@ -117,7 +121,7 @@ static const complaint complaints[] = {
      "ssh ignores a private key that others can read; run chmod 600 on it", "identity_file"},
     {"Permission denied (", TH_DENIED,
      "the server accepted no key; check the user name and the key, and give a key with a "
-     "passphrase to ssh-agent",
+     "passphrase to ssh-agent. For a second factor, open a shared connection first (ControlMaster)",
      "identity_file"},
     {"Too many authentication failures", TH_DENIED,
      "the server refused too many keys; name the right one", "identity_file"},
