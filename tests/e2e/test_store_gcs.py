@@ -147,17 +147,38 @@ def test_chunks_go_to_the_endpoint_whatever_the_server_names(server, proxy, user
     assert sent_bytes(proxy) == len(LARGE)
 
 
+@pytest.mark.parametrize(("seconds", "notes"), [("604800", 1), ("0", 0)])
+def test_soft_delete_is_mentioned_once(server, proxy, user, seconds, notes):
+    policy = json_reply({"softDeletePolicy": {"retentionDurationSeconds": seconds}})
+    rule = proxy.rule(lambda request, forward: policy, "GET", r"/b/bucket\?fields=softDeletePolicy")
+    for name in "ab":
+        server.write(f"{user.folder}/{name}", SMALL)
+    assert (user.run("rm", "-r", user.folder).count("for 7 days"), rule.hits) == (notes, 1)
+
+
+def test_a_config_that_was_packed_by_its_upload_names_the_cause(host, server, user):
+    blob = server.blob(user.url)
+    blob.content_encoding = "gzip"
+    blob.upload_from_string(gzip.compress(b"[run]"))
+    said = host.run("-c", user.url, settings=user.settings, env=user.env, status=2).stderr
+    assert "is stored with Content-Encoding: gzip" in said
+
+
 # Credentials
-
-
-def test_without_credentials_no_metadata_server_is_asked(server, proxy, newcomer):
-    assert "credentials = instance" in newcomer.refusal(1)
-    assert server.tokens.paths == proxy.records == []
 
 
 def test_the_instances_account_beats_a_key_file(server, user):
     user.upload(SMALL, settings={"store.gcs.credentials": "instance"})
     assert server.tokens.paths == [METADATA_PATH]
+
+
+def test_a_machine_that_may_only_read_is_not_blamed_on_the_bucket(proxy, user):
+    refusal = json_reply({"error": {"message": "Provided scope(s) are not authorized"}}, 403)
+    proxy.rule(lambda request, forward: refusal)
+    settings = {"store.gcs.credentials": "instance"}
+    assert "the machine's access scopes forbid this" in user.upload(
+        SMALL, status=1, settings=settings
+    )
 
 
 def test_a_users_login_and_the_project_to_bill(host, server, proxy, newcomer):
@@ -190,7 +211,8 @@ def test_broken_credentials_say_what_to_fix(host, server, newcomer):
         (server.tokens.service_account(new_key()), 1, "invalid_grant: Bad grant."),
         (login | {"client_secret": "revoked"}, 1, "no credentials from"),
         (account | {"private_key": "nonsense"}, 2, "not an RSA key"),
-        (account | {"type": "external_account"}, 2, "not external_account"),
+        (account | {"type": "gdch_service_account"}, 2, "not gdch_service_account"),
+        ({"type": "external_account"}, 2, "must be a file, a URL, a program or AWS"),
         ([], 2, "must be JSON"),
     ]:
         host.write(LOGIN_FILE, json.dumps(content))

@@ -5,6 +5,6 @@ if(NOT WEB_FOUND)
 endif()
 
 trainhost_add_plugin(store_gcs
-  SOURCES assertion.c credentials.c exchange.c gcs.c objects.c upload.c
-  LIBRARIES lib_web
+  SOURCES assertion.c credentials.c exchange.c federation.c gcs.c oauth.c objects.c upload.c
+  LIBRARIES lib_aws
   ALSO store_gs)

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-#define SCOPE "https://www.googleapis.com/auth/devstorage.read_write"
 #define LIFE_SECONDS 3600
 
 static const char *base64url(web_arena *arena, const void *data, size_t bytes)
@@ -41,14 +40,14 @@ static const char *sign(web_arena *arena, const char *pem, const char *text)
 }
 
 th_status assertion_make(const web_call *call, const char *path, const json_t *account,
-                         const char **assertion)
+                         const char *scope, const char **assertion)
 {
     web_arena *arena = call->arena;
     json_int_t now = time(NULL);
     const char *header = web_json_format(arena, "{ss ss ss}", "alg", "RS256", "typ", "JWT", "kid",
                                          web_json_text(account, "private_key_id"));
     const char *claims = web_json_format(
-        arena, "{ss ss ss sI sI}", "iss", web_json_text(account, "client_email"), "scope", SCOPE,
+        arena, "{ss ss ss sI sI}", "iss", web_json_text(account, "client_email"), "scope", scope,
         "aud", GOOGLE_TOKEN_URL, "iat", now, "exp", now + LIFE_SECONDS);
     const char *content = web_format(arena, "%s.%s", base64url(arena, header, strlen(header)),
                                      base64url(arena, claims, strlen(claims)));

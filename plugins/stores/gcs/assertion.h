@@ -9,6 +9,6 @@
 
 /* `account` is the content of the key file at `path`. */
 th_status assertion_make(const web_call *call, const char *path, const json_t *account,
-                         const char **assertion);
+                         const char *scope, const char **assertion);
 
 #endif

@@ -1,5 +1,7 @@
 #include "exchange.h"
 
+#include "credentials.h"
+
 #include <string.h>
 
 #define LONGEST_NAME 1024
@@ -120,6 +122,11 @@ th_status exchange_refuse(const web_call *call, const exchange *operation)
     else if (web_classify(reply) == TH_DENIED && web_is_page(reply))
         remedy =
             web_format(call->arena, "check the endpoint in %s, and any proxy on the way", section);
+    else if (web_status(reply) == 403 && web_equal(operation->source, INSTANCE_ACCOUNT) &&
+             (strcasestr(message, "scope") || strstr(web_body(reply), "insufficientPermissions")))
+        remedy = "the machine's access scopes forbid this, and by default allow only reading; stop "
+                 "it, and run `gcloud compute instances set-service-account` with "
+                 "--scopes=cloud-platform";
     else if (web_classify(reply) == TH_DENIED)
         remedy = web_format(call->arena, "check what the bucket allows to %s", operation->source);
     else if (web_classify(reply) == TH_FAILED && !*message)

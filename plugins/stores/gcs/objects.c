@@ -65,6 +65,21 @@ th_status object_stat(void *store, const th_request *request, th_object *object,
     return TH_OK;
 }
 
+/* Unpacked, it would have neither a known length, nor ranges, nor a checksum. */
+static void warn_if_packed(const web_call *call, const exchange *operation)
+{
+    if (!web_equal(web_header_value(operation->reply, "content-encoding"), "gzip") ||
+        web_ends_with(operation->key, "gz") ||
+        atomic_exchange(&store_of(call)->warned_of_encoding, true))
+        return;
+    call->client->host->say(
+        TH_LEVEL_WARNING,
+        web_format(call->arena,
+                   "%s is stored with Content-Encoding: gzip, and arrives packed. Unless it is a "
+                   "shard, upload it again without -Z or --gzip-local",
+                   call->request->url));
+}
+
 th_status object_read(void *store, const th_request *request, const char *version, uint64_t offset,
                       uint64_t bytes, void *buffer, th_error *error)
 {
@@ -91,6 +106,7 @@ th_status object_read(void *store, const th_request *request, const char *versio
         return web_fail_foreign(call, reply, "the object");
     if (*generation && *version && !web_equal(generation, version))
         return web_fail_changed(call);
+    warn_if_packed(call, &operation);
     return web_read_range(call, reply, offset, bytes, buffer);
 }
 
@@ -137,16 +153,43 @@ th_status object_list(void *store, const th_request *request, uint32_t recursive
     return TH_OK;
 }
 
+/* Few accounts may read the bucket's settings; then nothing is said. */
+static void mention_soft_delete(const web_call *whole, const char *bucket)
+{
+    if (atomic_exchange(&store_of(whole)->asked_about_soft_delete, true))
+        return;
+    th_error ignored;
+    WEB_CALL(call, whole->client, whole->request, &ignored);
+    exchange settings = {.request.method = "GET"};
+    const char *target = web_format(call->arena, "/storage/v1/b/%s?fields=softDeletePolicy",
+                                    web_escape(call->arena, bucket));
+    if (exchange_send(call, &settings, target) != TH_OK)
+        return;
+    const json_t *policy = json_object_get(settings.document, "softDeletePolicy");
+    uint64_t seconds = 0;
+    web_parse_count(web_json_text(policy, "retentionDurationSeconds"), &seconds);
+    if (seconds > 0)
+        call->client->host->say(
+            TH_LEVEL_INFO,
+            web_format(
+                call->arena,
+                "the bucket keeps and bills what is removed, such as old checkpoints, for "
+                "%g days; `gcloud storage buckets update gs://%s --clear-soft-delete` ends that",
+                (double)seconds / (24 * 3600), bucket));
+}
+
 th_status object_remove(void *store, const th_request *request, th_error *error)
 {
     WEB_CALL(call, store, request, error);
     exchange operation;
     TH_TRY(exchange_begin_object(call, "DELETE", TH_INVALID, &operation));
     TH_TRY(exchange_send(call, &operation, object_path(call, &operation)));
-    if (web_succeeded(operation.reply))
-        return web_is_page(operation.reply)
-                   ? web_fail_foreign(call, operation.reply, "Cloud Storage's answer")
-                   : TH_OK;
+    if (web_succeeded(operation.reply) && web_is_page(operation.reply))
+        return web_fail_foreign(call, operation.reply, "Cloud Storage's answer");
+    if (web_succeeded(operation.reply)) {
+        mention_soft_delete(call, operation.bucket);
+        return TH_OK;
+    }
     th_status status = refuse(call, &operation);
     return status == TH_NOT_FOUND ? TH_OK : status;
 }

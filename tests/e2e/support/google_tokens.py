@@ -21,6 +21,11 @@ def new_key():
     return rsa.generate_private_key(65537, 2048)
 
 
+def pem_of(key):
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(*form, serialization.NoEncryption()).decode()
+
+
 def decode(part):
     return base64.urlsafe_b64decode(part + "==")
 
@@ -36,16 +41,11 @@ class GoogleTokens(Service):
 
     def service_account(self, key=None):
         """The content of a key file; only the default key is accepted."""
-        pem = (key or self.key).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
         return {
             "type": "service_account",
             "client_email": EMAIL,
             "private_key_id": KEY_ID,
-            "private_key": pem.decode(),
+            "private_key": pem_of(key or self.key),
             "token_uri": f"{self.endpoint}/token",
         }
 
