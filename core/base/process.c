@@ -17,15 +17,23 @@ static void read_line(const char *path, char *line, int bytes)
         fclose(file);
 }
 
+phrase process_boot(void)
+{
+    char line[64];
+    read_line("/proc/sys/kernel/random/boot_id", line, sizeof line);
+    phrase boot;
+    snprintf(boot.text, sizeof boot.text, "%s", text_trim(line));
+    return boot;
+}
+
 /* "BOOT/PID_NAMESPACE/", within which a process id has a meaning; empty where that is unknown. */
 static phrase own_place(void)
 {
-    char boot[64];
-    read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    const phrase boot = process_boot();
     struct stat space;
     phrase place = {""};
-    if (*boot && stat("/proc/self/ns/pid", &space) == 0)
-        snprintf(place.text, sizeof place.text, "%s/%lu/", text_trim(boot),
+    if (*boot.text && stat("/proc/self/ns/pid", &space) == 0)
+        snprintf(place.text, sizeof place.text, "%.64s/%lu/", boot.text,
                  (unsigned long)space.st_ino);
     return place;
 }

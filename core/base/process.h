@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+/* The id of this boot of this machine; empty where it is unknown. */
+phrase process_boot(void);
+
 /* "BOOT/PID_NAMESPACE/PID/START", which no other process on any machine has. */
 phrase process_describe(void);
 

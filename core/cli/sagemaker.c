@@ -108,7 +108,7 @@ static th_status hand_in_model(workspace *space, bool stopped, th_error *error)
 static th_status train(sagemaker_job *job, workspace *space, const arguments *given,
                        th_error *error)
 {
-    sagemaker_job_place(job, &space->settings);
+    TH_TRY(sagemaker_job_place(job, &space->settings, space->plugins, error));
     if (launcher_find().count < team_expected()) /* this process only supervises the ranks */
         return train_command.run(space, given, error);
     if (launcher_find().rank == 0)

@@ -2,6 +2,8 @@
 
 #include "base/message.h"
 #include "base/value.h"
+#include "config/run_config.h"
+#include "config/run_keys.h"
 #include "config/syntax.h"
 #include "config/url.h"
 #include "ranks/launcher.h"
@@ -145,6 +147,7 @@ th_status sagemaker_job_read(sagemaker_job *job, th_error *error)
 
 void sagemaker_job_free(sagemaker_job *job)
 {
+    spool_close(&job->pipes);
     json_decref(job->channels);
     text_list_free(&job->overrides);
     pool_free(&job->memory);
@@ -197,34 +200,91 @@ static bool lies_in(const char *source, const char *folder)
     return false;
 }
 
-static void check_source(sagemaker_job *job, settings *all, const char *section)
+/* The name of the channel in which the section's source lies, or NULL. */
+static const char *channel_of(sagemaker_job *job, const settings *all, const char *section)
 {
-    const entry *source = settings_find(all, section, "source");
+    const char *source = settings_value(all, section, "source");
     const char *name;
     json_t *described;
-    json_object_foreach (job->channels, name, described) {
-        if (!source || !source->value || !lies_in(source->value, path_of(job, "input/data/", name)))
-            continue;
-        if (member_is(described, "TrainingInputMode", "Pipe"))
-            settings_problem(all, source->origin,
-                             "the channel %s is in Pipe mode, which can be neither shuffled nor "
-                             "resumed; set the hyperparameter %s.source to the data's s3:// URL, "
-                             "which streams too, or use File or FastFile mode",
-                             name, section);
-        else if (job->hosts > 1 && member_is(described, "S3DistributionType", "ShardedByS3Key"))
-            settings_problem(all, source->origin,
-                             "the channel %s is ShardedByS3Key, but every host must see all "
-                             "shards; make it FullyReplicated in FastFile mode, or set the "
-                             "hyperparameter %s.source to the data's s3:// URL",
-                             name, section);
-    }
+    json_object_foreach (job->channels, name, described)
+        if (source && lies_in(source, path_of(job, "input/data/", name)))
+            return name;
+    return NULL;
 }
 
-void sagemaker_job_place(sagemaker_job *job, settings *all)
+static bool channel_has(const sagemaker_job *job, const char *name, const char *key,
+                        const char *wanted)
+{
+    return name && member_is(json_object_get(job->channels, name), key, wanted);
+}
+
+/* A plugin that cannot be loaded is reported later. */
+static bool reads_joined_shards(const settings *all, registry *plugins, const char *section)
+{
+    const char *name = settings_value(all, section, "plugin");
+    name = name ? name : settings_value(all, "train", "plugin");
+    settings scratch = {0};
+    const plugin *format =
+        name ? run_config_load(&scratch, plugins, TH_KIND_DATASET, name, (origin){"", 0}) : NULL;
+    settings_free(&scratch);
+    return !format || (format->dataset.flags & TH_DATASET_JOINS);
+}
+
+static void check_source(sagemaker_job *job, settings *all, registry *plugins, const char *section)
+{
+    const char *name = channel_of(job, all, section);
+    const entry *source = settings_find(all, section, "source");
+    if (job->hosts > 1 && channel_has(job, name, "S3DistributionType", "ShardedByS3Key"))
+        settings_problem(all, source->origin,
+                         "the channel %s is ShardedByS3Key, but every host must see all "
+                         "shards; make it FullyReplicated in FastFile mode, or set the "
+                         "hyperparameter %s.source to the data's s3:// URL",
+                         name, section);
+    if (!channel_has(job, name, "TrainingInputMode", "Pipe"))
+        return;
+    const char *rest = text_after(source->value, path_of(job, "input/data/", name));
+    if (!rest || (*rest && !text_equal(rest, "/") && !text_equal(rest, "_0")))
+        settings_problem(all, source->origin,
+                         "the channel %s is in Pipe mode, whose objects have no names; make the "
+                         "whole channel the source, " PIPE_REMEDY,
+                         name);
+    else if (!channel_has(job, name, "RecordWrapperType", "RecordIO") &&
+             !reads_joined_shards(all, plugins, section))
+        settings_problem(all, source->origin,
+                         "the channel %s is in Pipe mode, and [%s]'s format must know where each "
+                         "object ends; give it the RecordWrapperType RecordIO, " PIPE_REMEDY,
+                         name, section);
+}
+
+static th_status read_pipe(sagemaker_job *job, settings *all, const char *section, th_error *error)
+{
+    const char *name = channel_of(job, all, section);
+    if (!channel_has(job, name, "TrainingInputMode", "Pipe"))
+        return TH_OK;
+    const char *channels = path_of(job, "input/data", "");
+    if (!job->pipes.folder) {
+        options *cache = options_from_section(all, "cache", cache_keys, NULL, false);
+        options_complete(cache);
+        TH_TRY(settings_report(all, error));
+        TH_TRY(spool_open(&job->pipes, channels, options_text(cache, "dir"),
+                          (uint64_t)options_integer(cache, "limit"), error));
+    }
+    bool in_records = channel_has(job, name, "RecordWrapperType", "RecordIO");
+    TH_TRY(spool_take(&job->pipes, channels, name, in_records, error));
+    char *files = pool_keep(&job->memory, text_format("%s/%s/*", job->pipes.folder, name));
+    settings_put(all, section, "source", files, (origin){CHANNELS, 0});
+    return TH_OK;
+}
+
+th_status sagemaker_job_place(sagemaker_job *job, settings *all, registry *plugins, th_error *error)
 {
     place_output(job, all);
     place_source(job, all, "train", (const char *[]){"train", "training", NULL});
     place_source(job, all, "eval", (const char *[]){"eval", "validation", "test", NULL});
-    check_source(job, all, "train");
-    check_source(job, all, "eval");
+    check_source(job, all, plugins, "train");
+    check_source(job, all, plugins, "eval");
+    TH_TRY(read_pipe(job, all, "train", error));
+    TH_TRY(read_pipe(job, all, "eval", error));
+    spool_share(&job->pipes);
+    return TH_OK;
 }

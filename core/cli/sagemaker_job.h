@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 #include "config/settings.h"
+#include "plugin/registry.h"
+#include "sagemaker_pipe.h"
 
 /* Zeroed, it is empty. */
 typedef struct sagemaker_job {
@@ -14,6 +16,7 @@ typedef struct sagemaker_job {
     const char *ranks;
     double grace;        /* in seconds */
     text_list overrides; /* the others, as section.key=value */
+    spool pipes;
     pool memory;
 } sagemaker_job;
 
@@ -25,8 +28,9 @@ const char *sagemaker_root(void);
 th_status sagemaker_job_read(sagemaker_job *job, th_error *error);
 void sagemaker_job_free(sagemaker_job *job);
 
-/* Points the output and the sources at the container's folders, and refuses a channel that cannot
- * be one. What is wrong becomes a problem of the settings. */
-void sagemaker_job_place(sagemaker_job *job, settings *all);
+/* Points the output and the sources at the container's folders, and reads the sources that are
+ * pipes. A channel that cannot be a source becomes a problem of the settings. */
+th_status sagemaker_job_place(sagemaker_job *job, settings *all, registry *plugins,
+                              th_error *error);
 
 #endif

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,7 +66,8 @@ def write_tfrecords(folder, shards, samples):
 def test_cinic_horovod_under_sagemakers_mpi_distribution(host):
     container = Container(host)
     shutil.copy(ROOT / "configs/cinic-horovod.ini", container.root / "code")
-    write_tfrecords(container.channel("train", TrainingInputMode="FastFile"), 2, 8)
+    write_tfrecords(host.folder / "shards", 2, 8)
+    container.pipe("train", b"".join(map(Path.read_bytes, sorted(host.folder.glob("shards/*")))))
     write_tfrecords(container.channel("validation", TrainingInputMode="FastFile"), 1, 6)
     with S3Server() as server:
         short = {"run.duration": "2ep", "run.batch_size": 8, "checkpoint.every": "never"}

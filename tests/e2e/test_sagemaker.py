@@ -92,15 +92,6 @@ def test_a_missed_target_fails_the_job_but_keeps_the_model(container):
     assert container.model()["model.safetensors"] == output_of(container).model_bytes()
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("source", [None, "${SM_CHANNEL_TRAIN}_0", "${SM_CHANNEL_TRAIN}/*.tar"])
-def test_a_pipe_channel_is_refused(container, source):
-    container.channel("train", TrainingInputMode="Pipe")
-    container.train(JOB | ({"train.source": source} if source else {}), status=2)
-    assert "the channel train is in Pipe mode" in container.failure()
-    assert "train.source to the data's s3:// URL" in container.failure()
-
-
 def test_several_hosts_need_a_launcher(container):
     container.train(JOB, hosts=2, status=2)
     assert "the job has 2 hosts, and each would train alone" in container.failure()

@@ -111,7 +111,7 @@ static th_status create(const th_dataset_context *context, void **dataset, th_da
 
 static const th_dataset table = {
     .size = sizeof table,
-    .flags = TH_DATASET_ENCODED,
+    .flags = TH_DATASET_ENCODED | TH_DATASET_JOINS,
     .create = create,
     .destroy = shard_set_destroy,
     .describe_shard = shard_set_describe,

@@ -158,6 +158,9 @@ typedef struct th_dataset_context {
 enum th_dataset_flag {
     TH_DATASET_ENCODED = 1,       /* inputs and masks may be TH_FORM_ENCODED */
     TH_DATASET_NAMES_CLASSES = 2, /* numbers its classes by name, so [eval] needs [train]'s */
+#if TH_TARGET_SDK >= 2
+    TH_DATASET_JOINS = 4, /* shards that are written end to end are one shard, as in a pipe */
+#endif
 };
 
 typedef struct th_dataset {

@@ -1,8 +1,17 @@
 """A SageMaker training container's /opt/ml, laid out in a test's folder."""
 
 import json
+import os
+import struct
+import threading
+from contextlib import suppress
 
 FILE = {"TrainingInputMode": "File", "S3DistributionType": "FullyReplicated"}
+
+
+def record(data, part=0):
+    """Of RecordIO. The parts 1, 2 and 3 are a record's first, middle and last."""
+    return struct.pack("=II", 0xCED7230A, part << 29 | len(data)) + data + bytes(-len(data) % 4)
 
 
 class Container:
@@ -18,6 +27,17 @@ class Container:
         """Declares one, and returns its folder."""
         self.channels[name] = FILE | settings
         return self.root / "input/data" / name
+
+    def pipe(self, name, data, wrapper="None"):
+        """Declares a channel whose first epoch can be read once."""
+        fifo = f"{self.channel(name, TrainingInputMode='Pipe', RecordWrapperType=wrapper)}_0"
+        os.mkfifo(fifo)
+
+        def feed():
+            with suppress(BrokenPipeError), open(fifo, "wb") as stream:
+                stream.write(data)
+
+        threading.Thread(target=feed, daemon=True).start()
 
     def lay_out(self, hyperparameters, hosts=1):
         names = [f"algo-{number + 1}" for number in range(hosts)]
