@@ -14,12 +14,22 @@ enum random_purpose {
     RANDOM_PACK = 5,
     RANDOM_MIX = 6,
     RANDOM_GENERATE = 7,
+    RANDOM_HOLDOUT = 8,
 };
 
 /* 64 uniform bits, which also serve as a further key. */
 static inline uint64_t random_bits(uint64_t key, uint64_t counter)
 {
     return th_random(key, counter);
+}
+
+/* The same for a text in place of the counter. */
+static inline uint64_t random_of_text(uint64_t key, const char *text)
+{
+    do
+        key = random_bits(key, (unsigned char)*text);
+    while (*text++);
+    return key;
 }
 
 #endif

@@ -132,6 +132,9 @@ json_t *identity_describe(const engine *model, int doubts)
     }
     if (eval)
         add_split(identity, eval);
+    if (config->train.holdout)
+        add_setting(identity, "eval", "holdout",
+                    text_copy(holdout_text(config->train.holdout).text), false);
     return identity;
 }
 
@@ -238,7 +241,8 @@ static void compare_setting(comparison *both, const char *key)
     bool one_evaluates =
         !identity_plan(both->stored, "eval") || !identity_plan(both->current, "eval");
     if (identity_agrees(both->stored, both->current, key) ||
-        (adjustable && both->allowed.changes) || (one_evaluates && text_after(key, "eval.")) ||
+        (adjustable && both->allowed.changes) ||
+        (one_evaluates && text_after(key, "eval.") && !text_equal(key, "eval.holdout")) ||
         (text_equal(key, "train.shuffle_window") &&
          identity_is_resized(both->stored, both->current, "train")))
         return;

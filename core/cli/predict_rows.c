@@ -169,6 +169,7 @@ static split_config keys_for_table(const predictor *self)
     keys.dataset.options = copy;
     keys.target_kind = TH_TARGET_ANY;
     keys.inherits_source = false;
+    keys.holdout = 0;
     return keys;
 }
 

@@ -167,6 +167,55 @@ static void inherit_keys(const component *train, component *eval)
         options_find(eval->options, "plugin")->given = true;
 }
 
+phrase holdout_text(int64_t share)
+{
+    phrase said;
+    snprintf(said.text, sizeof said.text, "%g%%", 100.0 * (double)share / HOLDOUT_WHOLE);
+    return said;
+}
+
+static int64_t read_share(const options *eval)
+{
+    const char *text = options_text(eval, "holdout");
+    const bool is_percent = text_ends_with(text, "%");
+    char *number = text_trim(text_slice(text, strlen(text) - is_percent));
+    value read;
+    th_error ignored;
+    double share = 0;
+    if (value_parse(TH_OPTION("holdout", TH_OPTION_REAL, ""), number, &read, &ignored) == TH_OK)
+        share = round(read.number.amount * HOLDOUT_WHOLE / (is_percent ? 100 : 1));
+    free(number);
+    if (share > 0 && share < HOLDOUT_WHOLE)
+        return (int64_t)share;
+    options_problem(eval, "holdout",
+                    "expected a share from 0.0001%% to below 100%%, such as 10%%, 2.5%% or 0.1");
+    return 0;
+}
+
+/* Both splits must see the same samples. config.ini repeats the keys that decide those. */
+static void inherit_for_holdout(const options *train, options *eval)
+{
+    static const char *const of_host[] = {"plugin", "source", "shard_samples"};
+    for (const option *one = train->items; one < train->items + train->count; one++) {
+        const char *name = one->declared->name;
+        const option *own = options_find(eval, name);
+        bool decides = !run_keys_declare(train_keys, name);
+        for (size_t i = 0; i < TH_COUNT(of_host); i++)
+            decides |= text_equal(name, of_host[i]);
+        if (!own || !decides)
+            continue;
+        char *trained = option_canonical(one), *scored = option_canonical(own);
+        if (own->given && !text_equal(trained, scored))
+            options_problem(
+                eval, name,
+                "with `holdout`, [eval] has the data of [train]; leave out one of the two keys");
+        else if (one->given)
+            options_inherit(eval, one);
+        free(trained);
+        free(scored);
+    }
+}
+
 static void read_decoder(split_config *split, settings *all, registry *plugins)
 {
     const component *dataset = &split->dataset;
@@ -222,6 +271,10 @@ static void read_splits(run_config *config, settings *all, registry *plugins)
     else
         eval->dataset.options = options_from_section(all, "eval", eval_keys, NULL, true);
     eval->inherits_source = !options_find(eval->dataset.options, "source")->given;
+    if (options_text(eval->dataset.options, "holdout")) {
+        train->holdout = eval->holdout = read_share(eval->dataset.options);
+        inherit_for_holdout(train->dataset.options, eval->dataset.options);
+    }
     inherit_keys(&train->dataset, &eval->dataset);
     complete_eval(eval, plugins);
     config->schedule.options->between_evaluations =
@@ -264,6 +317,8 @@ static quantity read_interval(const options *section, const char *key, const cha
 static void read_checkpoint(run_config *config, settings *all)
 {
     options *keys = options_from_section(all, "checkpoint", checkpoint_keys, NULL, false);
+    if (options_text(config->run, "early_stop") && config->eval.section)
+        options_default(keys, "best", DEFAULT_BEST);
     if (options_text(config->run, "target_accuracy") && config->eval.section)
         options_default(keys, "best", "eval/" HEADLINE_METRIC);
     if (!config->eval.section && !options_find(keys, "best")->given) /* whatever the run has kept */
@@ -348,6 +403,7 @@ static void check_needs(const run_config *config)
         const options *section;
         const char *key;
     } need_eval[] = {{config->run, "target_accuracy"},
+                     {config->run, "early_stop"},
                      {config->checkpoint, "best"},
                      {config->schedule.options, "monitor"}};
     for (size_t i = 0; i < TH_COUNT(need_eval) && !config->eval.section; i++)

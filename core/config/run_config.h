@@ -7,6 +7,7 @@
 #include "plugin/registry.h"
 
 #define KEEP_ALL 0
+#define HOLDOUT_WHOLE 1000000
 
 /* A plugin with its options, which for a section include the host's keys. */
 typedef struct component {
@@ -27,7 +28,11 @@ typedef struct split_config {
     int64_t batch_size;
     bool inherits_source; /* from [train] */
     uint32_t target_kind; /* enum th_target_kind: what the task takes */
+    int64_t holdout; /* the share of the source that is [eval]'s, of HOLDOUT_WHOLE; 0 for none */
 } split_config;
+
+/* Such as "12.5%". */
+phrase holdout_text(int64_t share);
 
 /* Of a model that is read from a file, once train/model_file.h has done that; else zeroed. */
 typedef struct loaded_model {

@@ -11,6 +11,10 @@ const th_option *const run_keys[] = {
               .fallback = "./runs"),
     TH_OPTION("duration", TH_OPTION_LENGTH, "how long to train, such as 10ep, 500ba or 60000sp",
               .range = "(0, inf)", .flags = TH_OPTION_REQUIRED),
+    TH_OPTION("early_stop", TH_OPTION_INTEGER,
+              "finish after this many evaluations without a new best of [checkpoint] best, by "
+              "default " DEFAULT_BEST,
+              .range = "[1, inf)"),
     TH_OPTION("stop_after", TH_OPTION_TEXT, "save and exit 75 after this much of one start"),
     TH_OPTION("stop_timeout", TH_OPTION_SECONDS,
               "after a signal, exit once saving has made no progress for this long",
@@ -142,6 +146,9 @@ const th_option *const train_keys[] = {SPLIT_KEYS("true"), NULL};
 
 const th_option *const eval_keys[] = {
     SPLIT_KEYS("false"),
+    TH_OPTION("holdout", TH_OPTION_TEXT,
+              "in place of `source`: a share of [train]'s, such as 10%, which is never trained on",
+              .flags = TH_OPTION_PER_SPLIT),
     TH_OPTION("every", TH_OPTION_LENGTH, "between two evaluations; there is also one at the end",
               .fallback = "1ep", .range = "(0, inf)", .flags = TH_OPTION_PER_SPLIT),
     TH_OPTION("batch_size", TH_OPTION_INTEGER, "by default the run's", .range = BATCH_RANGE,

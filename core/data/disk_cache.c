@@ -25,27 +25,19 @@
 #define ADVANCE_SHARE 16   /* one part in so many of the folder, for a split on all ranks */
 #define HELD_SECONDS 86400 /* a held file is dated so far ahead */
 
-static uint64_t mix_text(uint64_t key, const char *text)
-{
-    do
-        key = random_bits(key, (unsigned char)*text);
-    while (*text++);
-    return key;
-}
-
 static uint64_t source_key(const source *data)
 {
     const component *dataset = &data->config->dataset;
-    uint64_t key =
-        mix_text(mix_text(PACKED_SHARD_VERSION, TRAINHOST_VERSION), dataset->plugin->name);
+    uint64_t key = random_of_text(random_of_text(PACKED_SHARD_VERSION, TRAINHOST_VERSION),
+                                  dataset->plugin->name);
     for (const th_option *const *declared = dataset->plugin->options; *declared; declared++) {
         char *text = option_canonical(options_find(dataset->options, (*declared)->name));
-        key = mix_text(key, text);
+        key = random_of_text(key, text);
         free(text);
     }
     key = random_bits(key, data->config->target_kind);
     for (int64_t i = 0; data->info.class_names && i < data->info.classes; i++)
-        key = mix_text(key, data->info.class_names[i]);
+        key = random_of_text(key, data->info.class_names[i]);
     return key;
 }
 
@@ -85,7 +77,8 @@ void disk_cache_close(disk_cache *files)
 static uint64_t shard_key(const disk_cache *files, const shard *one)
 {
     char *url = secret_redact(one->url); /* a presigned one changes */
-    uint64_t key = mix_text(mix_text(mix_text(files->key, url), one->fingerprint), one->version);
+    uint64_t key = random_of_text(random_of_text(random_of_text(files->key, url), one->fingerprint),
+                                  one->version);
     free(url);
     return key;
 }

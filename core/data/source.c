@@ -95,6 +95,22 @@ uint64_t source_reading_bytes(const source *data)
     return (uint64_t)data->readers * reader_bytes(data) + ahead;
 }
 
+/* Narrows what is known of each shard to the split's part. */
+static void keep_rows(source *data)
+{
+    data->info.class_counts = NULL;
+    for (shard *one = data->shards; one < data->shards + data->info.shard_count; one++) {
+        one->place = one > data->shards && text_equal(one->url, one[-1].url)
+                         ? holdout_next_place(one[-1].place, one[-1].rows)
+                         : holdout_first_place(one->url);
+        if (one->rows >= 0)
+            one->samples = holdout_count(&data->part, one->place, one->rows);
+        char *whole = one->fingerprint;
+        one->fingerprint = holdout_fingerprint(&data->part, one->place, whole);
+        free(whole);
+    }
+}
+
 static th_status describe_shards(source *data, th_error *error)
 {
     const component *dataset = &data->config->dataset;
@@ -106,17 +122,19 @@ static th_status describe_shards(source *data, th_error *error)
         if (given.samples > MAX_SHARD_SAMPLES)
             return th_fail(error, TH_DAMAGED, "%s: claims more than %s samples", given.url,
                            text_number(MAX_SHARD_SAMPLES).text);
+        const int64_t rows = given.samples >= 0 ? given.samples : stated ? stated : -1;
         data->shards[index] =
             (shard){.url = given.url,
-                    .samples = given.samples >= 0 ? given.samples
-                               : stated           ? stated
-                                                  : -1,
+                    .samples = rows,
+                    .rows = rows,
                     .bytes = given.bytes,
                     .fingerprint = given.fingerprint ? text_copy(given.fingerprint) : NULL,
                     .version = text_copy(given.version ? given.version : "as fingerprinted"),
                     .checksum = NO_CHECKSUM};
     }
     TH_TRY(look_at_shards(data, error));
+    if (holdout_goes_by_row(&data->part))
+        keep_rows(data);
     data->readers = count_readers(data);
     return TH_OK;
 }
@@ -129,17 +147,28 @@ th_status source_open(source *data, const run_config *run, const split_config *c
     return source_open_through(data, run, config, classes, NULL, error);
 }
 
+static void say_nothing(uint32_t level, const char *text)
+{
+    (void)level;
+    (void)text;
+}
+
 th_status source_open_through(source *data, const run_config *run, const split_config *config,
                               const th_dataset_info *classes, const json_t *notes, th_error *error)
 {
-    const component *dataset = &config->dataset;
+    data->part = holdout_new(config->holdout, config->holdout && config == &run->eval);
+    const split_config *whole = data->part.is_held ? &run->train : config;
+    const component *dataset = &whole->dataset;
+    data->host = host_services;
+    if (data->part.is_held) /* it would repeat what [train]'s data set says */
+        data->host.say = say_nothing;
     survey_open(&data->notes, config->section, MAX(run->threads, READING_THREADS), notes);
     data->config = config;
     data->info.size = sizeof data->info;
     const th_dataset_context context = {
         .size = sizeof context,
-        .evaluating = config == &run->eval,
-        .host = &host_services,
+        .evaluating = whole == &run->eval,
+        .host = &data->host,
         .options = &dataset->options->reader,
         .io = &data->stores.table,
         .source = options_text(dataset->options, "source"),
@@ -148,9 +177,10 @@ th_status source_open_through(source *data, const run_config *run, const split_c
         .classes = classes && classes->class_names ? classes->classes : 0,
         .shuffled = (uint32_t)options_integer(dataset->options, "shuffle"),
         .has_begun = run->has_begun,
-        .inherits_source = config->inherits_source,
+        .inherits_source = whole->inherits_source,
         .target_kind = config->target_kind,
-        .survey = &data->notes.table};
+        .survey = &data->notes.table,
+        .holdout = config->holdout ? &data->part.table : NULL};
     progress_note wait = {0};
     progress_begin(&wait, "opening the data of [%s]", config->section);
     th_status status = TH_DAMAGED;
@@ -205,13 +235,14 @@ typedef struct reading {
     source_take take;
     void *user;
     bool refused; /* by `take`, so the shard is not to blame */
-    int64_t count;
+    int64_t rows;
+    int64_t count; /* of those, the split's */
     LIST(th_field) fields;
 } reading;
 
 static th_status copy_fields(reading *reader, const th_record *given, th_error *error)
 {
-    if (given->field_count > MAX_FIELDS || reader->count == MAX_SHARD_SAMPLES)
+    if (given->field_count > MAX_FIELDS || reader->rows > MAX_SHARD_SAMPLES)
         return th_fail(error, TH_DAMAGED, "it has too many fields, or its shard too many samples");
     reader->fields.count = 0;
     for (uint32_t i = 0; i < given->field_count; i++) {
@@ -255,6 +286,9 @@ static th_status choose_target(const th_record *given, source_record *record, th
 static th_status pass_record(void *user, const th_record *theirs, th_error *error)
 {
     reading *reader = user;
+    if (!holdout_keeps(&reader->data->part, reader->data->shards[reader->shard].place,
+                       reader->rows++))
+        return TH_OK;
     th_record given;
     module_copy_struct(&given, sizeof given, theirs);
     const char *key = given.key ? given.key : "";
@@ -275,16 +309,18 @@ static th_status pass_record(void *user, const th_record *theirs, th_error *erro
     return status;
 }
 
-static th_status check_count(source *data, shard *one, int64_t count, th_error *error)
+static th_status check_count(source *data, shard *one, const reading *reader, th_error *error)
 {
     if (one->samples < 0)
-        one->samples = count;
-    if (one->samples == count)
+        one->samples = reader->count;
+    const int64_t count = one->rows < 0 ? reader->count : reader->rows;
+    const int64_t expected = one->rows < 0 ? one->samples : one->rows;
+    if (expected == count)
         return TH_OK;
-    bool stated = one->samples == options_integer(data->config->dataset.options, "shard_samples");
+    bool stated = expected == options_integer(data->config->dataset.options, "shard_samples");
     return th_fail(error, TH_DAMAGED,
                    "%s: holds %" PRId64 " samples, but should have %" PRId64 "; %s", one->url,
-                   count, one->samples,
+                   count, expected,
                    stated ? "where shards differ in size, run `trainhost index` or leave out "
                             "shard_samples, and " REPAIR_ADVICE
                           : "it has changed since it was counted; put it back, or write its index "
@@ -297,12 +333,12 @@ th_status source_read(source *data, int64_t index, source_take take, void *user,
     reading reader = {.data = data, .shard = index, .take = take, .user = user};
     th_status status = TH_DAMAGED;
     for (int read = 0; read < READS && status == TH_DAMAGED && !reader.refused; read++) {
-        reader.count = 0;
+        reader.rows = reader.count = 0;
         status = table->read_shard(data->dataset, index, pass_record, &reader, error);
     }
     free(reader.fields.items);
     if (status == TH_OK)
-        status = check_count(data, &data->shards[index], reader.count, error);
+        status = check_count(data, &data->shards[index], &reader, error);
     data->shards[index].damaged = status == TH_DAMAGED && !reader.refused;
     return status;
 }

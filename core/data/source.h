@@ -3,6 +3,7 @@
 #define CORE_DATA_SOURCE_H
 
 #include "config/run_config.h"
+#include "data/holdout.h"
 #include "data/replay.h"
 #include "data/survey.h"
 
@@ -18,7 +19,9 @@
 
 typedef struct shard {
     const char *url;
-    int64_t samples;          /* -1 until it is counted */
+    int64_t samples;          /* the split's; -1 until it is counted */
+    int64_t rows;             /* as stated, with those of the other part of a holdout; or -1 */
+    row_place place;          /* under a holdout by row */
     uint64_t bytes;           /* as stored; 0 where that is unknown */
     char *fingerprint;        /* the same wherever the shard is stored */
     char *version;            /* changes whenever the records may have */
@@ -33,6 +36,8 @@ typedef struct source {
     const split_config *config;
     replay stores;
     source_survey notes;
+    holdout part;
+    th_host host;
     void *dataset;
     bool created;
     th_dataset_info info;

@@ -71,6 +71,11 @@ static th_status set_pace(split *data, th_error *error)
         options_integer(keys, "drop_last") ? data->samples / size : divide_up(data->samples, size);
     if (options_integer(keys, "batches"))
         batches = MIN(batches, options_integer(keys, "batches"));
+    if (data->samples == 0 && data->config->holdout)
+        return th_fail(error, TH_INVALID,
+                       "%s: has too few samples for [eval] holdout = %s, which leaves [%s] none",
+                       options_text(keys, "source"), holdout_text(data->config->holdout).text,
+                       data->config->section);
     if (data->samples == 0)
         return th_fail(error, TH_DAMAGED, "%s: holds no samples for [%s]",
                        options_text(keys, "source"), data->config->section);
@@ -106,9 +111,9 @@ static th_status open_source_in_turn(split *data, const run_config *run, const s
     th_status status = replay_begin(view, data->cache_limit, error);
     if (status == TH_OK && !team_is_leader())
         status = team_share_json(TH_OK, &shared, error);
+    const json_t *notes = start->notes ? start->notes : plan_notes(start->plan);
     if (status == TH_OK)
-        status = open_source(data, run, start->classes, shared ? shared : plan_notes(start->plan),
-                             error);
+        status = open_source(data, run, start->classes, shared ? shared : notes, error);
     json_decref(shared);
     TH_TRY(replay_end(view, status, error));
     bool has_followers = team_is_leader() && team_count() > 1;

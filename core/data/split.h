@@ -56,7 +56,8 @@ typedef struct split {
 typedef struct split_start {
     uint64_t cache_limit;
     const th_dataset_info *classes; /* for source_open */
-    const json_t *plan; /* an earlier start's plan_describe, which spares counting and looking */
+    const json_t *plan;  /* an earlier start's plan_describe, which spares counting and looking */
+    const json_t *notes; /* for the survey, in place of the plan's; or NULL */
 } split_start;
 
 /* With several meetings of the ranks. The caller closes the split, also after a failure. */

@@ -13,6 +13,7 @@
 
 /* The metric that [run] target_accuracy, summary.json and th_progress single out, where the task
  * has it. */
+#define DEFAULT_BEST "eval/loss" /* what early stopping watches */
 #define HEADLINE_METRIC "accuracy"
 
 #define DEFAULT_OPTIMIZER "adam"

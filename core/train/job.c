@@ -139,9 +139,10 @@ static th_status check_inherited_source(const job *work, th_error *error)
                     work->eval.source.shards->fingerprint) ||
         !text_equal(work->train.source.shards->url, work->eval.source.shards->url))
         return TH_OK;
-    return th_fail(error, TH_INVALID,
-                   "%s: [eval] needs a `source` of its own: [train]'s holds no other split",
-                   origin_text(eval->origin).text);
+    return th_fail(
+        error, TH_INVALID,
+        "%s: [eval] needs a `source` of its own, or a `holdout`: [train]'s holds no other split",
+        origin_text(eval->origin).text);
 }
 
 /* [eval] gets a quarter of the cache, or more for its window, but never what [train]'s window
@@ -149,7 +150,8 @@ static th_status check_inherited_source(const job *work, th_error *error)
 static th_status read_eval(job *work, uint64_t limit, const json_t *stored, th_error *error)
 {
     split *train = &work->train;
-    split_start start = {limit - train->window_bytes, NULL, identity_plan(stored, "eval")};
+    split_start start = {limit - train->window_bytes, NULL, identity_plan(stored, "eval"),
+                         work->config.eval.holdout ? train->source.notes.used : NULL};
     TH_TRY(find_named_classes(work, &start.classes, error));
     if (job_split(train))
         split_set_cache_limit(train, train->window_bytes);
@@ -170,7 +172,7 @@ th_status job_read_data(job *work, bool train, bool eval, const json_t *stored, 
 {
     const run_config *config = &work->config;
     uint64_t limit = (uint64_t)(options_integer(config->cache, "limit") / cores_most_sharers());
-    const split_start start = {limit, NULL, identity_plan(stored, "train")};
+    const split_start start = {limit, NULL, identity_plan(stored, "train"), NULL};
     if (train)
         TH_TRY(split_open(&work->train, config, &config->train, work->stores, &start, error));
     return eval && config->eval.section ? read_eval(work, limit, stored, error) : TH_OK;
@@ -287,6 +289,9 @@ json_t *job_metadata(const job *work)
         json_object_set_new(
             metadata, "exif",
             json_string(options_integer(data->config->dataset.options, "exif") ? "true" : "false"));
+    if (work->config.train.holdout)
+        json_object_set_new(metadata, HOLDOUT_KEY,
+                            json_string(holdout_text(work->config.train.holdout).text));
     describe_shapes(metadata, work, data);
     const th_dataset_info *info = job_split(&work->train) ? &work->train.source.info : &work->named;
     if (info->class_names) {

@@ -74,6 +74,7 @@ json_t *job_metadata(const job *work);
 /* False where both the data and these metadata name the classes, and not alike. */
 bool job_class_names_agree(const job *work, const json_t *metadata);
 #define TASK_KEY "task"
+#define HOLDOUT_KEY "holdout"
 #define TRANSFORMS_KEY "transforms"
 #define INPUT_SHAPE_KEY "input_shape"
 #define TARGET_SHAPE_KEY "target_shape"

@@ -253,28 +253,44 @@ static th_status train_step(trainer *run, th_error *error)
     return engine_runs_ahead(&work->engine) ? TH_OK : catch_up(run, error);
 }
 
-static void note_bests(trainer *run, const evaluation *scored)
+/* Whether [checkpoint] best has a new best, or else the loss. */
+static bool note_bests(trainer *run, const evaluation *scored)
 {
     position *at = &run->beginning.position;
+    bool has_lowest_loss = false;
     for (uint32_t i = 0; i < scored->count; i++) {
         char *key = text_format(BEST_PREFIX "%s", scored->metrics[i].logged);
         if (evaluate_is_better(&scored->metrics[i], scored->values[i],
-                               json_member_number(at->metrics, key)))
+                               json_member_number(at->metrics, key))) {
             json_object_set_new(at->metrics, key, json_real(scored->values[i]));
+            has_lowest_loss |= i == METRIC_LOSS;
+        }
         free(key);
     }
     const int chosen = evaluate_find_metric(&run->job, run->job.config.checkpoint, "best");
     if (chosen < 0)
-        return;
+        return has_lowest_loss;
     const metric *by = &scored->metrics[chosen];
-    if (evaluate_is_better(by, scored->values[chosen],
-                           text_equal(by->logged, at->best_metric) ? at->best_score : NAN)) {
-        memcpy(at->best_metric, by->logged, sizeof at->best_metric);
-        at->best = name_now(run);
-        at->best_is_stale = false;
-        at->best_score = scored->values[chosen];
-        at->best_headline = json_member_number(at->metrics, EVAL_PREFIX HEADLINE_METRIC);
-    }
+    if (!evaluate_is_better(by, scored->values[chosen],
+                            text_equal(by->logged, at->best_metric) ? at->best_score : NAN))
+        return false;
+    memcpy(at->best_metric, by->logged, sizeof at->best_metric);
+    at->best = name_now(run);
+    at->best_is_stale = false;
+    at->best_score = scored->values[chosen];
+    at->best_headline = json_member_number(at->metrics, EVAL_PREFIX HEADLINE_METRIC);
+    return true;
+}
+
+/* Only the leader knows the scores of earlier starts. */
+static th_status share_since_best(trainer *run, th_error *error)
+{
+    position *at = &run->beginning.position;
+    if (!options_text(run->job.config.run, "early_stop"))
+        return TH_OK;
+    TH_TRY(team_meet(TH_OK, &at->since_best, sizeof at->since_best, error));
+    at->since_best = *(const int64_t *)team_parcel(0).data;
+    return TH_OK;
 }
 
 static void log_evaluation(trainer *run, const evaluation *scored)
@@ -319,10 +335,10 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     at->evaluated_step = at->step;
     run->changed = true;
     evaluate_to_json(&scored, at->metrics);
-    note_bests(run, &scored);
+    at->since_best = note_bests(run, &scored) ? 0 : at->since_best + 1;
     log_evaluation(run, &scored);
     tell_schedule(run, &scored);
-    return TH_OK;
+    return share_since_best(run, error);
 }
 
 static bool checkpoint_is_due(const trainer *run, bool is_final)
@@ -360,7 +376,7 @@ th_status loop_run(trainer *run, th_error *error)
     run->saved_at = clock_now();
     for (;;) {
         TH_TRY(evaluate_if_due(run, error));
-        if (at->step == run->total_steps && !evaluation_is_due(run))
+        if (position_is_final(at, &run->job) && !evaluation_is_due(run))
             return save(run, checkpoint_is_due(run, true) ? END : END_WITHOUT_CHECKPOINT, error);
         const char *reason = reason_to_stop(run);
         if (reason ? !is_saved_whole(run)

@@ -73,6 +73,17 @@ static void compare_task(const job *work, const json_t *metadata, const char *ur
                         text_excerpt(was).text, is);
 }
 
+static void compare_holdout(const job *work, const json_t *metadata, const char *url)
+{
+    const char *was = json_member_text(metadata, HOLDOUT_KEY);
+    const phrase is = holdout_text(work->config.eval.holdout);
+    if (work->config.eval.holdout && json_object_get(metadata, TASK_KEY) &&
+        !(was && text_equal(was, is.text)))
+        message_warning("[eval] holdout is %s, but was %s for %s, which may thus have been trained "
+                        "on some of those samples",
+                        is.text, was ? text_excerpt(was).text : "unset", url);
+}
+
 /* The transforms that weights were made for, or NULL. */
 static const char *recorded_transforms(const job *work, const json_t *metadata)
 {
@@ -84,6 +95,7 @@ th_status pitfalls_of_scoring(const job *work, const json_t *metadata, const cha
                               th_error *error)
 {
     compare_task(work, metadata, url);
+    compare_holdout(work, metadata, url);
     normalization recorded;
     if (!normalization_recorded(recorded_transforms(work, metadata), work->plugins, &recorded))
         return TH_OK;
@@ -148,6 +160,7 @@ th_status pitfalls_of_data(const job *work, th_error *error)
 {
     if (!job_split(&work->eval))
         return TH_OK;
-    TH_TRY(check_overlap(work, error));
+    if (!work->config.eval.holdout)
+        TH_TRY(check_overlap(work, error));
     return check_inherited_size(work, error);
 }

@@ -19,6 +19,13 @@ void position_forget_best(position *at)
 {
     at->best = (checkpoint_name){0};
     at->best_score = at->best_headline = NAN;
+    at->since_best = 0;
+}
+
+bool position_is_final(const position *at, const job *work)
+{
+    return at->step == job_total_steps(work) ||
+           (at->evaluated_step == at->step && early_stop_is_due(&work->config, at->since_best));
 }
 
 /* A backend may lack the one that was asked for. */
@@ -76,6 +83,7 @@ json_t *position_to_json(const position *at, const job *work, double seconds)
                                   "metric", at->best.attempt ? at->best_metric : NULL, "score",
                                   json_number_or_null(at->best_score), HEADLINE_METRIC,
                                   json_number_or_null(at->best_headline)));
+    json_object_set_new(state, SINCE_BEST_KEY, json_integer(at->since_best));
     json_object_set_new(state, "epoch_sums", describe_epoch_sums(&at->epoch, work));
     json_object_set_new(state, "keep", json_integer(work->config.keep));
     json_object_set_new(state, "metrics", json_deep_copy(at->metrics));
@@ -170,6 +178,8 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
     at->step = step;
     at->optimizer_steps = optimizer_steps;
     at->evaluated_step = evaluated_step;
+    const json_int_t since_best = json_integer_value(json_object_get(saved->state, SINCE_BEST_KEY));
+    at->since_best = MIN(MAX(since_best, 0), INT32_MAX);
     for (size_t i = 0; i < TH_SCHEDULE_STATE; i++)
         at->schedule[i] = json_number_value(json_array_get(schedule, i));
     json_object_update(at->metrics, metrics);
@@ -197,7 +207,7 @@ void position_forget_scores(position *at)
 {
     forget_metrics(at, BEST_PREFIX);
     at->best_score = NAN;
-    at->evaluated_step = 0;
+    at->evaluated_step = at->since_best = 0;
     message_warning(
         "accept_repairs: [eval] now has other samples, so its best scores start afresh");
 }

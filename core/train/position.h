@@ -17,6 +17,7 @@ typedef struct position {
     int64_t step;            /* finished steps */
     int64_t optimizer_steps; /* others, after a change of the optimizer or the data */
     int64_t evaluated_step;  /* of the last evaluation; 0 for none */
+    int64_t since_best;      /* evaluations that have found no better one */
     double earlier_seconds;  /* spent by earlier starts */
     double schedule[TH_SCHEDULE_STATE];
     json_t *metrics;      /* the last of each, and best/... */
@@ -32,6 +33,18 @@ position position_new(void);
 void position_free(position *at);
 
 void position_forget_best(position *at);
+
+#define SINCE_BEST_KEY "evaluations_since_best"
+
+/* Whether so many evaluations without a new best end the run. */
+static inline bool early_stop_is_due(const run_config *config, int64_t since_best)
+{
+    const int64_t patience = options_integer(config->run, "early_stop");
+    return patience && since_best >= patience;
+}
+
+/* Whether the last step is made: that of the duration, or one whose evaluation ends the run. */
+bool position_is_final(const position *at, const job *work);
 
 /* `seconds` are this start's. */
 json_t *position_to_json(const position *at, const job *work, double seconds);

@@ -85,13 +85,15 @@ typedef struct common_start {
     int64_t step;
     int64_t optimizer_steps;
     int64_t evaluated_step;
+    int64_t since_best;
     double schedule[TH_SCHEDULE_STATE];
     phrase variant;
 } common_start;
 
 static th_status copy_position(const engine *model, th_status status, position *at, th_error *error)
 {
-    common_start own = {at->step, at->optimizer_steps, at->evaluated_step, {0}, {""}};
+    common_start own = {at->step, at->optimizer_steps, at->evaluated_step, at->since_best, {0},
+                        {""}};
     memcpy(own.schedule, at->schedule, sizeof own.schedule);
     snprintf(own.variant.text, sizeof own.variant.text, "%s",
              model->table->variant(model->backend));
@@ -100,6 +102,7 @@ static th_status copy_position(const engine *model, th_status status, position *
     at->step = leaders->step;
     at->optimizer_steps = leaders->optimizer_steps;
     at->evaluated_step = leaders->evaluated_step;
+    at->since_best = leaders->since_best;
     memcpy(at->schedule, leaders->schedule, sizeof at->schedule);
     if (!text_equal(own.variant.text, leaders->variant.text))
         message_warning("its backend is %s, but rank 0's is %s: their weights may drift apart by "

@@ -81,7 +81,9 @@ static th_status read_summary(const job *work, survey *found, th_error *error)
         layout_read_json(work->stores, work->config.folder, SUMMARY_FILE, &found->summary, error);
     found->has_summary = status != TH_NOT_FOUND;
     double steps = json_member_number(found->summary, "steps");
-    found->finished = steps == (double)job_total_steps(work);
+    const json_t *since_best = json_object_get(found->summary, SINCE_BEST_KEY);
+    found->finished = steps == (double)job_total_steps(work) ||
+                      early_stop_is_due(&work->config, json_integer_value(since_best));
     if (steps > (double)job_total_steps(work))
         return th_fail(error, TH_INVALID,
                        "%s: has finished a longer duration, of %.0f steps; for one of %" PRId64
@@ -148,7 +150,7 @@ static th_status restore_optimizer(job *work, checkpoint *saved, bool same_plugi
                                    th_error *error)
 {
     engine *model = &work->engine;
-    if (!saved->optimizer.url && at->step < job_total_steps(work))
+    if (!saved->optimizer.url && !position_is_final(at, work))
         return th_fail(error, TH_INVALID,
                        "%s: holds the weights alone ([checkpoint] weights_only), so it cannot be "
                        "resumed; start another run with [model] weights = %s",

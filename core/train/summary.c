@@ -8,6 +8,7 @@
 
 #define FINISHED "finished"
 #define BELOW_TARGET "below_target"
+#define STOPPED_EARLY "stopped_early"
 #define MODEL_STEP "model/step"
 #define MODEL_HEADLINE "model/" HEADLINE_METRIC
 #define EVAL_HEADLINE EVAL_PREFIX HEADLINE_METRIC
@@ -51,6 +52,10 @@ json_t *summary_describe(const trainer *run)
                   at->earlier_seconds + clock_now() - run->launched_at, "backend",
                   config->backend.plugin->name, "ranks", team_count());
     describe_model(summary, run);
+    if (at->step < run->total_steps)
+        json_object_set_new(summary, STOPPED_EARLY, json_true());
+    if (options_text(config->run, "early_stop"))
+        json_object_set_new(summary, SINCE_BEST_KEY, json_integer(at->since_best));
     if (misses_target(summary, config))
         json_object_set_new(summary, "status", json_string(BELOW_TARGET));
     json_object_update(summary, at->metrics);
@@ -70,12 +75,19 @@ th_status summary_report(const json_t *summary, const run_config *config, bool e
                  earlier ? "this run has already finished:" : "finished",
                  text_number((int64_t)json_member_number(summary, "steps")).text,
                  json_member_number(summary, "seconds"));
+    const int64_t since_best = json_integer_value(json_object_get(summary, SINCE_BEST_KEY));
+    const bool is_early = early_stop_is_due(config, since_best);
+    if (json_is_true(json_object_get(summary, STOPPED_EARLY)))
+        buffer_print(&text, ", early: %s evaluation%s found no new best",
+                     text_number(since_best).text, since_best == 1 ? "" : "s");
     if (step < json_member_number(summary, "steps"))
         buffer_print(&text, "; the model is the best, of step %s", text_number((int64_t)step).text);
     if (!isnan(headline))
         buffer_print(&text, ", with " HEADLINE_METRIC " %.4f", headline);
     message_info("%s; the results are in %s%s", text.data, config->folder,
-                 earlier ? ". A longer [run] duration continues it; another name starts anew" : "");
+                 !earlier   ? ""
+                 : is_early ? ". A higher [run] early_stop continues it; another name starts anew"
+                            : ". A longer [run] duration continues it; another name starts anew");
     free(text.data);
     if (!misses_target(summary, config))
         return TH_OK;

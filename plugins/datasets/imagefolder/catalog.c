@@ -177,6 +177,33 @@ static th_status find_files(catalog *images, const th_dataset_context *context, 
     return TH_OK;
 }
 
+/* Drops the files that belong to the other split. */
+static th_status keep_part(catalog *images, const th_holdout *holdout, th_error *error)
+{
+    const int64_t count = catalog_count(images);
+    const char **keys = calloc(count, sizeof *keys);
+    int64_t *labels = calloc(count, sizeof *labels), kept_count = 0;
+    uint8_t *kept = calloc(count, sizeof *kept);
+    th_status status = keys && labels && kept ? TH_OK : fail_memory(error);
+    if (keys && labels && kept) {
+        for (int64_t index = 0; index < count; index++) {
+            keys[index] = catalog_file(images, index)->path;
+            labels[index] = catalog_file(images, index)->label;
+        }
+        holdout->choose(holdout, count, keys, labels, kept);
+        for (int64_t index = 0; index < count; index++)
+            if (kept[index])
+                *catalog_file(images, kept_count++) = *catalog_file(images, index);
+            else
+                images->class_counts[labels[index]]--;
+        images->files.bytes = kept_count * sizeof(image_file);
+    }
+    free(keys);
+    free(labels);
+    free(kept);
+    return status;
+}
+
 th_status catalog_read(catalog *images, const th_dataset_context *context, th_error *error)
 {
     TH_TRY(find_files(images, context, error));
@@ -188,7 +215,8 @@ th_status catalog_read(catalog *images, const th_dataset_context *context, th_er
     if (status == TH_OK && !context->class_names)
         status = check_classes(images, &composed, context, error);
     strings_free(&composed);
-    return status;
+    return status == TH_OK && context->holdout ? keep_part(images, context->holdout, error)
+                                               : status;
 }
 
 void catalog_free(catalog *images)

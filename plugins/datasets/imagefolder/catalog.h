@@ -16,16 +16,21 @@ typedef struct catalog {
     string_list classes;
     int64_t *class_counts;
     string_list paths;
-    byte_buffer files; /* of image_file, as many as there are paths */
+    byte_buffer files; /* of image_file: one for each path, but for those of the other split */
 } catalog;
+
+static inline int64_t catalog_count(const catalog *images)
+{
+    return (int64_t)(images->files.bytes / sizeof(image_file));
+}
 
 static inline image_file *catalog_file(const catalog *images, int64_t index)
 {
     return (image_file *)images->files.data + index;
 }
 
-/* Finds at least one image, and warns of the files that it leaves out. The caller frees the
- * catalog, also after a failure. */
+/* Finds at least one image, though a holdout may keep none, and warns of the files that it leaves
+ * out. The caller frees the catalog, also after a failure. */
 th_status catalog_read(catalog *images, const th_dataset_context *context, th_error *error);
 void catalog_free(catalog *images);
 

@@ -58,7 +58,8 @@ static int64_t measure_run(const catalog *images, int64_t first)
 {
     int64_t count = 0;
     for (uint64_t bytes = 0;
-         first + count < images->paths.count && count < SHARD_FILES && bytes < SHARD_BYTES; count++)
+         first + count < catalog_count(images) && count < SHARD_FILES && bytes < SHARD_BYTES;
+         count++)
         bytes += catalog_file(images, first + count)->bytes;
     return count;
 }
@@ -66,7 +67,7 @@ static int64_t measure_run(const catalog *images, int64_t first)
 /* Dealt like cards, each group draws evenly on all the classes. */
 static th_status make_groups(image_set *set, bool dealt, th_error *error)
 {
-    int64_t files = set->images.paths.count, groups = 0;
+    int64_t files = catalog_count(&set->images), groups = 0;
     for (int64_t first = 0, count; first < files; first += count, groups++) {
         count = measure_run(&set->images, first);
         if (!dealt)

@@ -127,6 +127,19 @@ struct th_survey {
     th_status (*run)(const th_survey *survey, int64_t count, th_survey_task task, void *user,
                      th_error *error);
 };
+
+/* Under [eval] holdout both splits are created as [train], and the host keeps each one's part of
+ * every shard's rows. A data set that knows all keys and classes in `create` may call `choose`
+ * there, and then has only the samples that are kept. Each class then gives its share, and neither
+ * split reads the other's samples. */
+typedef struct th_holdout th_holdout;
+struct th_holdout {
+    uint32_t size;
+    uint32_t reserved;
+    /* Takes all `count` samples, and sets `kept` to 1 for this split's and 0 for the others. */
+    void (*choose)(const th_holdout *holdout, int64_t count, const char *const *keys,
+                   const int64_t *labels, uint8_t *kept);
+};
 #endif
 
 typedef struct th_dataset_context {
@@ -152,6 +165,7 @@ typedef struct th_dataset_context {
     uint32_t target_kind; /* enum th_target_kind */
     uint32_t unused;
     const th_survey *survey;
+    const th_holdout *holdout; /* NULL for none */
 #endif
 } th_dataset_context;
 
