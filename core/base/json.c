@@ -25,6 +25,11 @@ json_t *json_printable(const char *text)
     return string;
 }
 
+json_t *json_name(const char *text)
+{
+    return text && text_is_utf8(text) ? json_string(text) : json_printable(text);
+}
+
 const char *json_member_text(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));

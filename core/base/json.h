@@ -12,6 +12,9 @@ json_t *json_number_or_null(double number);
 /* Without secrets, and valid whatever bytes the text holds; null for NULL. */
 json_t *json_printable(const char *text);
 
+/* The very text where it is UTF-8, and else as json_printable. */
+json_t *json_name(const char *text);
+
 /* A member's text, or NULL; a member's number, or NaN. */
 const char *json_member_text(const json_t *object, const char *key);
 double json_member_number(const json_t *object, const char *key);

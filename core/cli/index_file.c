@@ -2,12 +2,6 @@
 
 #include <inttypes.h>
 
-/* A name must read back as it is, even where it looks like a secret. */
-static json_t *json_name(const char *name)
-{
-    return text_is_utf8(name) ? json_string(name) : json_printable(name);
-}
-
 json_t *index_file_new(void)
 {
     return json_pack("{ss si s[]}", "__kind__", "wids-shard-index-v1", "wids_version", 1,

@@ -25,9 +25,7 @@ static const th_array *find_output(const th_prediction *prediction, const char *
 
 static const char *class_name(const th_prediction *prediction, int64_t number)
 {
-    const th_dataset_info *named = &((const writer *)prediction)->work->named;
-    return named->class_names && number >= 0 && number < named->classes ? named->class_names[number]
-                                                                        : NULL;
+    return job_class_name(((const writer *)prediction)->work, number);
 }
 
 /* Takes over the value, and releases it where it has no place. */
@@ -52,7 +50,7 @@ static void add_real(const th_prediction *prediction, const char *key, double it
 
 static void add_text(const th_prediction *prediction, const char *key, const char *item)
 {
-    add(prediction, key, item && text_is_utf8(item) ? json_string(item) : json_printable(item));
+    add(prediction, key, json_name(item));
 }
 
 /* Lists within lists, from `axis` on. It moves `at` past their elements. */
@@ -104,9 +102,7 @@ static void close_innermost(const th_prediction *prediction)
 static th_status take_outputs(writer *self, float *const *outputs, int64_t index, th_error *error)
 {
     for (size_t i = 0; i < self->made->outputs.count; i++) {
-        const th_shape *whole = &self->made->outputs.items[i].shape;
-        th_shape one = {TH_FLOAT32, whole->rank - 1, {0}};
-        memcpy(one.dims, whole->dims + 1, one.rank * sizeof *one.dims);
+        const th_shape one = model_port_sample(&self->made->outputs.items[i]);
         self->outputs[i] =
             (th_array){.shape = one, .data = outputs[i] + index * th_shape_count(&one)};
         if (!floats_are_finite(self->outputs[i].data, th_shape_count(&one)))

@@ -4,10 +4,10 @@
 #include "font.h"
 #include "ir/shapes.h"
 #include "png.h"
+#include "shades.h"
 #include "storage/replace.h"
 
 #include <internal/image_layout.h>
-#include <math.h>
 
 #define TITLE "trainhost preview"
 
@@ -20,11 +20,6 @@ enum {
     MAX_LINES = 4,            /* of a caption */
     PIXELS_A_FONT_SIZE = 128, /* the letters grow with each so many of a tile's width */
 };
-
-/* The values that become black and white. */
-typedef struct levels {
-    float low, high;
-} levels;
 
 /* One picture of each sample. */
 typedef struct pane {
@@ -55,9 +50,7 @@ static void choose_levels(pane *one, int64_t count)
         levels found = {INFINITY, -INFINITY};
         for (int64_t image = 0; image < count; image++) {
             const float *plane = one->values + (image * one->channels + channel) * pixels;
-            for (int64_t at = 0; at < pixels; at++)
-                if (isfinite(plane[at]))
-                    found = (levels){MIN(found.low, plane[at]), MAX(found.high, plane[at])};
+            found = levels_widen(found, plane, pixels);
         }
         one->shown[channel] = found;
         plain &= found.low >= 0 && found.high <= 1;
@@ -69,8 +62,7 @@ static void choose_levels(pane *one, int64_t count)
 /* Unless the values are no image. */
 static void add_pane(sheet *page, const th_shape *shape, const void *values)
 {
-    if (shape->type != TH_FLOAT32 || shape->rank != 3 ||
-        (shape->dims[0] != 1 && shape->dims[0] != MAX_CHANNELS))
+    if (!shape_is_image(shape))
         return;
     pane *one = &page->panes[page->pane_count++];
     *one = (pane){values, .channels = shape->dims[0], .size = {shape->dims[1], shape->dims[2]}};
@@ -133,24 +125,7 @@ static void arrange_tiles(sheet *page)
     }
 }
 
-/* What is not a number is black. */
-static uint8_t shade(levels shown, float number)
-{
-    float share = (number - shown.low) / (shown.high - shown.low);
-    return share > 0 ? (uint8_t)lrintf(MIN(share, 1) * UINT8_MAX) : 0;
-}
-
-/* PASCAL VOC's palette, in which what is not scored is class 255. */
-static uint8_t class_shade(const split *data, int64_t label, int64_t channel)
-{
-    uint64_t bits = split_ignores(data, label) ? UINT8_MAX : (uint64_t)label;
-    unsigned level = 0;
-    for (int bit = 0; bit < 8; bit++)
-        level |= (bits >> (3 * bit + channel) & 1) << (7 - bit);
-    return (uint8_t)level;
-}
-
-/* `corner` is the pane's first pixel on the sheet. A mask lets a quarter of the image through. */
+/* `corner` is the pane's first pixel on the sheet. */
 static void draw_pane(const sheet *page, const pane *one, int64_t sample, uint8_t *corner)
 {
     int64_t pixels = one->size.height * one->size.width;
@@ -163,9 +138,8 @@ static void draw_pane(const sheet *page, const pane *one, int64_t sample, uint8_
                 *out = shade(one->shown[own],
                              one->values[(sample * one->channels + own) * pixels + at]);
                 if (one->labels)
-                    *out = (*out + 3 * class_shade(page->data, one->labels[sample * pixels + at],
-                                                   channel)) /
-                           4;
+                    *out = shade_under_mask(
+                        *out, class_shade(page->data, one->labels[sample * pixels + at], channel));
             }
         }
     }

@@ -14,6 +14,13 @@ typedef struct program {
     void *plan;
 } program;
 
+/* Sees the model's first output for each sample that is evaluated. */
+typedef struct sample_watcher {
+    th_status (*see)(void *user, const batch *samples, int64_t index, const th_array *output,
+                     th_error *error);
+    void *user;
+} sample_watcher;
+
 /* Zeroed, it is closed. It must not move while it is open. */
 typedef struct engine {
     const run_config *config;
@@ -21,7 +28,8 @@ typedef struct engine {
     const bound_task *task;
     const split *train; /* either may be NULL */
     const split *eval;
-    bool predicts; /* it has the model alone, for the shapes of `eval` */
+    bool predicts;                 /* it has the model alone, for the shapes of `eval` */
+    const sample_watcher *watcher; /* or NULL */
     LIST(program) programs;
     uint32_t model_hash, task_hash, optimizer_hash; /* of their graphs, where it trains */
     int64_t microbatch;
@@ -48,7 +56,7 @@ th_status engine_blame_model(const run_config *config, const split *data, th_sta
                              th_error *error);
 
 /* Describes and compiles, but allocates nothing large. The caller has set `config`, `task`, the
- * splits and `predicts`, and closes the engine, also after a failure. */
+ * splits, `predicts` and `watcher`, and closes the engine, also after a failure. */
 th_status engine_open(engine *model, th_error *error);
 void engine_close(engine *model);
 

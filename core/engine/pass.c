@@ -122,17 +122,43 @@ static th_status run_forward(const engine *model, const microbatch *part, void *
     return programs_run(model, part->chosen, &run, error);
 }
 
+/* `outputs` has room for the model's, before those of the sums. */
+static th_status run_watched(const engine *model, const microbatch *part, const batch *samples,
+                             void **outputs, th_error *error)
+{
+    const model_program *made = &part->chosen->made;
+    th_status status = TH_OK;
+    for (size_t i = 0; i < made->outputs.count && status == TH_OK; i++)
+        status =
+            memory_large((uint64_t)th_shape_count(&made->outputs.items[i].shape) * sizeof(float),
+                         "the outputs", &outputs[i], error);
+    if (status == TH_OK)
+        status = run_forward(model, part, outputs, error);
+    th_array one = {.shape = model_port_sample(made->outputs.items)};
+    for (int64_t i = 0; i < part->count && status == TH_OK; i++) {
+        one.data = (const float *)outputs[0] + i * th_shape_count(&one.shape);
+        status = model->watcher->see(model->watcher->user, samples, part->first + i, &one, error);
+    }
+    for (size_t i = 0; i < made->outputs.count; i++) {
+        free(outputs[i]);
+        outputs[i] = NULL;
+    }
+    return status;
+}
+
 th_status engine_evaluate(engine *model, const batch *samples, double *totals, th_error *error)
 {
     TH_TRY(make_programs_for(model, TH_PROGRAM_EVALUATE, samples->count, error));
     const objective *usual = engine_objective(model, TH_PROGRAM_EVALUATE);
-    void **outputs = memory_new(usual->sums.count * sizeof *outputs);
+    void **outputs = memory_new((model->programs.items[0].made.outputs.count + usual->sums.count) *
+                                sizeof *outputs);
     objective_point_outputs(usual, model->evaluated, outputs);
     th_status status = TH_OK;
     for (int64_t done = 0; done < samples->count && status == TH_OK;) {
         const microbatch part = cut_microbatch(model, TH_PROGRAM_EVALUATE, samples, done);
         done += part.count;
-        status = run_forward(model, &part, outputs, error);
+        status = model->watcher ? run_watched(model, &part, samples, outputs, error)
+                                : run_forward(model, &part, outputs, error);
         objective_add_constants(&part.chosen->made.objective, totals);
         if (status == TH_OK)
             objective_add_outputs(usual, outputs, totals);

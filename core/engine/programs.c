@@ -71,6 +71,7 @@ model_recipe programs_recipe(const engine *model, uint32_t kind)
 {
     model_recipe recipe = engine_recipe(model->config, model->task, programs_data(model, kind));
     recipe.is_alone = model->predicts;
+    recipe.gives_outputs = model->watcher != NULL;
     if (model->train) /* the other commands get merged weights */
         recipe.lora = engine_lora(model->config);
     recipe.backend = &model->config->backend.plugin->backend;

@@ -14,6 +14,14 @@ typedef struct model_port {
     th_shape shape;
 } model_port;
 
+/* Of an output that has the batch's dimension: the shape without it. */
+static inline th_shape model_port_sample(const model_port *output)
+{
+    th_shape one = {TH_FLOAT32, MAX(output->shape.rank, 1) - 1, {0}};
+    memcpy(one.dims, output->shape.dims + 1, one.rank * sizeof *one.dims);
+    return one;
+}
+
 typedef struct model_recipe {
     const th_model *model;
     const void *loaded; /* by the model's `load`, or NULL */

@@ -253,14 +253,26 @@ static double get_total(const th_totals *totals, const char *name, int64_t eleme
     return sum && element >= 0 && element < sum->count ? self->values[sum->first + element] : NAN;
 }
 
+static reading read_totals(const objective *all, const double *totals)
+{
+    return (reading){{.size = sizeof(th_totals),
+                      .context = &all->task->context,
+                      .samples = (int64_t)totals[SUM_SAMPLES],
+                      .get = get_total},
+                     all,
+                     totals};
+}
+
+double objective_measure_class(const objective *all, const char *name, int64_t number,
+                               const double *totals)
+{
+    const reading self = read_totals(all, totals);
+    return all->task->table->measure_class(name, number, &self.totals);
+}
+
 double objective_measure(const objective *all, size_t index, const double *totals)
 {
-    const reading self = {{.size = sizeof self.totals,
-                           .context = &all->task->context,
-                           .samples = (int64_t)totals[SUM_SAMPLES],
-                           .get = get_total},
-                          all,
-                          totals};
+    const reading self = read_totals(all, totals);
     const char *name = metric_name(&all->metrics.items[index]);
     return index == METRIC_LOSS        ? th_mean_loss(&self.totals)
            : text_equal(name, SAMPLES) ? totals[SUM_SAMPLES]

@@ -109,4 +109,8 @@ char *objective_list_scores(const objective *all);
 
 double objective_measure(const objective *all, size_t index, const double *totals);
 
+/* Where the task has `measure_class`. */
+double objective_measure_class(const objective *all, const char *name, int64_t number,
+                               const double *totals);
+
 #endif

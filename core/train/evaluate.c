@@ -10,7 +10,8 @@ static th_status add_batches(job *work, double *totals, th_error *error)
     int64_t batches = work->eval.pace.epoch_batches;
     loader *feed;
     th_status status = loader_start(
-        &work->eval, (loader_range){0, batches, job_loader_threads(work), false}, &feed, error);
+        &work->eval, (loader_range){0, batches, job_loader_threads(work), work->watcher != NULL},
+        &feed, error);
     for (int64_t i = 0; i < batches && status == TH_OK; i++) {
         const batch *samples;
         status = stop_signal() ? STATUS_STOPPED : loader_next(feed, &samples, error);
@@ -35,6 +36,8 @@ th_status evaluate(job *work, evaluation *scored, th_error *error)
         scored->metrics[i] = described->metrics.items[i];
         scored->values[i] = objective_measure(described, i, totals);
     }
+    if (status == TH_OK)
+        scored->classes = class_scores_measure(described, totals);
     free(totals);
     return status;
 }

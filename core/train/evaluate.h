@@ -1,16 +1,18 @@
 #ifndef CORE_TRAIN_EVALUATE_H
 #define CORE_TRAIN_EVALUATE_H
 
-#include "train/job.h"
+#include "train/class_scores.h"
 
 /* The task's metrics, in the objective's order. */
 typedef struct evaluation {
     uint32_t count;
     metric metrics[MOST_METRICS];
     double values[MOST_METRICS];
+    class_scores classes;
 } evaluation;
 
-/* Scores [eval] once. STATUS_STOPPED where a signal cuts it short. */
+/* Scores [eval] once. STATUS_STOPPED where a signal cuts it short. After a success the
+ * caller frees `classes`. */
 th_status evaluate(job *work, evaluation *scored, th_error *error);
 
 /* Whether `score` beats `best`, which is NaN where there is none yet. A NaN beats nothing. */

@@ -184,7 +184,8 @@ static th_status open_engine(job *work, bool predicts, th_error *error)
                             .task = &work->task,
                             .train = job_split(&work->train),
                             .eval = job_split(&work->eval),
-                            .predicts = predicts};
+                            .predicts = predicts,
+                            .watcher = work->watcher};
     return engine_open(&work->engine, error);
 }
 
@@ -235,10 +236,14 @@ json_t *job_identity(const job *work)
     return identity;
 }
 
-static json_t *class_name(const th_dataset_info *info, int64_t number)
+const char *job_class_name(const job *work, int64_t number)
 {
-    const char *name = info->class_names[number];
-    return text_is_utf8(name) ? json_string(name) : json_printable(name);
+    const th_dataset_info *const all[] = {&work->named, &work->train.source.info,
+                                          &work->eval.source.info};
+    for (size_t i = 0; i < TH_COUNT(all); i++)
+        if (all[i]->class_names)
+            return number >= 0 && number < all[i]->classes ? all[i]->class_names[number] : NULL;
+    return NULL;
 }
 
 bool job_class_names_agree(const job *work, const json_t *metadata)
@@ -297,7 +302,7 @@ json_t *job_metadata(const job *work)
     if (info->class_names) {
         json_t *names = json_array();
         for (int64_t i = 0; i < info->classes; i++)
-            json_array_append_new(names, class_name(info, i));
+            json_array_append_new(names, json_name(info->class_names[i]));
         char *text = text_trim(json_take_text(names, 0));
         json_object_set_new(metadata, info->is_text ? VOCABULARY_KEY : CLASS_NAMES_KEY,
                             json_string(text));

@@ -22,7 +22,8 @@ typedef struct job {
     int64_t classes;
     blob model_source; /* until the run has its copy: model_file.h */
     bound_task task;
-    json_t *kept_class_counts; /* of a run that has begun, or NULL */
+    json_t *kept_class_counts;     /* of a run that has begun, or NULL */
+    const sample_watcher *watcher; /* for the engine; set it before job_build */
     engine engine;
     int doubts; /* the DOUBTS_VERSION that the run began under */
 } job;
@@ -70,6 +71,9 @@ json_t *job_identity(const job *work);
 
 /* What model.safetensors says of itself: an object of texts. */
 json_t *job_metadata(const job *work);
+
+/* NULL where the classes have no names. */
+const char *job_class_name(const job *work, int64_t number);
 
 /* False where both the data and these metadata name the classes, and not alike. */
 bool job_class_names_agree(const job *work, const json_t *metadata);

@@ -277,6 +277,7 @@ static bool note_bests(trainer *run, const evaluation *scored)
     memcpy(at->best_metric, by->logged, sizeof at->best_metric);
     at->best = name_now(run);
     at->best_is_stale = false;
+    at->best_weak = at->last_weak;
     at->best_score = scored->values[chosen];
     at->best_headline = json_member_number(at->metrics, EVAL_PREFIX HEADLINE_METRIC);
     return true;
@@ -335,6 +336,8 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     at->evaluated_step = at->step;
     run->changed = true;
     evaluate_to_json(&scored, at->metrics);
+    at->last_weak = class_scores_name_weak(&scored.classes, &run->job);
+    free(scored.classes.items);
     at->since_best = note_bests(run, &scored) ? 0 : at->since_best + 1;
     log_evaluation(run, &scored);
     tell_schedule(run, &scored);

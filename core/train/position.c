@@ -84,6 +84,9 @@ json_t *position_to_json(const position *at, const job *work, double seconds)
                                   json_number_or_null(at->best_score), HEADLINE_METRIC,
                                   json_number_or_null(at->best_headline)));
     json_object_set_new(state, SINCE_BEST_KEY, json_integer(at->since_best));
+    json_object_set_new(state, "weak_classes",
+                        json_pack("{so so}", "last", json_printable(at->last_weak.text), "best",
+                                  json_printable(at->best_weak.text)));
     json_object_set_new(state, "epoch_sums", describe_epoch_sums(&at->epoch, work));
     json_object_set_new(state, "keep", json_integer(work->config.keep));
     json_object_set_new(state, "metrics", json_deep_copy(at->metrics));
@@ -127,6 +130,12 @@ static void read_best(position *at, const json_t *best)
     at->best_headline = text_equal(name, EVAL_PREFIX HEADLINE_METRIC)
                             ? at->best_score
                             : json_member_number(best, HEADLINE_METRIC);
+}
+
+static void read_weak(weak_classes *into, const json_t *state, const char *key)
+{
+    const char *text = json_member_text(json_object_get(state, "weak_classes"), key);
+    snprintf(into->text, sizeof into->text, "%s", text ? text : "");
 }
 
 /* They are of the epoch of the last step. */
@@ -185,6 +194,9 @@ th_status position_from_json(position *at, const checkpoint *saved, const job *w
     json_object_update(at->metrics, metrics);
     if (!job_split(&work->eval)) /* they would go stale */
         forget_metrics(at, EVAL_PREFIX);
+    else
+        read_weak(&at->last_weak, saved->state, "last");
+    read_weak(&at->best_weak, saved->state, "best");
     read_epoch_sums(at, json_object_get(saved->state, "epoch_sums"), work);
     read_best(at, json_object_get(saved->state, "best"));
     report_environment(json_object_get(saved->state, "environment"), work);

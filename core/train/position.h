@@ -24,8 +24,9 @@ typedef struct position {
     checkpoint_name best; /* it stays until [checkpoint] best finds another */
     bool best_is_stale;   /* this start does not look for a better one, so it is not the result */
     char best_metric[METRIC_NAME_BYTES];
-    double best_score;    /* NaN for none */
-    double best_headline; /* its HEADLINE_METRIC; NaN where it is not known */
+    double best_score;                 /* NaN for none */
+    double best_headline;              /* its HEADLINE_METRIC; NaN where it is not known */
+    weak_classes last_weak, best_weak; /* of the last evaluation, and of the best */
     epoch_sums epoch;
 } position;
 

@@ -10,6 +10,7 @@
 #define BELOW_TARGET "below_target"
 #define STOPPED_EARLY "stopped_early"
 #define MODEL_STEP "model/step"
+#define MODEL_WEAK "model/weak_classes"
 #define MODEL_HEADLINE "model/" HEADLINE_METRIC
 #define EVAL_HEADLINE EVAL_PREFIX HEADLINE_METRIC
 
@@ -40,6 +41,9 @@ static void describe_model(json_t *summary, const trainer *run)
     json_object_set_new(summary, MODEL_STEP, json_integer(is_earlier ? at->best.step : at->step));
     if (!isnan(headline))
         json_object_set_new(summary, MODEL_HEADLINE, json_real(headline));
+    const char *weak = (is_earlier ? &at->best_weak : &at->last_weak)->text;
+    if (*weak)
+        json_object_set_new(summary, MODEL_WEAK, json_printable(weak));
 }
 
 json_t *summary_describe(const trainer *run)
@@ -69,6 +73,9 @@ json_t *summary_describe(const trainer *run)
 th_status summary_report(const json_t *summary, const run_config *config, bool earlier,
                          th_error *error)
 {
+    if (json_member_text(summary, MODEL_WEAK))
+        message_info("%s; `trainhost eval --report F.html` shows the mistakes",
+                     json_member_text(summary, MODEL_WEAK));
     buffer text = {0};
     double headline = headline_of(summary), step = json_member_number(summary, MODEL_STEP);
     buffer_print(&text, "%s %s steps in %.1f s",

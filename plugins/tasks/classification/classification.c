@@ -1,7 +1,9 @@
 /* One class a sample. The scores are [N, K], and the target is a class or the classes' weights. */
 #include "mix.h"
 
+#include <math.h>
 #include <string.h>
+#include <task/by_class.h>
 #include <task/cross_entropy.h>
 
 #define TOP 5
@@ -45,11 +47,12 @@ static void describe_by_class(const th_objective *objective, th_value scores, th
         objective->sum(objective, "in_top5", count_in_top(scores, labels));
         objective->metric(objective, "top5_accuracy", TH_HIGHER_IS_BETTER);
     }
-    const th_value hits = th_reshape(th_equal(th_argmax(scores, 1), labels), 1, samples);
+    const th_value predicted = th_reshape(th_argmax(scores, 1), 1, samples);
     const th_value ones = th_expand(th_number(scores, 1), 1, samples);
     labels = th_reshape(labels, 1, samples);
-    objective->sum(objective, "class_hits", sum_by_class(hits, labels, classes));
-    objective->sum(objective, "class_samples", sum_by_class(ones, labels, classes));
+    const th_value hits = sum_by_class(th_equal(predicted, labels), labels, classes);
+    const th_value actual = sum_by_class(ones, labels, classes);
+    by_class_describe(objective, hits, actual, sum_by_class(ones, predicted, classes));
     objective->metric(objective, "balanced_accuracy", TH_HIGHER_IS_BETTER);
 }
 
@@ -77,8 +80,8 @@ static void describe(const th_objective *objective)
 static double balanced_accuracy(const th_totals *totals)
 {
     double recalls = 0, occurring = 0, samples;
-    for (int64_t k = 0; (samples = totals->get(totals, "class_samples", k)) >= 0; k++) {
-        recalls += samples > 0 ? totals->get(totals, "class_hits", k) / samples : 0;
+    for (int64_t k = 0; (samples = by_class_measure(TH_CLASS_SUPPORT, k, totals)) >= 0; k++) {
+        recalls += by_class_measure("recall", k, totals);
         occurring += samples > 0;
     }
     return recalls / occurring;
@@ -98,6 +101,43 @@ static th_status predict(const th_prediction *prediction, th_error *error)
                                 prediction->top, true, error);
 }
 
+/* Of weights, the one with the highest. */
+static int64_t class_of(const th_array *target)
+{
+    const int64_t *integers = target->data, count = th_shape_count(&target->shape);
+    if (target->shape.type == TH_FLOAT32)
+        return best_class(target->data, count, 1);
+    if (target->shape.rank == 0)
+        return *integers;
+    int64_t best = 0;
+    for (int64_t k = 1; k < count; k++)
+        best = integers[k] > integers[best] ? k : best;
+    return best;
+}
+
+/* A mistake is as bad as its cross-entropy. */
+static th_status review(const th_review *sample, th_error *error)
+{
+    (void)error;
+    const float *scores = sample->output->data;
+    const int64_t classes = sample->output->shape.dims[0];
+    const int64_t actual = class_of(sample->target), predicted = best_class(scores, classes, 1);
+    sample->count(sample, actual, predicted, 1);
+    if (actual == predicted)
+        return TH_OK;
+    double sum = 0;
+    for (int64_t k = 0; k < classes; k++)
+        sum += exp((double)scores[k] - scores[predicted]);
+    const double loss = log(sum) + scores[predicted] - scores[actual];
+    char remark[64];
+    snprintf(remark, sizeof remark, "%.0f%% sure, loss %.2f", 100 / sum, loss);
+    sample->mistake(sample, loss, remark, (int64_t[]){actual, TH_NO_CLASS},
+                    (int64_t[]){predicted, TH_NO_CLASS}, NULL);
+    return TH_OK;
+}
+
+static const char *const class_metrics[] = {"recall", "precision", "f1", NULL};
+
 static const th_task task = {.size = sizeof task,
                              .target_kind = TH_TARGET_CLASSES,
                              .flags = TH_TASK_SMOOTHS_LABELS,
@@ -105,7 +145,10 @@ static const th_task task = {.size = sizeof task,
                              .describe = describe,
                              .measure = measure,
                              .mix = mix_batch,
-                             .predict = predict};
+                             .predict = predict,
+                             .class_metrics = class_metrics,
+                             .measure_class = by_class_measure,
+                             .review = review};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TASK, .name = "classification", .options = options,
                     .table = &task, .summary = "one class a sample, by cross-entropy"))

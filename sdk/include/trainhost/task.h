@@ -114,6 +114,29 @@ struct th_prediction {
     void (*close)(const th_prediction *prediction);
 };
 
+#define TH_NO_CLASS (-1)
+#define TH_CLASS_SUPPORT "support" /* for `measure_class`: how often the targets have the class */
+
+/* One evaluated sample, for `trainhost eval --report`. */
+typedef struct th_review th_review;
+struct th_review {
+    uint32_t size;
+    uint32_t reserved;
+    const th_task_context *context;
+    /* Both without the batch's dimension. */
+    const th_array *output; /* the model's first; it is finite */
+    const th_array *target;
+
+    /* Adds to the confusion matrix. A task that never calls it has none. */
+    void (*count)(const th_review *review, int64_t actual, int64_t predicted, int64_t amount);
+
+    /* At most once: the sample is a mistake, and those of the highest `badness` are shown. `remark`
+     * says how bad it is in a few words. The lists are of classes, and end with TH_NO_CLASS. `mask`
+     * has the predicted class for each element of a target [H, W]. Each of those may be NULL. */
+    void (*mistake)(const th_review *review, double badness, const char *remark,
+                    const int64_t *actual, const int64_t *predicted, const int64_t *mask);
+};
+
 enum th_task_flag {
     TH_TASK_SMOOTHS_LABELS = 1, /* else the host refuses [model] label_smoothing */
     /* The model gets the target as its last input, and its first output is a loss. `predict` and
@@ -144,6 +167,15 @@ typedef struct th_task {
 
     /* Optional. Without it each output is printed under its name. */
     th_status (*predict)(const th_prediction *prediction, th_error *error);
+
+    /* Optional, both or neither: the scores that each class gets, from 0 to 1 and the higher the
+     * better. The list ends with NULL, and the classes are ranked by its first. `measure_class`
+     * gets those, and TH_CLASS_SUPPORT, which is NaN for a class that has no scores. */
+    const char *const *class_metrics;
+    double (*measure_class)(const char *metric, int64_t number, const th_totals *totals);
+
+    /* Optional, beside those. Without it a report has only the scores. */
+    th_status (*review)(const th_review *sample, th_error *error);
 } th_task;
 
 /* Of a sum that has one element. */
