@@ -1,12 +1,17 @@
 #include "base/message.h"
 
 #include "base/secret.h"
+#include "base/terminal.h"
 #include "base/text.h"
 
 #include <pthread.h>
 
 #define MOST_EARLY_MESSAGES 100
 #define ENOUGH_ERROR_BYTES (4 * KIB)
+
+#define BOLD_RED "\x1b[1;31m"
+#define BOLD_YELLOW "\x1b[1;33m"
+#define PLAIN "\x1b[0m"
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static message_listener current_listener;
@@ -68,6 +73,22 @@ static char *format_printable(const char *format, va_list arguments)
     return text;
 }
 
+static void print(uint32_t level, const char *text)
+{
+    const char *label = level == TH_LEVEL_ERROR     ? "error:"
+                        : level == TH_LEVEL_WARNING ? "warning:"
+                                                    : "";
+    char *line = text_format("%s%s%s", label, *label ? " " : "", text);
+    char *wrapped = terminal_wrap(line, terminal_columns(STDERR_FILENO));
+    if (*label && terminal_has_colour(STDERR_FILENO))
+        fprintf(stderr, "%s%s" PLAIN "%s\n", level == TH_LEVEL_ERROR ? BOLD_RED : BOLD_YELLOW,
+                label, wrapped + strlen(label));
+    else
+        fprintf(stderr, "%s\n", wrapped);
+    free(wrapped);
+    free(line);
+}
+
 static void publish(uint32_t level, const char *text)
 {
     if (level == TH_LEVEL_ERROR && errors.bytes < ENOUGH_ERROR_BYTES)
@@ -78,10 +99,7 @@ static void publish(uint32_t level, const char *text)
         early[early_count].level = level;
         early[early_count++].text = text_copy(text);
     }
-    const char *label = level == TH_LEVEL_ERROR     ? "error: "
-                        : level == TH_LEVEL_WARNING ? "warning: "
-                                                    : "";
-    fprintf(stderr, "%s%s\n", label, text);
+    print(level, text);
 }
 
 void message_say(uint32_t level, const char *format, ...)
@@ -112,6 +130,8 @@ void message_result(const char *format, ...)
     va_start(arguments, format);
     char *text = format_printable(format, arguments);
     va_end(arguments);
-    puts(text);
+    char *wrapped = terminal_wrap(text, terminal_columns(STDOUT_FILENO));
+    puts(wrapped);
+    free(wrapped);
     free(text);
 }

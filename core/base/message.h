@@ -1,5 +1,5 @@
 /* All that the host says goes through here, and on the way loses its secrets and is made printable
- * (base/printable.h). Any thread. */
+ * (base/printable.h). On a terminal it is wrapped to the width. Any thread. */
 #ifndef CORE_BASE_MESSAGE_H
 #define CORE_BASE_MESSAGE_H
 

@@ -18,9 +18,12 @@ static const struct {
     const char *name;
 } signals[] = {{SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}, {SIGUSR1, "SIGUSR1"}};
 
+#define REQUEST_NAME "trainhost stop"
+
 static sigset_t awaited;
 static _Atomic bool deferred;
 static _Atomic int received;
+static _Atomic bool requested;
 static _Atomic double progress_time;
 static _Atomic bool computing;
 
@@ -75,12 +78,17 @@ void stop_defer_signals(void)
     deferred = true;
 }
 
+void stop_request(void)
+{
+    requested = true;
+}
+
 const char *stop_signal(void)
 {
     for (size_t i = 0; i < TH_COUNT(signals); i++)
         if (signals[i].number == received)
             return signals[i].name;
-    return NULL;
+    return requested ? REQUEST_NAME : NULL;
 }
 
 bool stop_names_signal(const char *text)
@@ -88,7 +96,7 @@ bool stop_names_signal(const char *text)
     for (size_t i = 0; i < TH_COUNT(signals); i++)
         if (text_after(text, signals[i].name))
             return true;
-    return false;
+    return text_after(text, REQUEST_NAME);
 }
 
 void stop_note_progress(void)

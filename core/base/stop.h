@@ -17,6 +17,9 @@ th_status stop_catch_signals(th_error *error);
 /* From now on it is only noted, except for a second Ctrl-C. */
 void stop_defer_signals(void);
 
+/* `trainhost stop` has asked through the store, which counts as a signal of that name. */
+void stop_request(void);
+
 /* The name of the signal that came, or NULL. */
 const char *stop_signal(void);
 

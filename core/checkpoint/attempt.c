@@ -13,7 +13,8 @@ static phrase attempt_file(int64_t number)
     return name;
 }
 
-static th_status find_highest(storage *stores, const char *folder, int64_t *number, th_error *error)
+th_status attempt_find_highest(storage *stores, const char *folder, int64_t *number,
+                               th_error *error)
 {
     char *url = url_join(folder, ATTEMPTS_FOLDER);
     listing entries = {0};
@@ -34,7 +35,7 @@ th_status attempt_find_last(storage *stores, const char *folder, int64_t *number
                             th_error *error)
 {
     *identity = NULL;
-    TH_TRY(find_highest(stores, folder, number, error));
+    TH_TRY(attempt_find_highest(stores, folder, number, error));
     for (int64_t tried = *number; tried > 0 && !*identity; tried--) {
         json_t *claim;
         th_status status =

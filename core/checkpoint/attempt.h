@@ -14,7 +14,11 @@ typedef struct attempt {
     th_object claim;
 } attempt;
 
-/* The highest attempt so far (0 for none), and the identity of the last readable one (or NULL). */
+/* The highest attempt so far; 0 for none. */
+th_status attempt_find_highest(storage *stores, const char *folder, int64_t *number,
+                               th_error *error);
+
+/* The same, and the identity of the last readable one (or NULL). */
 th_status attempt_find_last(storage *stores, const char *folder, int64_t *number, json_t **identity,
                             th_error *error);
 

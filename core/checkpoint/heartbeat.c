@@ -3,20 +3,14 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "base/stop.h"
 #include "base/thread.h"
 
 #include <internal/clock.h>
-#include <inttypes.h>
 #include <semaphore.h>
 #include <unistd.h>
 
-#define BEAT_SECONDS 4
-#define SILENCE_SECONDS 13  /* after which a start counts as dead */
 #define REWRITE_SECONDS 1.0 /* GCS throttles an object that is written more often */
-#define LOOK_SECONDS 0.5
-#define MOST_WAIT_SECONDS 180 /* a start that is being stopped needs less */
-
-#define RUNNING "running"
 
 static struct {
     attempt start;
@@ -29,23 +23,57 @@ static struct {
 
     _Atomic int64_t step;
     _Atomic double rate;
+    _Atomic double seconds_left;
     _Atomic double worked_at;
     _Atomic bool is_replaced; /* the reason is then constant */
     th_error reason;
-} heart;
+    bool is_asked; /* to stop */
 
-static th_status beat(const char *state, th_error *error)
+    pthread_mutex_t lock;
+    json_t *metrics;
+} heart = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* `failure` may be NULL. */
+static th_status beat(const char *state, const char *failure, th_error *error)
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    json_t *content =
-        json_pack("{si ss sI so ss sI sI sI sI so}", "format", FORMAT_VERSION, "state", state,
-                  "attempt", (json_int_t)heart.start.number, "host", json_printable(host),
-                  "process", process_describe().text, "time", (json_int_t)time(NULL), "beat",
-                  (json_int_t)++heart.beats, "step", (json_int_t)heart.step, "steps",
-                  (json_int_t)heart.steps, "samples_per_second", json_number_or_null(heart.rate));
+    pthread_mutex_lock(&heart.lock);
+    json_t *metrics = json_deep_copy(heart.metrics);
+    pthread_mutex_unlock(&heart.lock);
+    json_t *content = json_pack(
+        "{si ss sI so ss sI sI sI sI so so so* sb so}", "format", FORMAT_VERSION, "state", state,
+        "attempt", (json_int_t)heart.start.number, "host", json_printable(host), "process",
+        process_describe().text, "time", (json_int_t)time(NULL), "beat", (json_int_t)++heart.beats,
+        "step", (json_int_t)heart.step, "steps", (json_int_t)heart.steps, "samples_per_second",
+        json_number_or_null(heart.rate), "seconds_left", json_number_or_null(heart.seconds_left),
+        "metrics", metrics, ASKED_KEY, heart.is_asked, "error", json_printable(failure));
     return layout_write_text(heart.start.stores, heart.start.folder, HEARTBEAT_FILE,
                              json_take_text(content, 0), TH_WRITE_ALWAYS, NULL, error);
+}
+
+th_status heartbeat_ask_to_stop(storage *stores, const char *folder, const json_t *living,
+                                th_error *error)
+{
+    json_t *request = json_pack("{si sO? sO?}", "format", FORMAT_VERSION, "attempt",
+                                json_object_get(living, "attempt"), "process",
+                                json_object_get(living, "process"));
+    return layout_write_text(stores, folder, STOP_FILE, json_take_text(request, 0), TH_WRITE_ALWAYS,
+                             NULL, error);
+}
+
+/* The number alone may come again, where attempts/ was deleted. */
+static void hear_request(void)
+{
+    json_t *request;
+    th_error ignored;
+    layout_read_json(heart.start.stores, heart.start.folder, STOP_FILE, &request, &ignored);
+    const char *process = json_member_text(request, "process");
+    heart.is_asked = json_member_number(request, "attempt") == (double)heart.start.number &&
+                     process && text_equal(process, process_describe().text);
+    json_decref(request);
+    if (heart.is_asked)
+        stop_request();
 }
 
 /* A beat that fails is no harm by itself: the attempts' numbers keep two starts apart. */
@@ -61,7 +89,9 @@ static void *keep_beating(void *unused)
             return unused;
         }
         if (status == TH_OK && clock_now() - heart.worked_at < heart.patience)
-            beat(RUNNING, &heart.reason);
+            beat(RUNNING, NULL, &heart.reason);
+        if (status == TH_OK && !heart.is_asked)
+            hear_request();
     }
 }
 
@@ -71,18 +101,19 @@ th_status heartbeat_start(const attempt *start, int64_t step, int64_t steps, dou
     heart.start = *start;
     heart.steps = steps;
     heart.patience = patience;
-    heartbeat_note_step(step, NAN);
-    TH_TRY(beat(RUNNING, error));
+    heartbeat_note_step(step, NAN, NAN);
+    TH_TRY(beat(RUNNING, NULL, error));
     sem_init(&heart.stopped, 0, 0);
     TH_TRY(thread_start(&heart.thread, "heartbeat", keep_beating, NULL, error));
     heart.is_running = true;
     return TH_OK;
 }
 
-void heartbeat_note_step(int64_t step, double samples_per_second)
+void heartbeat_note_step(int64_t step, double samples_per_second, double seconds_left)
 {
     heart.step = step;
     heart.rate = samples_per_second;
+    heart.seconds_left = seconds_left;
     heartbeat_note_work();
 }
 
@@ -91,12 +122,20 @@ void heartbeat_note_work(void)
     heart.worked_at = clock_now();
 }
 
+void heartbeat_note_metrics(const json_t *metrics)
+{
+    pthread_mutex_lock(&heart.lock);
+    json_decref(heart.metrics);
+    heart.metrics = json_deep_copy(metrics);
+    pthread_mutex_unlock(&heart.lock);
+}
+
 th_status heartbeat_status(th_error *error)
 {
     return heart.is_replaced ? th_fail(error, TH_CONFLICT, "%s", heart.reason.message) : TH_OK;
 }
 
-void heartbeat_stop(th_status ending)
+void heartbeat_stop(th_status ending, const th_error *cause)
 {
     if (!heart.is_running)
         return;
@@ -107,79 +146,14 @@ void heartbeat_stop(th_status ending)
     th_error ignored;
     if (ending == TH_RETRY || attempt_check(&heart.start, &ignored) != TH_OK)
         return;
-    const char *state = ending == TH_OK || ending == STATUS_BELOW_TARGET         ? "finished"
-                        : ending == STATUS_STOPPED || ending == STATUS_RANK_LOST ? "stopped"
-                                                                                 : "failed";
-    if (beat(state, &ignored) != TH_RETRY)
-        return;
-    clock_sleep(REWRITE_SECONDS);
-    beat(state, &ignored);
-}
-
-/* ---- Another start's */
-
-/* NULL unless it says that a start is running, and that may be so. Only an outage is a failure:
- * whatever else is wrong with the folder, the start will meet it next. */
-static th_status read_living(storage *stores, const char *folder, json_t **found, th_error *error)
-{
-    th_status status = layout_read_json(stores, folder, HEARTBEAT_FILE, found, error);
-    const char *state = json_member_text(*found, "state");
-    if (!state || !text_equal(state, RUNNING) ||
-        process_has_ended(json_member_text(*found, "process"))) {
-        json_decref(*found);
-        *found = NULL;
+    const char *state = ending == TH_OK || ending == STATUS_BELOW_TARGET         ? FINISHED
+                        : ending == STATUS_STOPPED || ending == STATUS_RANK_LOST ? STOPPED
+                                                                                 : FAILED;
+    char *said = message_errors();
+    const char *failure = !text_equal(state, FAILED) ? NULL : *said ? said : cause->message;
+    if (beat(state, failure, &ignored) == TH_RETRY) {
+        clock_sleep(REWRITE_SECONDS);
+        beat(state, failure, &ignored);
     }
-    return status == TH_RETRY ? status : TH_OK;
-}
-
-static phrase describe(const json_t *living)
-{
-    const char *host = json_member_text(living, "host");
-    phrase text;
-    snprintf(text.text, sizeof text.text, "attempt %.0f on %.64s, at step %.0f of %.0f",
-             json_member_number(living, "attempt"), host ? host : "?",
-             json_member_number(living, "step"), json_member_number(living, "steps"));
-    return text;
-}
-
-/* Replaces `*known` with the next beat, or with NULL where none comes. */
-static th_status await_beat(storage *stores, const char *folder, json_t **known, th_error *error)
-{
-    json_t *next = NULL;
-    th_status status = TH_OK;
-    for (double end = clock_now() + SILENCE_SECONDS; clock_now() < end;) {
-        clock_sleep(LOOK_SECONDS);
-        status = read_living(stores, folder, &next, error);
-        if (!json_equal(next, *known))
-            break;
-        json_decref(next);
-        next = NULL;
-    }
-    json_decref(*known);
-    *known = next;
-    return status;
-}
-
-th_status heartbeat_await_end(storage *stores, const char *folder, th_error *error)
-{
-    const double end = clock_now() + MOST_WAIT_SECONDS;
-    json_t *living;
-    th_status status = read_living(stores, folder, &living, error);
-    if (!living)
-        return status;
-    message_info("%s: was running (%s); looking for up to %d s whether it still is", folder,
-                 describe(living).text, SILENCE_SECONDS);
-    status = await_beat(stores, folder, &living, error);
-    if (living)
-        message_info("it is running; waiting up to %d minutes for it to end",
-                     MOST_WAIT_SECONDS / 60);
-    while (living && clock_now() < end)
-        status = await_beat(stores, folder, &living, error);
-    if (living)
-        status = th_fail(error, STATUS_STOPPED,
-                         "%s: is still running (%s), so this start leaves it alone; stop that one "
-                         "first, or choose another [run] name",
-                         folder, describe(living).text);
-    json_decref(living);
-    return status;
+    free(said);
 }

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "storage/storage.h"
 
-/* Of state.json, latest.json, heartbeat.json and attempts/N. */
+/* Of state.json, latest.json, heartbeat.json, stop.json and attempts/N. */
 #define FORMAT_VERSION 1
 #define LORA_FORMAT_VERSION 2 /* of the state.json of a checkpoint without its frozen weights */
 
@@ -16,16 +16,19 @@
 #define STATE_FILE "state.json"
 #define LATEST_FILE "latest.json"
 #define HEARTBEAT_FILE "heartbeat.json"
+#define STOP_FILE "stop.json"
 #define ATTEMPTS_FOLDER "attempts"
 #define CHECKPOINTS_FOLDER "checkpoints"
 #define ADAPTER_FOLDER "adapter"
 #define ADAPTER_WEIGHTS ADAPTER_FOLDER "/adapter_model.safetensors"
+#define LOGS_FOLDER "logs"
 
 #define STALE_KEY "best_is_stale" /* of latest.json */
 
 #define MAX_JSON_BYTES GIB /* for two splits of MAX_SHARDS */
 
-/* ep2-ba938-a1: finished epochs, finished steps, and the attempt that wrote it. Zeroed, none. */
+/* ep2-ba938-a1: finished epochs, finished steps, and the attempt that wrote it. Zeroed, none.
+ */
 typedef struct checkpoint_name {
     int64_t epoch;
     int64_t step;

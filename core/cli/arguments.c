@@ -1,5 +1,9 @@
 #include "cli/arguments.h"
 
+#include "base/message.h"
+
+#include <sys/stat.h>
+
 static const struct flag_row {
     const char *name;
     const char *short_name;
@@ -11,7 +15,8 @@ static const struct flag_row {
     [FLAG_RANKS] = {"--ranks", "-n", "N", "the ranks that train, on this machine"},
     [FLAG_CHECKPOINT] = {"--checkpoint", NULL, "best|latest|URL", "which weights to use"},
     [FLAG_PER_CLASS] = {"--per-class", NULL, NULL, "add each class's scores"},
-    [FLAG_REPORT] = {"--report", NULL, "F.html", "write a page of those, and of the worst mistakes"},
+    [FLAG_REPORT] = {"--report", NULL, "F.html",
+                     "write a page of those, and of the worst mistakes"},
     [FLAG_WITH_PREPROCESSING] = {"--with-preprocessing", NULL, NULL,
                                  "the file takes the bytes of images of any size"},
     [FLAG_FORMAT] = {"--format", NULL, "json|csv", "JSON lines, the default, or a row a sample"},
@@ -100,6 +105,16 @@ th_status arguments_allow(const arguments *given, uint32_t allowed, const char *
     return TH_OK;
 }
 
+th_status arguments_need_lasting_config(const arguments *given, const char *who, th_error *error)
+{
+    const char *config = given->flags[FLAG_CONFIG];
+    struct stat about;
+    if (text_equal(config, "/dev/stdin") || (stat(config, &about) == 0 && !S_ISREG(about.st_mode)))
+        return th_fail(error, TH_INVALID,
+                       "%s: %s reads the settings, so they must be a file or a URL", config, who);
+    return TH_OK;
+}
+
 void arguments_print_help(uint32_t flags)
 {
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
@@ -109,7 +124,7 @@ void arguments_print_help(uint32_t flags)
         char *form =
             text_format("%s%s%s %s", row->short_name ? row->short_name : "",
                         row->short_name ? ", " : "", row->name, row->value ? row->value : "");
-        printf("  %-30s %s\n", form, row->help);
+        message_result("  %-30s %s", form, row->help);
         free(form);
     }
 }

@@ -58,6 +58,9 @@ static inline settings_source arguments_settings(const arguments *given)
 th_status arguments_allow(const arguments *given, uint32_t allowed, const char *who,
                           th_error *error);
 
+/* Refuses a -c that can be read only once; `who` reads it again. */
+th_status arguments_need_lasting_config(const arguments *given, const char *who, th_error *error);
+
 /* A line of help for each flag in the mask. */
 void arguments_print_help(uint32_t flags);
 

@@ -1,6 +1,7 @@
 /* trainhost check: everything short of training. It leaves the store as it finds it. */
 #include "base/message.h"
 #include "base/nonce.h"
+#include "base/terminal.h"
 #include "commands.h"
 #include "config/url.h"
 #include "ir/table.h"
@@ -28,19 +29,30 @@ static bool is_layer(const graph *built, const th_node *node)
            node->operation != TH_OP_CAST;
 }
 
+/* On a terminal the columns are only as wide as what they hold. */
 static void print_layers(const model_program *made)
 {
     const graph *built = made->graph;
     const th_node *first = built->described.items, *end = first + made->layer_count;
-    int width = 26;
-    for (const th_node *node = first; node < end; node++)
-        width = MAX(width, (int)strlen(node->name));
-    message_result("%-*s %-20s %-22s %12s", width, "layer", "operation", "output", "parameters");
+    const bool is_tight = terminal_columns(STDOUT_FILENO);
+    int names = is_tight ? 6 : 26, operations = is_tight ? 10 : 20, shapes = is_tight ? 6 : 22;
+    for (const th_node *node = first; node < end; node++) {
+        if (!is_tight || node_parameters(built, node))
+            names = MAX(names, (int)strlen(node->name));
+        if (is_tight && is_layer(built, node)) {
+            operations = MAX(operations, (int)strlen(operation_find(node->operation)->name));
+            shapes =
+                MAX(shapes,
+                    (int)strlen(shape_text(&built->tensors.items[node->outputs[0]].shape).text));
+        }
+    }
+    message_result("%-*s %-*s %-*s %12s", names, "layer", operations, "operation", shapes, "output",
+                   "parameters");
     for (const th_node *node = first; node < end; node++) {
         int64_t parameters = node_parameters(built, node);
         if (is_layer(built, node))
-            message_result("%-*s %-20s %-22s %12s", width, parameters ? node->name : "",
-                           operation_find(node->operation)->name,
+            message_result("%-*s %-*s %-*s %12s", names, parameters ? node->name : "", operations,
+                           operation_find(node->operation)->name, shapes,
                            shape_text(&built->tensors.items[node->outputs[0]].shape).text,
                            parameters ? text_number(parameters).text : "");
     }

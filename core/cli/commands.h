@@ -10,13 +10,18 @@ extern const command export_command;
 extern const command generate_command;
 extern const command index_command;
 extern const command keys_command;
+extern const command logs_command;
 extern const command pack_command;
 extern const command plugins_command;
 extern const command predict_command;
+extern const command runs_command;
 extern const command selftest_command;
 extern const command sagemaker_command;
 extern const command site_command;
+extern const command status_command;
+extern const command stop_command;
 extern const command store_command;
+extern const command sweep_command;
 
 /* `trainhost store check`, for one URL. */
 th_status store_check(storage *stores, const char *url, th_error *error);

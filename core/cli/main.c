@@ -1,4 +1,5 @@
 #include "base/message.h"
+#include "base/terminal.h"
 #include "cli/command.h"
 #include "ranks/launcher.h"
 #include "ranks/team.h"
@@ -7,18 +8,28 @@
 #include <malloc.h>
 #include <signal.h>
 
+#define OVERVIEW_COLUMNS 120
+
+static void print_usage(const command *one)
+{
+    const size_t columns = terminal_columns(STDOUT_FILENO);
+    message_result(columns && columns < OVERVIEW_COLUMNS ? "  trainhost %s\n      %s"
+                                                         : "  trainhost %-31s  %s",
+                   one->usage, one->summary);
+}
+
 static void print_overview(void)
 {
-    puts("trainhost trains neural networks, keeps its checkpoints on any store, and resumes "
-         "exactly.\n");
-    printf("  trainhost %-28s %s\n", train_command.usage, train_command.summary);
+    message_result("trainhost trains neural networks, keeps its checkpoints on any store, and "
+                   "resumes exactly.\n");
+    print_usage(&train_command);
     for (const command *const *each = tool_commands; *each; each++)
-        printf("  trainhost %-28s %s\n", (*each)->usage, (*each)->summary);
-    puts("\nOptions; `trainhost COMMAND --help` shows a command's own:");
+        print_usage(*each);
+    message_result("\nOptions; `trainhost COMMAND --help` shows a command's own:");
     arguments_print_help(train_command.flags | FLAG_BIT(FLAG_HELP) | FLAG_BIT(FLAG_VERSION));
-    puts(
-        "\nExit status: 0 done and stored; 1 failed; 2 bad usage or settings; 21 finished under\n"
-        "target_accuracy; 75 stopped early or a store stayed unreachable: run it again to resume.");
+    message_result("\nExit status: 0 done and stored; 1 failed; 2 bad usage or settings; 21 "
+                   "finished under target_accuracy; 75 stopped early or a store stayed "
+                   "unreachable: run it again to resume.");
 }
 
 static void print_help(const command *chosen)
@@ -27,7 +38,7 @@ static void print_help(const command *chosen)
         print_overview();
         return;
     }
-    printf("trainhost %s\n  %s\n\n", chosen->usage, chosen->summary);
+    message_result("trainhost %s\n  %s\n", chosen->usage, chosen->summary);
     arguments_print_help(chosen->flags | FLAG_BIT(FLAG_HELP));
 }
 
@@ -91,6 +102,8 @@ static int exit_status_of(th_status status)
         return EXIT_USAGE;
     case STATUS_BELOW_TARGET:
         return EXIT_BELOW_TARGET;
+    case STATUS_TAKEN:
+        return EXIT_TAKEN;
     case STATUS_STOPPED:
     case STATUS_RANK_LOST:
     case TH_RETRY:
@@ -119,6 +132,8 @@ int main(int argc, char **argv)
     if (status == TH_OK && unwritten && errno != EPIPE)
         status = th_fail(&error, TH_FAILED, "standard output: %s", strerror(errno));
     if (status != TH_OK && *error.message)
-        message_say(status == STATUS_STOPPED ? TH_LEVEL_INFO : TH_LEVEL_ERROR, "%s", error.message);
+        message_say(status == STATUS_STOPPED || status == STATUS_TAKEN ? TH_LEVEL_INFO
+                                                                       : TH_LEVEL_ERROR,
+                    "%s", error.message);
     return team_leave(exit_status_of(status));
 }

@@ -244,12 +244,12 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
     const char *verb = given->words.count ? given->words.items[0] : "";
     bool copying = text_equal(verb, "cp");
     bool recursive = given->flags[FLAG_RECURSIVE] != NULL;
-    bool known =
-        copying || text_equal(verb, "ls") || text_equal(verb, "rm") || text_equal(verb, "check");
+    bool known = copying || text_equal(verb, "ls") || text_equal(verb, "cat") ||
+                 text_equal(verb, "rm") || text_equal(verb, "check");
     if (!known || given->words.count < (copying ? 3U : 2U))
         return th_fail(
             error, TH_INVALID,
-            "usage: trainhost store ls|rm|check URL..., or trainhost store cp FROM... TO");
+            "usage: trainhost store ls|cat|rm|check URL..., or trainhost store cp FROM... TO");
     size_t count = given->words.count - 1;
     char *const *urls = given->words.items + 1;
     if (copying)
@@ -258,6 +258,8 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
     for (size_t i = 0; i < count; i++) {
         if (text_equal(verb, "ls"))
             TH_TRY(list_url(space->stores, urls[i], recursive, error));
+        else if (text_equal(verb, "cat"))
+            TH_TRY(copy_to_output(space->stores, urls[i], error));
         else if (text_equal(verb, "rm"))
             TH_TRY(remove_url(space->stores, urls[i], recursive, error));
         else
@@ -268,7 +270,7 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
 
 const command store_command = {
     .name = "store",
-    .usage = "store ls|cp|rm|check URL...",
+    .usage = "store ls|cat|cp|rm|check URL...",
     .summary = "use a store as a run would",
     .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_RECURSIVE),
     .most_words = SIZE_MAX,

@@ -16,7 +16,6 @@
 
 #include <internal/clock.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 static th_status write_config(const job *work, th_error *error)
 {
@@ -101,9 +100,6 @@ static th_status claim_run(trainer *run, th_error *error)
 {
     job *work = &run->job;
     TH_TRY(start_begin(work, &run->survey, true, &run->beginning, error));
-    TH_TRY(heartbeat_start(&run->beginning.start, run->beginning.position.step,
-                           job_total_steps(work), options_real(work->config.run, "rank_timeout"),
-                           error));
     if (!work->engine.variables.lora_scale)
         return TH_OK;
     return lora_store_frozen(&work->engine, work->stores, work->checkpoints,
@@ -267,12 +263,7 @@ static th_status train(trainer *run, workspace *space, th_error *error)
 
 static th_status start_ranks(workspace *space, const arguments *given, th_error *error)
 {
-    const char *config = given->flags[FLAG_CONFIG];
-    struct stat about;
-    if (text_equal(config, "/dev/stdin") || (stat(config, &about) == 0 && !S_ISREG(about.st_mode)))
-        return th_fail(error, TH_INVALID,
-                       "%s: with -n each rank reads the settings, so they must be a file or a URL",
-                       config);
+    TH_TRY(arguments_need_lasting_config(given, "with -n each rank", error));
     return supervisor_run(space->plugins, team_expected(), replicas_timeout(&space->settings),
                           given->line, error);
 }
@@ -285,7 +276,7 @@ static th_status run_command(workspace *space, const arguments *given, th_error 
     TH_TRY(stop_catch_signals(error));
     TH_TRY(replicas_join(space, error));
     th_status status = train(&run, space, error);
-    heartbeat_stop(status);
+    heartbeat_stop(status, error);
     th_error shared = *error;
     th_status agreed = team_agree(status, &shared);
     if (status == TH_OK && agreed != TH_OK)

@@ -110,6 +110,7 @@ static void log_step(trainer *run, const open_step *done)
     timing *times = &run->timing;
     const double loss = objective_measure(described, METRIC_LOSS, done->totals);
     const int headline = objective_find_metric(described, TRAIN_PREFIX HEADLINE_METRIC);
+    const double seconds_left = (double)(run->total_steps - done->number) * times->smooth_seconds;
     fanout_progress(
         &run->loggers,
         &(th_progress){
@@ -121,9 +122,9 @@ static void log_step(trainer *run, const open_step *done)
                 headline < 0 ? NAN : objective_measure(described, (size_t)headline, done->totals),
             .samples = (int64_t)done->totals[SUM_SAMPLES],
             .samples_per_second = times->smooth_samples / times->smooth_seconds,
-            .seconds_left = (double)(run->total_steps - done->number) * times->smooth_seconds});
+            .seconds_left = seconds_left});
 
-    heartbeat_note_step(done->number, times->smooth_samples / times->smooth_seconds);
+    heartbeat_note_step(done->number, times->smooth_samples / times->smooth_seconds, seconds_left);
     bool ends_epoch = done->number % speed->epoch_batches == 0 || done->number == run->total_steps;
     if (ends_epoch || done->number % speed->epoch_batches == 1 || !isfinite(loss) ||
         quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, done->number))
@@ -339,6 +340,7 @@ static th_status evaluate_if_due(trainer *run, th_error *error)
     at->last_weak = class_scores_name_weak(&scored.classes, &run->job);
     free(scored.classes.items);
     at->since_best = note_bests(run, &scored) ? 0 : at->since_best + 1;
+    heartbeat_note_metrics(at->metrics);
     log_evaluation(run, &scored);
     tell_schedule(run, &scored);
     return share_since_best(run, error);

@@ -1,9 +1,10 @@
 #include "train/start.h"
 
 #include "base/message.h"
-#include "checkpoint/heartbeat.h"
+#include "base/status.h"
 #include "checkpoint/identity.h"
 #include "checkpoint/locate.h"
+#include "checkpoint/watch.h"
 #include "train/model_file.h"
 #include "train/model_folder.h"
 #include "train/overwrite_guard.h"
@@ -52,11 +53,19 @@ static th_status accept_identity(job *work, const survey *found, const json_t *s
     return plan_adopt(&work->eval, identity_plan(stored, "eval"), allowed.shards, error);
 }
 
+static th_status give_way(const job *work, th_error *error)
+{
+    return th_fail(error, STATUS_TAKEN, "%s: another start was faster", work->config.folder);
+}
+
 static th_status find_last_attempt(const job *work, survey *found, json_t **stored, th_error *error)
 {
     const char *folder = work->config.folder;
     TH_TRY(attempt_find_last(work->stores, folder, &found->last_attempt, stored, error));
     found->compared = *stored != NULL;
+    const char *ended = getenv(AFTER_ATTEMPT_VARIABLE);
+    if (ended && strtoll(ended, NULL, 10) != found->last_attempt)
+        return give_way(work, error);
     if (found->last_attempt && work->config.never_resume)
         return th_fail(error, TH_INVALID,
                        "%s: is in use, and [checkpoint] resume = never; choose another [run] name",
@@ -98,8 +107,8 @@ static th_status find_identity(const job *work, bool waits, survey *found, json_
                                th_error *error)
 {
     TH_TRY(storage_check_writable(work->stores, work->config.folder, error));
-    if (waits && !work->config.never_resume)
-        TH_TRY(heartbeat_await_end(work->stores, work->config.folder, error));
+    if (waits && !work->config.never_resume && !getenv(AFTER_ATTEMPT_VARIABLE))
+        TH_TRY(watch_await_end(work->stores, work->config.folder, error));
     TH_TRY(find_last_attempt(work, found, stored, error));
     return found->compared
                ? TH_OK
@@ -278,7 +287,7 @@ static th_status claim_attempt(job *work, survey *found, beginning *begun, th_er
     for (int i = 0; i < CLAIM_TRIES && status == TH_CONFLICT; i++) {
         if (i > 0) { /* the start that was faster may be of another run, or hard at work */
             TH_TRY(check_last_attempt(work, found, error));
-            TH_TRY(heartbeat_await_end(work->stores, work->config.folder, error));
+            TH_TRY(watch_await_end(work->stores, work->config.folder, error));
         }
         begun->start = (attempt){.stores = work->stores,
                                  .folder = work->config.folder,
@@ -286,6 +295,8 @@ static th_status claim_attempt(job *work, survey *found, beginning *begun, th_er
         json_decref(found->identity);
         found->identity = job_identity(work);
         status = attempt_claim(&begun->start, found->identity, error);
+        if (status == TH_CONFLICT && getenv(AFTER_ATTEMPT_VARIABLE))
+            return give_way(work, error);
     }
     return status;
 }
@@ -314,6 +325,9 @@ th_status start_begin(job *work, survey *found, bool claim, beginning *begun, th
         return TH_OK;
 
     TH_TRY(claim_attempt(work, found, begun, error));
+    heartbeat_note_metrics(begun->position.metrics);
+    TH_TRY(heartbeat_start(&begun->start, begun->position.step, job_total_steps(work),
+                           options_real(work->config.run, "rank_timeout"), error));
     TH_TRY(model_file_keep(work, begun->resumed.attempt, error));
     TH_TRY(model_folder_write(work, begun->resumed.attempt, error));
     TH_TRY(look_at_latest(work, &after, error));

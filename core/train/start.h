@@ -6,6 +6,10 @@
 #include "checkpoint/weights.h"
 #include "train/position.h"
 
+/* A sweep sets it to the last attempt, or 0, once it has seen that one end. The start then claims
+ * the next number or none: where another is faster it gives way, with STATUS_TAKEN. */
+#define AFTER_ATTEMPT_VARIABLE "TRAINHOST_AFTER_ATTEMPT"
+
 /* What the store says of the run. Zeroed, it is empty. */
 typedef struct survey {
     json_t *identity;      /* of this start */
@@ -31,8 +35,9 @@ typedef struct beginning {
 } beginning;
 
 /* Fills the reserved engine from the run's latest checkpoint, or else from [checkpoint] resume,
- * [model] weights or the initialisers. With `claim` it takes the run over on the way; without, it
- * writes nothing. The caller frees the position, also after a failure. */
+ * [model] weights or the initialisers. With `claim` it takes the run over on the way, and starts
+ * the heartbeat; without, it writes nothing. The caller frees the position, also after a failure.
+ */
 th_status start_begin(job *work, survey *found, bool claim, beginning *begun, th_error *error);
 
 /* At the end of a start: adds to its claim what it has learnt of the shards since. */

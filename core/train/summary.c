@@ -1,12 +1,12 @@
 /* summary.json, which marks a finished run. */
 #include "base/message.h"
 #include "base/status.h"
+#include "checkpoint/heartbeat.h"
 #include "plugin/defaults.h"
 #include "train/trainer.h"
 
 #include <internal/clock.h>
 
-#define FINISHED "finished"
 #define BELOW_TARGET "below_target"
 #define STOPPED_EARLY "stopped_early"
 #define MODEL_STEP "model/step"

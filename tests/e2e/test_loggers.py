@@ -1,17 +1,11 @@
 """The loggers, judged by a terminal, a strict JSON parser and TensorBoard."""
 
 import contextlib
-import fcntl
 import json
-import os
-import pty
 import re
 import shutil
-import signal
-import struct
 import subprocess
 import sys
-import termios
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -21,6 +15,7 @@ import pytest
 from support import idx
 from support.host import Host, wait_until
 from support.manual import commands_of_the_manual
+from support.terminal import on_terminal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 STEPS = 20
@@ -110,20 +105,16 @@ def test_the_log_file_holds_the_consoles_lines(finished):
 
 def run_on_terminal(host, columns, term="xterm", interrupt=False):
     """What a run writes to a terminal of that width."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     settings = {"run.duration": "1000000ep", "eval.every": "1000000ep"} if interrupt else {}
-    process = host.start("-c", prepare(host), settings=settings, env={"TERM": term}, stderr=theirs)
-    os.close(theirs)
-    written = b""
-    with contextlib.suppress(OSError):  # EIO marks the end
-        while more := os.read(ours, 65536):
-            if interrupt and b" left" in more and b" left" not in written:
-                process.send_signal(signal.SIGINT)
-            written += more
-    os.close(ours)
-    assert process.wait() == (75 if interrupt else 0), written
-    return written.decode()
+    return on_terminal(
+        host,
+        columns,
+        *("-c", prepare(host)),
+        settings=settings,
+        env={"TERM": term},
+        interrupt_at=b" left" if interrupt else None,
+        status=75 if interrupt else 0,
+    )
 
 
 def screen(written):
@@ -151,7 +142,9 @@ def test_the_bar_fits_and_leaves_only_results(host, columns):
     assert columns < 60 or all(BAR.fullmatch(bar) and "[" in bar for bar in bars), bars
 
     lines = screen(written)
-    results = [match.group(2, 3) for line in lines if (match := LINE.fullmatch(line))]
+    assert max(map(len, lines)) <= max(columns, len("  samples_per_second 1234567"))
+    whole = "\n".join(lines).replace("\n  ", "  ").splitlines()
+    results = [match.group(2, 3) for line in whole if (match := LINE.fullmatch(line))]
     assert results == [("10", "train"), ("10", "eval"), ("20", "train"), ("20", "eval")]
     assert not any(bar in line for bar in bars for line in lines)
     assert lines[-1] == ""

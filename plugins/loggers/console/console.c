@@ -1,17 +1,17 @@
 /* Standard error: a progress bar on a terminal, plain lines elsewhere; or Keras's lines. */
 #include <internal/clock.h>
+#include <internal/terminal.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "keras.h"
 #include "stopwatch.h"
 
 #define ERASE_TO_END "\x1b[K"
 #define REDRAW_SECONDS 0.1
+#define PERPLEXITY_FIELD "  perplexity "
 
 enum {
     USUAL_COLUMNS = 80,
@@ -25,6 +25,7 @@ typedef struct console {
     run_length run;
     stopwatch watch;
     bool has_bar;
+    bool hides_perplexity;
     bool bar_is_shown;
     double drawn_at;
     bool as_keras;
@@ -37,19 +38,27 @@ static const th_option *const options[] = {
     NULL,
 };
 
+/* That task logs a perplexity, which files and scripts keep, but which tells a reader nothing. */
+static bool classifies(const th_logger_context *context)
+{
+    for (size_t i = 0; context->setting_names[i]; i++)
+        if (strcmp(context->setting_names[i], "task.plugin") == 0)
+            return strcmp(context->setting_values[i], "classification") == 0;
+    return false;
+}
+
 static th_status create(const th_logger_context *context, void **logger, th_error *error)
 {
     console *self = malloc(sizeof *self);
     if (!self)
         return th_fail(error, TH_NO_MEMORY, "out of memory");
-    const char *terminal = getenv("TERM");
-    *self =
-        (console){.host = context->host,
-                  .run = run_length_of(context),
-                  .watch = stopwatch_begin(context, clock_now()),
-                  .has_bar = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
-                  .as_keras = strcmp(th_option_text(context->options, "style"), "keras") == 0,
-                  .keras = keras_begin(context, clock_now())};
+    *self = (console){.host = context->host,
+                      .run = run_length_of(context),
+                      .watch = stopwatch_begin(context, clock_now()),
+                      .has_bar = terminal_is_smart(STDERR_FILENO),
+                      .hides_perplexity = isatty(STDERR_FILENO) && classifies(context),
+                      .as_keras = strcmp(th_option_text(context->options, "style"), "keras") == 0,
+                      .keras = keras_begin(context, clock_now())};
     *logger = self;
     return TH_OK;
 }
@@ -74,10 +83,8 @@ static void destroy(void *logger)
 
 static int usable_columns(void)
 {
-    struct winsize size;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
-        size.ws_col = USUAL_COLUMNS;
-    return size.ws_col > SPARE_COLUMNS ? size.ws_col - SPARE_COLUMNS : 0;
+    const int told = (int)terminal_columns(STDERR_FILENO), columns = told ? told : USUAL_COLUMNS;
+    return columns > SPARE_COLUMNS ? columns - SPARE_COLUMNS : 0;
 }
 
 static void add_time(text_line *line, double seconds)
@@ -171,6 +178,27 @@ static bool bar_stands_for(const console *self, const th_metrics *metrics)
            metrics->step % self->run.steps_per_epoch != 0 && metrics->step != self->run.steps;
 }
 
+/* Two spaces part the line's fields. On a terminal, one that does not fit begins a new line. */
+static void print_fields(const console *self, const text_line *line)
+{
+    const size_t columns = terminal_columns(STDERR_FILENO);
+    const char *const end = line->text + line->length - strlen("\n");
+    text_line shown = {0};
+    size_t used = 0;
+    for (const char *field = line->text, *next; field < end; field = next) {
+        next = strstr(field + 1, "  ");
+        next = next ? next : end;
+        const size_t width = (size_t)(next - field);
+        if (self->hides_perplexity &&
+            strncmp(field, PERPLEXITY_FIELD, strlen(PERPLEXITY_FIELD)) == 0)
+            continue;
+        const bool breaks = columns && used && used + width > columns;
+        line_add(&shown, "%s%.*s", breaks ? "\n" : "", (int)width, field);
+        used = breaks ? width : used + width;
+    }
+    fprintf(stderr, "%s\n", shown.text);
+}
+
 static th_status show_metrics(void *logger, const th_metrics *metrics, th_error *error)
 {
     (void)error;
@@ -188,7 +216,7 @@ static th_status show_metrics(void *logger, const th_metrics *metrics, th_error 
     tell_time(self, &time);
     line_add_metrics(&line, self->run, metrics);
     bar_erase(self);
-    fputs(line.text, stderr);
+    print_fields(self, &line);
     return TH_OK;
 }
 
