@@ -90,10 +90,10 @@ static th_status run_batch(engine *model, uint32_t kind, const batch *samples, d
 {
     const bool trains = kind == TH_PROGRAM_TRAIN;
     double *totals = memory_new((size_t)engine_objective(model, kind)->totals * sizeof *totals);
-    th_status status = trains ? engine_train(model, 0, samples, totals, error)
+    th_status status = trains ? engine_train(model, 0, samples, false, totals, error)
                               : engine_evaluate(model, samples, totals, error);
     if (status == TH_OK && trains && samples->total)
-        status = engine_complete(model, totals, error);
+        status = engine_complete(model, totals, &(double){0}, error);
     *loss = objective_measure(engine_objective(model, kind), METRIC_LOSS, totals);
     free(totals);
     return status;

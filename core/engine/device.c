@@ -40,12 +40,17 @@ th_status engine_release_batch(const engine *model, th_error *error)
                                 error);
 }
 
+/* The task's sums, and the gradients' norm. */
+static int64_t fetched_floats(const engine *model)
+{
+    return engine_objective(model, TH_PROGRAM_TRAIN)->summed_floats + 1;
+}
+
 th_status device_request_sums(const engine *model, th_error *error)
 {
     return device_is_used(model)
                ? model->table->fetch_begin(model->backend, model->variables.gradient_floats,
-                                           engine_objective(model, TH_PROGRAM_TRAIN)->summed_floats,
-                                           error)
+                                           fetched_floats(model), error)
                : TH_OK;
 }
 
@@ -64,11 +69,12 @@ bool engine_runs_ahead(const engine *model)
     return device_is_used(model) && !model->profiler;
 }
 
-th_status engine_complete(engine *model, double *totals, th_error *error)
+th_status engine_complete(engine *model, double *totals, double *norm, th_error *error)
 {
     const objective *described = engine_objective(model, TH_PROGRAM_TRAIN);
     float values[TH_FETCH_FLOATS];
-    TH_TRY(receive_sums(model, values, described->summed_floats, error));
+    TH_TRY(receive_sums(model, values, fetched_floats(model), error));
+    *norm = values[described->summed_floats];
     objective_take_summed(described, values, totals);
     return TH_OK;
 }

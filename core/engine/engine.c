@@ -5,6 +5,8 @@
 #include "engine/programs.h"
 #include "plugin/services.h"
 
+#define NORM_FLOATS 16 /* one aligned place, which the ranks do not sum */
+
 static int64_t summed_floats(const engine *model)
 {
     return model_program_gradient_floats(&model->programs.items[0].made);
@@ -17,7 +19,7 @@ static th_backend_context context_of(const engine *model)
                                 .host = &host_services,
                                 .options = &model->config->backend.options->reader,
                                 .state_floats = model->variables.state_floats,
-                                .gradient_floats = summed_floats(model),
+                                .gradient_floats = summed_floats(model) + NORM_FLOATS,
                                 .local_rank = team_place()->local_rank,
                                 .precision =
                                     (uint32_t)options_integer(model->config->run, "precision")};

@@ -11,6 +11,7 @@ typedef struct program {
     model_program made;         /* the update has only the graph */
     int64_t batch_size;         /* 0 for an update */
     const component *optimizer; /* of an update, but for that of the average */
+    bool is_norm;               /* it is no part of the step, and finds the gradients' norm */
     void *plan;
 } program;
 
@@ -78,12 +79,13 @@ const objective *engine_objective(const engine *model, uint32_t kind);
 
 /* Runs a batch in microbatches, and leaves the gradients for `engine_update`. Every rank must come
  * to it; `step` is for its randomness. To `totals` it adds only this rank's constant sums. */
-th_status engine_train(engine *model, int64_t step, const batch *samples, double *totals,
-                       th_error *error);
+th_status engine_train(engine *model, int64_t step, const batch *samples, bool wants_norm,
+                       double *totals, th_error *error);
 
 /* Waits for the other sums of the oldest training batch, which cover all ranks, and puts them in.
- * It follows the batch at once, unless the engine runs ahead: then two may be incomplete. */
-th_status engine_complete(engine *model, double *totals, th_error *error);
+ * It follows the batch at once, unless the engine runs ahead: then two may be incomplete. `norm` is
+ * that of the gradients before clipping, if the batch wanted it. */
+th_status engine_complete(engine *model, double *totals, double *norm, th_error *error);
 
 /* Adds this rank's sums to `totals`. */
 th_status engine_evaluate(engine *model, const batch *samples, double *totals, th_error *error);
@@ -101,8 +103,11 @@ th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *err
 th_status engine_release_batch(const engine *model, th_error *error);
 void engine_end_training(engine *model);
 
-/* The optimizers' step `step`, from 1. `rate` is that of [optimizer]. */
-th_status engine_update(engine *model, int64_t step, double rate, th_error *error);
+/* The optimizers' step `step`, from 1. `rate` is that of [optimizer]; `momentum` counts only where
+ * the schedule cycles it. */
+th_status engine_update(engine *model, int64_t step, double rate, double momentum, th_error *error);
+
+bool engine_cycles_momentum(const engine *model);
 
 int64_t engine_parameter_count(const engine *model);
 int64_t engine_trained_count(const engine *model);

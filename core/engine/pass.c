@@ -102,8 +102,8 @@ static void count_pass(engine *model)
     }
 }
 
-th_status engine_train(engine *model, int64_t step, const batch *samples, double *totals,
-                       th_error *error)
+th_status engine_train(engine *model, int64_t step, const batch *samples, bool wants_norm,
+                       double *totals, th_error *error)
 {
     if (samples->total == 0)
         return TH_OK;
@@ -112,6 +112,10 @@ th_status engine_train(engine *model, int64_t step, const batch *samples, double
     all_reduce_begin(&model->reduce, (double)samples->count / (double)samples->total);
     TH_TRY(all_reduce_finish(&model->reduce,
                              train_microbatches(model, step, samples, totals, error), error));
+    for (size_t i = 0; wants_norm && i < model->programs.count; i++)
+        if (model->programs.items[i].is_norm)
+            TH_TRY(programs_run(model, &model->programs.items[i], &(th_run){.size = sizeof(th_run)},
+                                error));
     return device_request_sums(model, error);
 }
 

@@ -116,7 +116,9 @@ static bool does_nothing(const graph *built, const operation *row, const applica
 /* A backend's update has no strides. */
 static th_status check_update(const application *op, th_error *error)
 {
-    for (uint32_t i = 0; op->node->operation != TH_OP_SUM && i < op->node->input_count; i++)
+    const uint32_t code = op->node->operation;
+    for (uint32_t i = 0;
+         code != TH_OP_SUM && code != TH_OP_BATCHED_PRODUCT && i < op->node->input_count; i++)
         if (op->shapes[i].rank && !shape_equal(&op->shapes[i], &op->shape))
             return th_fail(error, TH_INVALID, "the shapes %s and %s differ",
                            shape_text(&op->shapes[i]).text, shape_text(&op->shape).text);

@@ -73,7 +73,7 @@ void objective_add_metric(objective *all, graph *built, const char *name, uint32
     if (!accepts_name(built, "metric", name))
         return;
     if (text_after(name, SAMPLES) || text_after(name, "epoch_") || text_equal(name, "lr") ||
-        text_equal(name, "data_wait_ms"))
+        text_equal(name, "data_wait_ms") || text_equal(name, "grad_norm"))
         graph_fail(built, "the task names a metric \"%s\", as the host names its own", name);
     if (better != TH_LOWER_IS_BETTER && better != TH_HIGHER_IS_BETTER)
         graph_fail(built, "the task must say whether a higher or a lower %s is better", name);
@@ -153,7 +153,8 @@ void objective_place_for_training(objective *all, graph *built, int64_t expected
         const th_value count = th_constant(&built->builder, (double)(expected * built->samples));
         all->expected_at = put_behind_gradients(all, built, (int32_t)count.id, 1);
     }
-    if (all->summed_floats > TH_FETCH_FLOATS || all->totals > MOST_TRAINING_TOTALS)
+    /* The gradients' norm follows them. */
+    if (all->summed_floats >= TH_FETCH_FLOATS || all->totals > MOST_TRAINING_TOTALS)
         graph_fail(built, "the task has too many sums, or too large ones, for each step of "
                           "training; leave them to evaluations");
 }

@@ -2,6 +2,8 @@
 
 #include "ir/shapes.h"
 
+#define ALL_GROUPS SIZE_MAX
+
 typedef struct assignment {
     int32_t target;
     int32_t next;
@@ -60,6 +62,28 @@ static void assign(const th_update *update, th_value target, th_value next)
     *list_add(&self->assignments) = (assignment){(int32_t)target.id, (int32_t)next.id};
 }
 
+static th_value multiply(const th_update *update, th_value a, uint32_t transposes_a, th_value b,
+                         uint32_t transposes_b)
+{
+    graph *built = ((const updater *)update)->built;
+    if (!graph_accepts(built, a) || !graph_accepts(built, b))
+        return graph_value(built, TH_NO_TENSOR);
+    const th_shape left = built->tensors.items[a.id].shape,
+                   right = built->tensors.items[b.id].shape;
+    if (left.rank != 2 || right.rank != 2 ||
+        left.dims[!transposes_a] != right.dims[transposes_b != 0])
+        graph_fail(built, "%s: there is no product of %s%s and %s%s", update->name,
+                   shape_text(&left).text, transposes_a ? " transposed" : "",
+                   shape_text(&right).text, transposes_b ? " transposed" : "");
+    const th_attribute transposes[] = {{TH_ATTRIBUTE_TRANSPOSE_A, transposes_a != 0},
+                                       {TH_ATTRIBUTE_TRANSPOSE_B, transposes_b != 0}};
+    built->origin = &(const th_node){.name = "matmul"}; /* only the host may add this operation */
+    const th_value product = built->builder.apply(&built->builder, TH_OP_BATCHED_PRODUCT,
+                                                  (th_value[]){a, b}, 2, transposes, 2);
+    built->origin = NULL;
+    return product;
+}
+
 /* Assignments come last and happen as if at once: what one takes from the state is saved first. */
 static void add_assignments(updater *self)
 {
@@ -90,28 +114,38 @@ static th_value sum_at(graph *built, int64_t at)
                                                built->variables->gradient_floats + at));
 }
 
-/* What makes the gradients those of the mean loss. It is exactly 1 for the expected count. */
+/* What makes the gradients those of the mean loss; zeroed where they are so already. It is exactly
+ * 1 for the expected count. */
 static th_value mean_factor(graph *built, const objective *of)
 {
+    if (!of || objective_count_is_constant(of))
+        return (th_value){0};
     const th_value count = sum_at(built, of->sums.items[SUM_COUNT].at);
     return th_select(count, th_divide(sum_at(built, of->expected_at), count),
                      th_constant(&built->builder, 0));
+}
+
+static th_value gradients_norm(graph *built, size_t clip_group, th_value to_mean)
+{
+    th_value squares = th_constant(&built->builder, 0);
+    for (size_t i = 0; i < built->variables->list.count; i++) {
+        const variable *parameter = &built->variables->list.items[i];
+        if (parameter->gradient_at != NO_GRADIENT &&
+            (clip_group == ALL_GROUPS || parameter->clip_group == clip_group)) {
+            th_value gradient = gradient_of(built, parameter);
+            squares = th_add(squares, th_sum(th_multiply(gradient, gradient)));
+        }
+    }
+    const th_value norm = th_sqrt(squares);
+    return to_mean.graph ? th_multiply(norm, to_mean) : norm;
 }
 
 /* What every gradient is multiplied by: `to_mean`, which may be zeroed, and clip_grad_norm_'s. */
 static th_value clipping_factor(graph *built, const update_recipe *recipe, th_value to_mean)
 {
     th_graph *builder = &built->builder;
-    th_value squares = th_constant(builder, 0);
-    for (size_t i = 0; i < built->variables->list.count; i++) {
-        const variable *parameter = &built->variables->list.items[i];
-        if (parameter->gradient_at != NO_GRADIENT && parameter->clip_group == recipe->clip_group) {
-            th_value gradient = gradient_of(built, parameter);
-            squares = th_add(squares, th_sum(th_multiply(gradient, gradient)));
-        }
-    }
-    th_value norm = th_sqrt(squares);
-    norm = th_add(to_mean.graph ? th_multiply(norm, to_mean) : norm, th_constant(builder, 1e-6));
+    th_value norm = gradients_norm(built, recipe->clip_group, to_mean);
+    norm = th_add(norm, th_constant(builder, 1e-6));
     th_value factor = th_divide(th_constant(builder, recipe->clip_norm), norm);
     factor = th_minimum(factor, th_constant(builder, 1));
     return to_mean.graph ? th_multiply(factor, to_mean) : factor;
@@ -134,6 +168,8 @@ static void describe_parameter(const update_recipe *recipe, graph *built, size_t
         .scalar = read_scalar,
         .state = declare_state,
         .assign = assign,
+        .product = multiply,
+        .cycles_momentum = recipe->cycles_momentum,
     };
     recipe->optimizer->describe(&self.update);
     if (built->status == TH_OK)
@@ -145,14 +181,20 @@ th_status update_program_build(const update_recipe *recipe, variables *all, grap
                                th_error *error)
 {
     graph *built = graph_new(TH_PROGRAM_UPDATE, all);
-    th_value factor = {0};
-    if (recipe->objective && !objective_count_is_constant(recipe->objective))
-        factor = mean_factor(built, recipe->objective);
+    th_value factor = mean_factor(built, recipe->objective);
     if (recipe->clip_norm > 0)
         factor = clipping_factor(built, recipe, factor);
     for (size_t i = 0; i < all->list.count && built->status == TH_OK; i++)
         if (all->list.items[i].gradient_at != NO_GRADIENT &&
             all->list.items[i].group == recipe->group)
             describe_parameter(recipe, built, i, factor);
+    return graph_finish(built, program, error);
+}
+
+th_status norm_program_build(const objective *of, variables *all, graph **program, th_error *error)
+{
+    graph *built = graph_new(TH_PROGRAM_UPDATE, all);
+    const th_value norm = gradients_norm(built, ALL_GROUPS, mean_factor(built, of));
+    graph_add_copy(built, (int32_t)norm.id, (int32_t)sum_at(built, of->summed_floats).id);
     return graph_finish(built, program, error);
 }

@@ -12,6 +12,7 @@ typedef struct update_recipe {
     double weight_decay;
     const objective *objective; /* of training; NULL where the gradients are final */
     size_t group, clip_group;   /* of the variables that it updates, and that its norm is over */
+    bool cycles_momentum;
 } update_recipe;
 
 /* Once a group, after a training program has shown which parameters are trained. It adds the
@@ -19,5 +20,8 @@ typedef struct update_recipe {
  */
 th_status update_program_build(const update_recipe *recipe, variables *all, graph **program,
                                th_error *error);
+
+/* A program that puts the L2 norm of all gradients behind the objective's summed floats. */
+th_status norm_program_build(const objective *of, variables *all, graph **program, th_error *error);
 
 #endif

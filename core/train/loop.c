@@ -35,8 +35,17 @@ static double next_rate(trainer *run)
     return step < context.warmup_steps ? rate * (double)step / (double)context.warmup_steps : rate;
 }
 
+static double next_momentum(trainer *run)
+{
+    const th_schedule_context context = schedule_context(run);
+    return engine_cycles_momentum(&run->job.engine)
+               ? run->job.config.schedule.plugin->schedule.momentum(&context,
+                                                                    run->beginning.position.step)
+               : 0;
+}
+
 /* The task's metrics for the step and for the epoch, and the host's. */
-#define MOST_COLUMNS (2 * MOST_METRICS + 3)
+#define MOST_COLUMNS (2 * MOST_METRICS + 5)
 
 typedef struct row {
     uint32_t count;
@@ -72,7 +81,19 @@ static void add_measures(row *columns, const char *prefix, const objective *of,
                 objective_measure(of, i, totals));
 }
 
-static void log_row(trainer *run, const open_step *done, bool ends_epoch)
+static bool ends_epoch(const trainer *run, int64_t step)
+{
+    return step % run->job.train.pace.epoch_batches == 0 || step == run->total_steps;
+}
+
+static bool row_is_due(const trainer *run, int64_t step)
+{
+    const pace *speed = &run->job.train.pace;
+    return ends_epoch(run, step) || step % speed->epoch_batches == 1 ||
+           quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, step);
+}
+
+static void log_row(trainer *run, const open_step *done)
 {
     position *at = &run->beginning.position;
     const timing_window *window = &run->timing.window;
@@ -86,7 +107,8 @@ static void log_row(trainer *run, const open_step *done, bool ends_epoch)
         row_add(&columns, TRAIN_PREFIX, "tokens_per_second",
                 (double)(window->samples * input->dims[0]) / window->seconds);
     row_add(&columns, TRAIN_PREFIX, "data_wait_ms", 1000 * window->waiting / (double)window->steps);
-    if (ends_epoch && at->epoch.totals[SUM_SAMPLES] > 0)
+    row_add(&columns, TRAIN_PREFIX, "grad_norm", done->has_norm ? done->norm : NAN);
+    if (ends_epoch(run, done->number) && at->epoch.totals[SUM_SAMPLES] > 0)
         add_measures(&columns, TRAIN_PREFIX "epoch_", training(run), at->epoch.totals);
     run->timing.window = (timing_window){0};
     for (uint32_t i = 0; i < columns.count; i++)
@@ -106,7 +128,6 @@ static void add_to_epoch(trainer *run, const open_step *done)
 static void log_step(trainer *run, const open_step *done)
 {
     const objective *described = training(run);
-    const pace *speed = &run->job.train.pace;
     timing *times = &run->timing;
     const double loss = objective_measure(described, METRIC_LOSS, done->totals);
     const int headline = objective_find_metric(described, TRAIN_PREFIX HEADLINE_METRIC);
@@ -125,10 +146,8 @@ static void log_step(trainer *run, const open_step *done)
             .seconds_left = seconds_left});
 
     heartbeat_note_step(done->number, times->smooth_samples / times->smooth_seconds, seconds_left);
-    bool ends_epoch = done->number % speed->epoch_batches == 0 || done->number == run->total_steps;
-    if (ends_epoch || done->number % speed->epoch_batches == 1 || !isfinite(loss) ||
-        quantity_is_due(options_quantity(run->job.config.run, "log_every"), speed, done->number))
-        log_row(run, done, ends_epoch);
+    if (row_is_due(run, done->number) || !isfinite(loss))
+        log_row(run, done);
 }
 
 /* Waits for the open step's loss, and logs it. `next` takes its place. */
@@ -138,7 +157,7 @@ static th_status close_step(trainer *run, open_step next, th_error *error)
     run->open = next;
     if (!done.number)
         return TH_OK;
-    TH_TRY(engine_complete(&run->job.engine, done.totals, error));
+    TH_TRY(engine_complete(&run->job.engine, done.totals, &done.norm, error));
     run->open.start = clock_now(); /* the time until now was the earlier step's */
     timing_add_step(&run->timing, (int64_t)done.totals[SUM_SAMPLES], run->open.start - done.start,
                     done.waiting);
@@ -242,10 +261,12 @@ static th_status train_step(trainer *run, th_error *error)
         mixing_watch(&run->mixing, &work->train, samples);
     open_step made = {.number = at->step + 1, .start = start, .waiting = clock_now() - start};
     made.rate = next_rate(run);
-    TH_TRY(engine_train(&work->engine, at->step, samples, made.totals, error));
+    made.has_norm = row_is_due(run, made.number);
+    TH_TRY(engine_train(&work->engine, at->step, samples, made.has_norm, made.totals, error));
     TH_TRY(replicas_sum(made.totals, training(run)->totals, error));
     if (samples->total)
-        TH_TRY(engine_update(&work->engine, ++at->optimizer_steps, made.rate, error));
+        TH_TRY(engine_update(&work->engine, ++at->optimizer_steps, made.rate, next_momentum(run),
+                             error));
     at->step++;
     run->changed = true;
     if (!samples->total) /* all were passed over */

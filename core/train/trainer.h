@@ -15,6 +15,8 @@ typedef struct open_step {
     int64_t number; /* 0 for none */
     double totals[MOST_TRAINING_TOTALS];
     double rate;
+    bool has_norm; /* it gets a row, and so pays for a pass over the gradients */
+    double norm;
     double start;
     double waiting; /* for data */
 } open_step;

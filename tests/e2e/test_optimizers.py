@@ -7,10 +7,11 @@ from safetensors.torch import load_file, save_file
 from support import emulation, one_step
 from support.small_run import KEEP_EACH_STEP, TEST_PLUGINS
 from test_cuda import choose_model
+from torch.optim.lr_scheduler import OneCycleLR
 
 COUNT = 24
 STEPS = 20
-MODEL = {"model.hidden": 19}
+BACKENDS = ["cpu", "reference", "cuda"]
 BARE_CONFIG = one_step.CONFIG.replace("momentum = 0.9\n", "")
 
 
@@ -39,26 +40,35 @@ PEERS = {
 }
 
 
-def trajectory(host, settings):
+def on_backend(host, backend):
+    if backend == "cuda":
+        emulation.skip_unless_built()
+        host.env |= emulation.ENVIRONMENT
+    return {"run.backend": backend}
+
+
+def trajectory(host, settings, hidden=19):
     """The model, and for each step the gradients that trainhost computes and its next weights."""
     torch.manual_seed(0)
     one_step.samples(host, COUNT, 0)
-    model = torch_models.mlp(10, 784, [19])
+    model = torch_models.mlp(10, 784, [hidden])
     torch.nn.init.zeros_(model.fc2.bias)  # a norm of 0, which LARS must get away from
     save_file(model.state_dict(), host.folder / "first.safetensors")
+    sizes = {"model.hidden": hidden, "run.backend": "cpu"}
     whole = {
         "run.duration": f"{STEPS}ba",
         "run.batch_size": COUNT,
         "model.weights": "first.safetensors",
     }
     config = host.write("run.ini", BARE_CONFIG)
-    host.run("-c", config, settings=MODEL | KEEP_EACH_STEP | whole | settings)
+    host.run("-c", config, settings=sizes | KEEP_EACH_STEP | whole | settings)
     output = host.output()
     steps = []
-    walker = torch_models.mlp(10, 784, [19])
+    arithmetic = {key: settings[key] for key in settings if key == "run.backend"}
+    walker = torch_models.mlp(10, 784, [hidden])
     walker.load_state_dict(model.state_dict())
     for name in output.checkpoints():
-        _, _, gradients = one_step.our_step(host, name, walker, COUNT, MODEL)
+        _, _, gradients = one_step.our_step(host, name, walker, COUNT, sizes | arithmetic)
         weights = load_file(output.path / "checkpoints" / name / "model.safetensors")
         steps.append((gradients, weights))
         walker.load_state_dict(weights)
@@ -66,8 +76,8 @@ def trajectory(host, settings):
     return model.double(), steps
 
 
-def follow(model, optimizer, steps, before_step=None):
-    """Each update must agree to 1e-5 of its size, beside the rounding of a weight to fp32."""
+def follow(model, optimizer, steps, before_step=None, tolerance=1e-5):
+    """Each update must agree to that share of its size, beside the rounding of a weight to fp32."""
     for gradients, weights in steps:
         before = {name: p.detach().clone() for name, p in model.named_parameters()}
         for name, parameter in model.named_parameters():
@@ -76,7 +86,7 @@ def follow(model, optimizer, steps, before_step=None):
             before_step()
         optimizer.step()
         for name, parameter in model.named_parameters():
-            allowed = 1e-5 * (parameter - before[name]).norm() + 2**-24 * parameter.norm()
+            allowed = tolerance * (parameter - before[name]).norm() + 2**-24 * parameter.norm()
             assert (weights[name] - parameter).norm() <= allowed, name
         model.load_state_dict(weights)
 
@@ -160,7 +170,8 @@ class Together:
             each.step()
 
 
-def test_groups_have_their_own_settings_optimizers_and_clipping(host):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_groups_have_their_own_settings_optimizers_and_clipping(host, backend):
     """The first group that matches wins, and SGD does not inherit AdamW's default decay."""
     settings = {"optimizer.plugin": "adamw", "optimizer.lr": 0.01, "optimizer.betas": "0.8, 0.9"}
     settings |= {"optimizer.clip_norm": 0.05, "schedule.plugin": "exponential"}
@@ -168,7 +179,7 @@ def test_groups_have_their_own_settings_optimizers_and_clipping(host):
     settings |= {"optimizer.slow.parameters": "fc1.weight", "optimizer.slow.lr": 0.002}
     settings |= {"optimizer.plain.parameters": "fc1.*, fc2.bias", "optimizer.plain.plugin": "sgd"}
     settings |= {"optimizer.plain.momentum": 0.5, "optimizer.plain.clip_norm": 0.1}
-    model, steps = trajectory(host, settings)
+    model, steps = trajectory(host, settings | on_backend(host, backend))
     weights, biases = [model.fc1.weight, model.fc2.weight], [model.fc1.bias, model.fc2.bias]
     groups = [{"params": weights[:1], "lr": 0.002}, {"params": weights[1:]}]
     both = torch.optim.AdamW(groups, 0.01, (0.8, 0.9)), torch.optim.SGD(biases, 0.01, 0.5)
@@ -179,6 +190,80 @@ def test_groups_have_their_own_settings_optimizers_and_clipping(host):
         assert torch.nn.utils.clip_grad_norm_(biases, 0.1) > 0.1
 
     follow(model, Together(*both, *schedules), steps, clip)
+
+
+MUON = {"optimizer.matrices.plugin": "muon", "optimizer.matrices.parameters": "*"}
+CYCLE = {"schedule.plugin": "onecycle", "schedule.cycle_momentum": "true"}
+OTHER_MUON = {"momentum": 0.8, "nesterov": False, "weight_decay": 0, "ns_steps": 3}
+OTHER_MUON |= {"ns_coefficients": (1.875, -1.25, 0.375), "adjust_lr_fn": "match_rms_adamw"}
+
+
+@pytest.mark.parametrize(
+    ("backend", "options", "cycles"),
+    [("cpu", {}, False), ("reference", OTHER_MUON, False), ("cuda", {}, True)],
+)
+def test_muon_is_pytorchs_but_for_its_bf16(host, monkeypatch, backend, options, cycles):
+    """fc1 is wide and fc2 tall. The iteration magnifies fp32's rounding up to 3.4445 ** 5 times."""
+    settings = {f"optimizer.matrices.{key}": value for key, value in options.items()}
+    settings |= (
+        MUON | {"optimizer.plugin": "adamw", "optimizer.lr": 0.01} | (CYCLE if cycles else {})
+    )
+    model, steps = trajectory(host, settings | on_backend(host, backend), hidden=7)
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
+    muon = torch.optim.Muon([model.fc1.weight, model.fc2.weight], 0.01, **options)
+    both = muon, torch.optim.AdamW([model.fc1.bias, model.fc2.bias], 0.01)
+    schedules = [OneCycleLR(each, 0.01, STEPS) for each in both if cycles]
+    follow(model, Together(*both, *schedules), steps, tolerance=1e-4)
+    stored = load_file(host.output().latest() / "optimizer.safetensors")
+    expected = muon.state[model.fc2.weight]["momentum_buffer"]
+    assert (stored["fc2.weight.momentum_buffer"] - expected).norm() <= 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("backend", "plugin", "options", "cycle"),
+    [
+        ("cpu", "sgd", {}, {}),
+        ("reference", "sgd", {"momentum": 0.5, "nesterov": True}, {"three_phase": True}),
+        ("cpu", "adamw", {}, {"base_momentum": 0.5, "max_momentum": 0.9}),
+        ("cpu", "rmsprop", {}, {"anneal_strategy": "linear"}),
+    ],
+)
+def test_onecycle_cycles_the_momentum(host, backend, plugin, options, cycle):
+    settings = {f"optimizer.{key}": value for key, value in options.items()}
+    settings |= {f"schedule.{key}": value for key, value in cycle.items()} | CYCLE
+    settings |= {"optimizer.plugin": plugin, "optimizer.lr": 0.002, "run.backend": backend}
+    model, steps = trajectory(host, settings)
+    optimizer = PEERS[plugin](model.parameters(), **options)
+    follow(model, Together(optimizer, OneCycleLR(optimizer, 0.002, STEPS, **cycle)), steps)
+
+
+@pytest.mark.parametrize(
+    "backend", [pytest.param("cpu", marks=pytest.mark.sanitized), *BACKENDS[1:]]
+)
+def test_muon_and_a_cycled_momentum_resume_exactly_whatever_is_logged(run, backend):
+    settings = (
+        MUON | CYCLE | on_backend(run.host, backend) | {"model.plugin": "mlp", "model.hidden": 40}
+    )
+    whole = run.named("whole", settings | {"run.log_every": "100ba"})
+    run.train(settings | {"run.stop_after": "2ba"}, status=75)
+    run.train(settings)
+    assert run.output.model_bytes() == whole.model_bytes()
+    norms = run.output.metric("train/grad_norm")
+    assert whole.metric("train/grad_norm") == {step: norms[step] for step in (1, 3, 4, 6)}
+
+
+@pytest.mark.parametrize(("backend", "ranks"), [*((each, 1) for each in BACKENDS), ("cpu", 2)])
+def test_the_logged_norm_is_that_of_the_mean_loss_gradients_before_clipping(host, backend, ranks):
+    """With weights for the classes, the mean's denominator is known only after the batch."""
+    images, labels = one_step.samples(host, COUNT, 0)
+    model = torch_models.mlp(10, 784, [19])
+    settings = {"model.hidden": 19, "run.microbatch": 5, "optimizer.clip_norm": 0.01}
+    settings |= {"task.class_weights": tuple(range(1, 11)), "run.threads": 1}
+    one_step.our_step(host, "run", model, COUNT, settings | on_backend(host, backend), "-n", ranks)
+    scores = model(one_step.as_floats(images))
+    torch.nn.functional.cross_entropy(scores, labels, torch.arange(1.0, 11)).backward()
+    expected = torch.nn.utils.clip_grad_norm_(model.parameters(), 0.01).item()
+    assert host.output().metric("train/grad_norm") == {1: pytest.approx(expected, rel=1e-5)}
 
 
 GROUPS = {"optimizer.body.parameters": "conv*", "optimizer.body.plugin": "adam"}
@@ -195,13 +280,10 @@ def test_groups_resume_exactly_and_are_part_of_the_run(run):
     assert run.output.model_bytes() == whole.model_bytes()
 
 
-@pytest.mark.parametrize("backend", ["cpu", "reference", "cuda"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_groups_that_only_inherit_change_nothing(run, backend):
     """With an embedding, whose gradient `cpu` keeps in part."""
-    if backend == "cuda":
-        emulation.skip_unless_built()
-        run.host.env |= emulation.ENVIRONMENT
-    settings = choose_model(run, "lstm_lm") | {"run.backend": backend}
+    settings = on_backend(run.host, backend) | choose_model(run, "lstm_lm")
     groups = {"optimizer.first.parameters": "emb*", "optimizer.last.parameters": "*.bias*"}
     assert run.named("a", settings | groups).model_bytes() == run.named("b", settings).model_bytes()
 
@@ -215,6 +297,9 @@ def test_groups_that_only_inherit_change_nothing(run, backend):
         ({"optimizer.body.momentum": 0.9}, '[optimizer.body] has no key "momentum"'),
         ({"optimizer.body.plugin": ""}, "the value is empty"),
         ({"optimizer.lr": 0}, "it must be above 0"),
+        ({"optimizer.body.plugin": "muon"}, '"conv*" matches no trained matrix'),
+        ({"optimizer.plugin": "muon"}, "it takes only matrices, but bn.weight is [32]"),
+        (CYCLE | {"optimizer.body.plugin": "trust"}, "no momentum that a schedule can set"),
     ],
 )
 def test_a_faulty_group_is_refused(run, change, cause):

@@ -12,6 +12,11 @@ static const th_shape shapes[] = {{TH_FLOAT32, 4, {5, 3, 3, 3}},
                                   {TH_FLOAT32, 1, {7}},
                                   {TH_FLOAT32, 1, {1}}};
 
+static const th_shape matrices[TH_COUNT(shapes)] = {{TH_FLOAT32, 2, {5, 27}},
+                                                    {TH_FLOAT32, 2, {70, 33}},
+                                                    {TH_FLOAT32, 2, {7, 1}},
+                                                    {TH_FLOAT32, 2, {1, 1}}};
+
 typedef struct descent {
     const plugin *optimizer;
     const options *keys;
@@ -26,12 +31,13 @@ typedef struct result {
     float *before, *after;
 } result;
 
-static void add_parameters(variables *all)
+static void add_parameters(variables *all, const th_optimizer *optimizer)
 {
+    const th_shape *chosen = optimizer->flags & TH_OPTIMIZER_OF_MATRICES ? matrices : shapes;
     const th_initializer normal = {TH_INIT_NORMAL, 0, 1};
     for (size_t i = 0; i < TH_COUNT(shapes); i++) {
         int64_t index = variables_add(all, kept(text_format("layer%zu.weight", i)),
-                                      TH_ROLE_PARAMETER, &shapes[i], &normal);
+                                      TH_ROLE_PARAMETER, &chosen[i], &normal);
         variables_train(all, &all->list.items[index]);
     }
 }
@@ -74,7 +80,7 @@ static result descend(descent how)
                                   .no_decay = how.exempt ? &everything : NULL,
                                   .weight_decay = options_real(how.keys, "weight_decay")};
     graph *built;
-    add_parameters(&end.all);
+    add_parameters(&end.all, recipe.optimizer);
     require_ok(update_program_build(&recipe, &end.all, &built, &check_error));
     rig on;
     if (rig_open(&on, how.backend ? how.backend : rig_backend(REFERENCE_BACKEND), &end.all,

@@ -208,7 +208,7 @@ static th_status run(void *instance, void *chosen, const th_run *given, th_error
     if (running->model.program)
         return plan_run(&running->model, on, given, error);
     double start = clock_now();
-    update_run(&running->optimizer, on, given);
+    TH_TRY(update_run(&running->optimizer, on, given, error));
     th_interval spent = {.method = "update", .seconds = clock_now() - start};
     for (; given->interval && (int)spent.thread < on->threads; spent.thread++)
         given->interval(given->listener, &spent);

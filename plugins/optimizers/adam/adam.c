@@ -5,6 +5,8 @@ enum scalar {
     STEP_SIZE,         /* the rate over the first moment's bias correction */
     SECOND_CORRECTION, /* 1 / sqrt(the second moment's bias correction) */
     DECAY,             /* the fraction of itself that AdamW takes from a parameter */
+    BETA1,
+    ONE_MINUS_BETA1,
 };
 
 #define SHARED_OPTIONS                                                                             \
@@ -35,7 +37,8 @@ static th_value adaptive_step(const th_update *update, th_value gradient)
     const th_options *given = update->options;
     double beta1 = given->real(given, "betas", 0);
     double beta2 = given->real(given, "betas", 1);
-    th_value first = th_accumulate(update, "exp_avg", beta1, gradient, 1 - beta1);
+    th_value share = th_multiply(gradient, th_cycled(update, ONE_MINUS_BETA1, 1 - beta1));
+    th_value first = th_accumulate_by(update, "exp_avg", th_cycled(update, BETA1, beta1), share);
     th_value second =
         th_accumulate(update, "exp_avg_sq", beta2, th_multiply(gradient, gradient), 1 - beta2);
     if (th_option_integer(given, "amsgrad")) {
@@ -68,15 +71,21 @@ static void compute_scalars(const th_optimizer_step *step, double *scalars)
 {
     const th_options *given = step->options;
     double steps = (double)step->step;
-    scalars[STEP_SIZE] = step->rate / (1 - pow(given->real(given, "betas", 0), steps));
+    scalars[BETA1] = step->cycles_momentum ? step->momentum : given->real(given, "betas", 0);
+    scalars[ONE_MINUS_BETA1] = 1 - scalars[BETA1];
+    scalars[STEP_SIZE] = step->rate / (1 - pow(scalars[BETA1], steps));
     scalars[SECOND_CORRECTION] = 1 / sqrt(1 - pow(given->real(given, "betas", 1), steps));
     scalars[DECAY] = step->rate * th_option_real(given, "weight_decay");
 }
 
-static const th_optimizer adam = {
-    .size = sizeof adam, .describe = describe_adam, .compute_scalars = compute_scalars};
-static const th_optimizer adamw = {
-    .size = sizeof adamw, .describe = describe_adamw, .compute_scalars = compute_scalars};
+static const th_optimizer adam = {.size = sizeof adam,
+                                  .describe = describe_adam,
+                                  .compute_scalars = compute_scalars,
+                                  .flags = TH_OPTIMIZER_CYCLES_MOMENTUM};
+static const th_optimizer adamw = {.size = sizeof adamw,
+                                   .describe = describe_adamw,
+                                   .compute_scalars = compute_scalars,
+                                   .flags = TH_OPTIMIZER_CYCLES_MOMENTUM};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_OPTIMIZER, .name = "adam", .options = adam_options,
                     .table = &adam, .summary = "Adam"),

@@ -6,7 +6,8 @@
 #include <trainhost/plugin.h>
 
 enum scalar {
-    RATE
+    RATE,
+    MOMENTUM,
 };
 
 static const th_option *const options[] = {
@@ -41,18 +42,22 @@ static void describe(const th_update *update)
     th_value rate = th_multiply(local_rate(update), update->scalar(update, RATE));
     th_value step = th_add_scaled(update->gradient, update->parameter, update->weight_decay);
     step = th_multiply(step, rate);
-    if (momentum != 0)
-        step = th_accumulate(update, "momentum_buffer", momentum, step, 1);
+    if (momentum != 0 || update->cycles_momentum)
+        step = th_accumulate_by(update, "momentum_buffer", th_cycled(update, MOMENTUM, momentum),
+                                step);
     update->assign(update, update->parameter, th_subtract(update->parameter, step));
 }
 
 static void compute_scalars(const th_optimizer_step *step, double *scalars)
 {
     scalars[RATE] = step->rate;
+    scalars[MOMENTUM] = step->momentum;
 }
 
-static const th_optimizer optimizer = {
-    .size = sizeof optimizer, .describe = describe, .compute_scalars = compute_scalars};
+static const th_optimizer optimizer = {.size = sizeof optimizer,
+                                       .describe = describe,
+                                       .compute_scalars = compute_scalars,
+                                       .flags = TH_OPTIMIZER_CYCLES_MOMENTUM};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_OPTIMIZER, .name = "lars", .options = options,
                     .table = &optimizer,

@@ -2,7 +2,8 @@
 #include <trainhost/plugin.h>
 
 enum scalar {
-    RATE
+    RATE,
+    MOMENTUM,
 };
 
 static const th_option *const options[] = {
@@ -32,8 +33,9 @@ static void describe(const th_update *update)
     }
     th_value eps = th_constant(gradient.graph, th_option_real(given, "eps"));
     th_value step = th_divide(gradient, th_add(th_sqrt(square), eps));
-    if (momentum != 0)
-        step = th_accumulate(update, "momentum_buffer", momentum, step, 1);
+    if (momentum != 0 || update->cycles_momentum)
+        step = th_accumulate_by(update, "momentum_buffer", th_cycled(update, MOMENTUM, momentum),
+                                step);
     step = th_multiply(step, update->scalar(update, RATE));
     update->assign(update, update->parameter, th_subtract(update->parameter, step));
 }
@@ -41,10 +43,13 @@ static void describe(const th_update *update)
 static void compute_scalars(const th_optimizer_step *step, double *scalars)
 {
     scalars[RATE] = step->rate;
+    scalars[MOMENTUM] = step->momentum;
 }
 
-static const th_optimizer optimizer = {
-    .size = sizeof optimizer, .describe = describe, .compute_scalars = compute_scalars};
+static const th_optimizer optimizer = {.size = sizeof optimizer,
+                                       .describe = describe,
+                                       .compute_scalars = compute_scalars,
+                                       .flags = TH_OPTIMIZER_CYCLES_MOMENTUM};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_OPTIMIZER, .name = "rmsprop", .options = options,
                     .table = &optimizer, .summary = "RMSprop"))

@@ -3,6 +3,7 @@
 
 enum scalar {
     RATE,
+    MOMENTUM,
     GRADIENT_SHARE, /* 1 - dampening, but 1 in the first step, which fills the momentum buffer */
 };
 
@@ -22,15 +23,16 @@ static void describe(const th_update *update)
     double dampening = th_option_real(update->options, "dampening");
     int64_t nesterov = th_option_integer(update->options, "nesterov");
     th_graph *graph = update->parameter.graph;
-    if (nesterov && (momentum == 0 || dampening != 0))
+    if (nesterov && ((momentum == 0 && !update->cycles_momentum) || dampening != 0))
         graph->refuse(graph, "nesterov needs a momentum above 0, and no dampening");
 
     th_value step = th_add_scaled(update->gradient, update->parameter, update->weight_decay);
-    if (momentum != 0) {
+    if (momentum != 0 || update->cycles_momentum) {
         th_value share =
             dampening == 0 ? step : th_multiply(step, update->scalar(update, GRADIENT_SHARE));
-        th_value next = th_accumulate(update, "momentum_buffer", momentum, share, 1);
-        step = nesterov ? th_add_scaled(step, next, momentum) : next;
+        th_value keep = th_cycled(update, MOMENTUM, momentum);
+        th_value next = th_accumulate_by(update, "momentum_buffer", keep, share);
+        step = nesterov ? th_add(step, th_multiply(next, keep)) : next;
     }
     step = th_multiply(step, update->scalar(update, RATE));
     update->assign(update, update->parameter, th_subtract(update->parameter, step));
@@ -39,11 +41,14 @@ static void describe(const th_update *update)
 static void compute_scalars(const th_optimizer_step *step, double *scalars)
 {
     scalars[RATE] = step->rate;
+    scalars[MOMENTUM] = step->momentum;
     scalars[GRADIENT_SHARE] = step->step == 1 ? 1 : 1 - th_option_real(step->options, "dampening");
 }
 
-static const th_optimizer optimizer = {
-    .size = sizeof optimizer, .describe = describe, .compute_scalars = compute_scalars};
+static const th_optimizer optimizer = {.size = sizeof optimizer,
+                                       .describe = describe,
+                                       .compute_scalars = compute_scalars,
+                                       .flags = TH_OPTIMIZER_CYCLES_MOMENTUM};
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_OPTIMIZER, .name = "sgd", .options = options,
                     .table = &optimizer, .summary = "stochastic gradient descent, with momentum"))

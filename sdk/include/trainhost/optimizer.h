@@ -28,6 +28,13 @@ struct th_update {
 
     /* Gives the parameter or a state its next value. Reads see the old value wherever they are. */
     void (*assign)(const th_update *update, th_value target, th_value next);
+#if TH_TARGET_SDK >= 2
+    /* The product of two matrices, each transposed first where that is asked for. */
+    th_value (*product)(const th_update *update, th_value a, uint32_t transposes_a, th_value b,
+                        uint32_t transposes_b);
+
+    int64_t cycles_momentum; /* 1 where each step brings its own, in place of the option's */
+#endif
 };
 
 typedef struct th_optimizer_step {
@@ -36,7 +43,18 @@ typedef struct th_optimizer_step {
     const th_options *options;
     int64_t step; /* from 1 */
     double rate;  /* `lr` after the schedule */
+#if TH_TARGET_SDK >= 2
+    int64_t cycles_momentum; /* as in th_update */
+    double momentum;         /* the schedule's, where it does */
+#endif
 } th_optimizer_step;
+
+#if TH_TARGET_SDK >= 2
+enum th_optimizer_flag {
+    TH_OPTIMIZER_CYCLES_MOMENTUM = 1, /* heeds `cycles_momentum` */
+    TH_OPTIMIZER_OF_MATRICES = 2,     /* gets only parameters of rank 2 */
+};
+#endif
 
 typedef struct th_optimizer {
     uint32_t size;
@@ -47,6 +65,9 @@ typedef struct th_optimizer {
 
     /* Main thread, before each update. Fills up to TH_MAX_SCALARS scalars, which start as 0. */
     void (*compute_scalars)(const th_optimizer_step *step, double *scalars);
+#if TH_TARGET_SDK >= 2
+    uint64_t flags; /* enum th_optimizer_flag */
+#endif
 } th_optimizer;
 
 #endif

@@ -112,8 +112,10 @@ typedef struct th_node {
 } th_node;
 
 enum th_program_kind {
-    TH_PROGRAM_TRAIN = 1,    /* forward and backward: writes each gradient once */
-    TH_PROGRAM_UPDATE = 2,   /* the optimizer: only element-wise operations, SUM and COPY */
+    TH_PROGRAM_TRAIN = 1, /* forward and backward: writes each gradient once */
+    /* The optimizer: only element-wise operations, SUM, products of two matrices, and COPY, which
+     * may also put a single value behind the gradients. */
+    TH_PROGRAM_UPDATE = 2,
     TH_PROGRAM_EVALUATE = 3, /* forward: changes no state */
 };
 

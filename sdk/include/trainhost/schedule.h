@@ -29,6 +29,11 @@ typedef struct th_schedule {
     /* Optional; main thread, after each evaluation. `value` is the metric that the schedule's
      * option `monitor` names, and need not be finite. The host refuses a run that lacks it. */
     void (*observe)(const th_schedule_context *context, double value);
+#if TH_TARGET_SDK >= 2
+    /* Optional, and used where the schedule's option `cycle_momentum` is true. Like `rate`, for the
+     * optimizers' momentum or first beta. */
+    double (*momentum)(const th_schedule_context *context, int64_t step);
+#endif
 } th_schedule;
 
 #endif

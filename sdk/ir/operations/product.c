@@ -131,7 +131,7 @@ double backward_weights_flops(const th_program *of, const th_node *node)
 
 /* clang-format off */
 const operation product_operations[] = {
-    {TH_OP_BATCHED_PRODUCT, "matmul", "xx",
+    {TH_OP_BATCHED_PRODUCT, "matmul", "xx", .flags = FOR_OPTIMIZERS,
      .attributes = {RULE(TRANSPOSE_A, "transpose", WHOLE, 0, 0, 1),
                     RULE(TRANSPOSE_B, "transpose", WHOLE, 0, 0, 1)},
      .infer = infer_batched, .gradient = batched_gradient, .evaluate = batched,

@@ -7,6 +7,8 @@
 static bool can_join(const update *made, const th_node *node)
 {
     int32_t index = made->loop_count - 1, range = update_node_range(node);
+    if (node->operation == TH_OP_BATCHED_PRODUCT || made->loops[index].is_product)
+        return made->loops[index].nodes.end == 0;
     for (uint32_t i = 0; i < node->input_count; i++) {
         const update_tensor *input = &made->tensors[node->inputs[i]];
         if (input->is_sum && input->first_loop == index)
@@ -29,6 +31,7 @@ static void form_loops(update *made)
             made->loops[made->loop_count++].nodes.begin = at;
         int32_t index = made->loop_count - 1, range = update_node_range(node);
         made->loops[index].nodes.end = at + 1;
+        made->loops[index].is_product = node->operation == TH_OP_BATCHED_PRODUCT;
         if (made->tensors[range].is_array)
             made->loops[index].count = th_shape_count(&program->tensors[range].shape);
         for (uint32_t i = 0; i < node->input_count; i++)
@@ -52,7 +55,7 @@ static allocation *place_results(update *made, int32_t index, allocation *next)
                                    &result->sums_at, 0};
         if (result->place != TH_PLACE_TEMPORARY)
             continue;
-        result->is_tile = result->is_array && result->last_loop == index;
+        result->is_tile = result->is_array && result->last_loop == index && !loop->is_product;
         if (result->is_tile) {
             result->at = tiles_floats;
             tiles_floats += TILE_FLOATS;

@@ -1,9 +1,13 @@
 /* Interprets an update's loops. */
 #include "../parallel.h"
+#include "ir/nodes.h"
 #include "update.h"
+
+#include <stdatomic.h>
 
 #define MAX_STREAMS 8
 #define MAX_PACKED 8
+#define FEWEST_TASK_ROWS 32 /* of a product */
 
 typedef struct execution {
     const update *update;
@@ -198,7 +202,46 @@ static void run_loop(execution *running)
         }
 }
 
-void update_run(const update *compiled, const machine *on, const th_run *run)
+typedef struct multiplication {
+    batched_product size;
+    factor a, b;
+    float *y;
+    int64_t tasks;
+    atomic_bool failed;
+} multiplication;
+
+static void multiply_rows(void *context, int64_t task, int thread)
+{
+    (void)thread;
+    multiplication *job = context;
+    const span rows = span_share((span){0, job->size.rows}, task, job->tasks);
+    factor a = job->a;
+    a.values += rows.begin * (a.transposed ? 1 : a.stride);
+    if (!onednn_multiply(span_length(rows), job->size.columns, job->size.depth, a, job->b,
+                         job->y + rows.begin * job->size.columns, job->size.columns, false))
+        job->failed = true;
+}
+
+static th_status run_product(const execution *running, th_error *error)
+{
+    const th_node *node = &running->update->nodes[running->loop->nodes.begin];
+    const batched_product size = batched_product_of(running->update->program, node);
+    multiplication job = {
+        size,
+        {address(running, node->inputs[0], 0, 0), size.transposes_a ? size.rows : size.depth,
+         size.transposes_a},
+        {address(running, node->inputs[1], 0, 0), size.transposes_b ? size.depth : size.columns,
+         size.transposes_b},
+        address(running, node->outputs[0], 0, 0),
+        smaller(running->machine->threads, divide_up(size.rows, FEWEST_TASK_ROWS)),
+        false};
+    parallel_for(running->machine->team, job.tasks, multiply_rows, &job);
+    return job.failed ? th_fail(error, TH_FAILED,
+                                "oneDNN failed in an update, probably for lack of memory")
+                      : TH_OK;
+}
+
+th_status update_run(const update *compiled, const machine *on, const th_run *run, th_error *error)
 {
     execution running = {.update = compiled, .machine = on, .run = run};
     for (int32_t i = 0; i < compiled->program->tensor_count; i++)
@@ -206,6 +249,10 @@ void update_run(const update *compiled, const machine *on, const th_run *run)
             *address(&running, i, 0, 0) = (float)run->scalars[compiled->program->tensors[i].at];
     for (int32_t i = 0; i < compiled->loop_count; i++) {
         running.loop = &compiled->loops[i];
-        run_loop(&running);
+        if (running.loop->is_product)
+            TH_TRY(run_product(&running, error));
+        else
+            run_loop(&running);
     }
+    return TH_OK;
 }

@@ -61,7 +61,7 @@ static void skip_copy(const th_program *program, const usage *uses, th_node *cop
 {
     const int32_t from = copy->inputs[0], to = copy->outputs[0];
     th_node *writer = writer_of(program, uses, from, copy);
-    if (!writer)
+    if (!writer || writer->operation == TH_OP_BATCHED_PRODUCT)
         return;
     int32_t readers = uses[from].readers;
     for (const th_node *between = writer + 1; between < copy; between++)

@@ -2,8 +2,9 @@
  *
  * Consecutive nodes on arrays of one size form a loop, which takes a tile of the elements through
  * all of them; their temporaries are tiles in the thread's cache. A loop ends where a node needs
- * one of its sums. Nodes on single values run before the loop that they stand in. A task that
- * has updated a piece of a weight also packs it, where a copy is kept: see packed.h.
+ * one of its sums. A matrix product stands alone. Nodes on single values run before the loop that
+ * they stand in. A task that has updated a piece of a weight also packs it, where a copy is kept:
+ * see packed.h.
  */
 #ifndef CPU_UPDATE_H
 #define CPU_UPDATE_H
@@ -26,6 +27,7 @@ typedef struct update_loop {
     span nodes;
     int64_t count; /* of elements; 0 if it has only nodes on single values */
     bool has_sums;
+    bool is_product;
 } update_loop;
 
 typedef struct update {
@@ -43,7 +45,7 @@ typedef struct update {
 /* Fills a zeroed update, which needs `update_release` even after a failure. */
 th_status update_compile(update *made, const machine *on, const th_program *program,
                          th_error *error);
-void update_run(const update *compiled, const machine *on, const th_run *run);
+th_status update_run(const update *compiled, const machine *on, const th_run *run, th_error *error);
 void update_release(update *compiled);
 
 /* The first pass of `update_compile`: sets the nodes. */

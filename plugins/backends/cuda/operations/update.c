@@ -1,10 +1,12 @@
 /* An optimizer's graph as tasks for kernels/update.cu.
  *
  * A tensor is kept in a slot only if it must be: a sum, a single value that a larger tensor needs,
- * or an output. A task computes one such tensor, or the assignments to one parameter and its state,
- * and computes again whatever else it needs. The tasks of a phase are independent and share a
- * launch. The assignments are the last phase, which for an optimizer without sums is the only one.
+ * an output, or a matrix product and its factors. A task computes one such tensor, or the
+ * assignments to one parameter and its state, and computes again whatever else it needs. The tasks
+ * of a phase are independent and share a launch. The assignments are the last phase, which for an
+ * optimizer without sums is the only one. A phase's products are calls of cuBLAS.
  */
+#include "ir/placement.h"
 #include "operations/operations.h"
 
 #include <stdlib.h>
@@ -16,8 +18,9 @@
 typedef struct tensor_facts {
     const th_node *writer; /* NULL for what exists before the run */
     bool is_kept;
-    int32_t phase; /* the first in which it can be computed */
-    uint32_t slot;
+    int32_t phase;      /* the first in which it can be computed */
+    int32_t last_phase; /* that reads it */
+    int64_t slot;
     /* In the task at hand. */
     int32_t last_reader; /* a node, or 0 for none: the first node has only leaves to read */
     uint32_t register_index;
@@ -46,7 +49,13 @@ static int64_t count_of(const compiler *c, int32_t id)
 
 static bool is_assignment(const compiler *c, const th_node *node)
 {
-    return tensor_of(c, node->outputs[0])->place == TH_PLACE_STATE;
+    const int64_t place = tensor_of(c, node->outputs[0])->place;
+    return place == TH_PLACE_STATE || place == TH_PLACE_GRADIENT;
+}
+
+static bool is_product(const th_node *node)
+{
+    return node->operation == TH_OP_BATCHED_PRODUCT;
 }
 
 static uint32_t take_slot(compiler *c, int64_t floats)
@@ -61,12 +70,12 @@ static void find_kept(compiler *c, const th_node *node)
     const int32_t result = node->outputs[0];
     if (!is_assignment(c, node))
         c->facts[result].writer = node;
-    c->facts[result].is_kept =
-        node->operation == TH_OP_SUM || tensor_of(c, result)->place == TH_PLACE_OUTPUT;
+    c->facts[result].is_kept = node->operation == TH_OP_SUM || is_product(node) ||
+                               tensor_of(c, result)->place == TH_PLACE_OUTPUT;
     for (uint32_t i = 0; i < node->input_count; i++) {
         tensor_facts *input = &c->facts[node->inputs[i]];
         input->is_kept |= input->writer && input->writer->operation != TH_OP_CONSTANT &&
-                          count_of(c, node->inputs[i]) < count_of(c, result);
+                          (is_product(node) || count_of(c, node->inputs[i]) < count_of(c, result));
     }
 }
 
@@ -85,12 +94,34 @@ static int32_t find_phases(compiler *c)
             if (input->phase + input->is_kept > result->phase)
                 result->phase = input->phase + input->is_kept;
         }
-        if (result->is_kept) {
-            result->slot = take_slot(c, count_of(c, node->outputs[0]));
-            last = result->phase >= last ? result->phase + 1 : last;
-        }
+        if (result->is_kept && result->phase >= last)
+            last = result->phase + 1;
     }
     return last;
+}
+
+/* Kept tensors share slots where their phases do not overlap. */
+static void place_kept(compiler *c, int32_t last)
+{
+    const th_program *program = c->b->program;
+    allocation *all = builder_allocate(c->b, program->node_count * sizeof *all), *next = all;
+    for (int32_t index = program->node_count; all && index-- > 0;) {
+        const th_node *node = &program->nodes[index];
+        const int32_t id = node->outputs[0];
+        tensor_facts *result = &c->facts[id];
+        const int32_t computed = !result->writer   ? last
+                                 : result->is_kept ? result->phase
+                                                   : result->last_phase;
+        for (uint32_t i = 0; i < node->input_count; i++)
+            if (c->facts[node->inputs[i]].last_phase < computed)
+                c->facts[node->inputs[i]].last_phase = computed;
+        const bool stays = tensor_of(c, id)->place == TH_PLACE_OUTPUT || !result->last_phase;
+        if (result->is_kept)
+            *next++ = (allocation){(count_of(c, id) + WIDE - 1) / WIDE, result->phase,
+                                   stays ? last : result->last_phase, &result->slot, 0};
+    }
+    c->slot_packs = all ? allocations_place(all, next - all, 1) : 0;
+    free(all);
 }
 
 /* Whether a task that reads it must compute it. */
@@ -221,7 +252,10 @@ static void add_instruction(compiler *c, selection *task, int32_t index)
     }
     task->previous = index < task->first_root ? result : TH_NO_TENSOR;
     if (is_assignment(c, node))
-        set_outer(c, &made, RESULT, result);
+        set_operand(&made, RESULT,
+                    tensor_of(c, result)->place == TH_PLACE_STATE ? OPERAND_STATE
+                                                                  : OPERAND_GRADIENT,
+                    tensor_of(c, result)->at / WIDE);
     else if (index >= task->first_root)
         set_operand(&made, RESULT, OPERAND_SLOT, c->facts[result].slot);
     instruction *added = builder_append(c->b, &c->instructions);
@@ -289,17 +323,58 @@ static void add_phases(compiler *c)
 {
     const th_program *program = c->b->program;
     const int32_t last = find_phases(c);
+    place_kept(c, last);
     for (int32_t phase = 0; phase <= last && (c->phase = builder_append(c->b, &c->phases));
          phase++) {
         c->phase->first_task = c->tasks.count;
         for (int32_t i = 0; i < program->node_count; i++) {
             const tensor_facts *result = &c->facts[program->nodes[i].outputs[0]];
-            if (result->is_kept && result->phase == phase)
+            if (result->is_kept && result->phase == phase && !is_product(result->writer))
                 add_task(c, i, i);
         }
         if (phase == last)
             add_assignments(c);
         share_out(c);
+    }
+}
+
+static th_status product_launch(const void *arguments, const pass *now, th_error *error)
+{
+    return device_multiply(now, arguments, error);
+}
+
+static const method product_method = {
+    "update_product",
+    product_launch,
+    sizeof(product),
+    {VIEWS(product, a.of, a.of), VIEWS(product, b.of, b.of), VIEWS(product, c.of, c.of)}};
+
+static matrix matrix_of(const compiler *c, const update_phase *memory, int32_t id,
+                        bool is_transposed)
+{
+    const th_tensor *tensor = tensor_of(c, id);
+    const int64_t stride = tensor->shape.dims[1];
+    if (c->facts[id].is_kept)
+        return (matrix){memory->slots, c->facts[id].slot * WIDE, stride, is_transposed};
+    return (matrix){tensor->place == TH_PLACE_STATE ? memory->state : memory->gradients, tensor->at,
+                    stride, is_transposed};
+}
+
+static void emit_products(const compiler *c, const update_phase *memory, int32_t phase)
+{
+    const th_program *program = c->b->program;
+    for (const th_node *node = program->nodes; node < program->nodes + program->node_count;
+         node++) {
+        if (!is_product(node) || c->facts[node->outputs[0]].phase != phase)
+            continue;
+        const batched_product size = batched_product_of(program, node);
+        const product op = {.a = matrix_of(c, memory, node->inputs[0], size.transposes_a),
+                            .b = matrix_of(c, memory, node->inputs[1], size.transposes_b),
+                            .c = matrix_of(c, memory, node->outputs[0], false),
+                            .rows = size.rows,
+                            .columns = size.columns,
+                            .depth = size.depth};
+        builder_emit(c->b, &product_method, &op);
     }
 }
 
@@ -326,10 +401,11 @@ void emit_update(builder *b)
         memcpy(&c.phases.items[i], &shared, update_phase_method.views[0].count * sizeof(view));
         if (c.phases.items[i].blocks)
             builder_emit(b, &update_phase_method, &c.phases.items[i]);
+        emit_products(&c, &shared, i);
     }
     for (int32_t id = 0; c.facts && id < b->program->tensor_count; id++)
         if (c.facts[id].writer && tensor_of(&c, id)->place == TH_PLACE_OUTPUT)
-            builder_download(b, shared.slots, (int64_t)c.facts[id].slot * WIDE, tensor_of(&c, id));
+            builder_download(b, shared.slots, c.facts[id].slot * WIDE, tensor_of(&c, id));
     free(c.phases.items);
     free(c.facts);
 }

@@ -79,4 +79,25 @@ static inline th_value th_accumulate(const th_update *update, const char *name, 
     return next;
 }
 
+#if TH_TARGET_SDK >= 2
+
+/* The same for keep * state + value, where `keep` may differ from step to step. */
+static inline th_value th_accumulate_by(const th_update *update, const char *name, th_value keep,
+                                        th_value value)
+{
+    th_value state = update->state(update, name, 0);
+    th_value next = th_add(th_multiply(state, keep), value);
+    update->assign(update, state, next);
+    return next;
+}
+
+/* A number that follows from the momentum: the scalar `index` where that cycles, else `usual`. */
+static inline th_value th_cycled(const th_update *update, uint32_t index, double usual)
+{
+    return update->cycles_momentum ? update->scalar(update, index)
+                                   : th_constant(update->parameter.graph, usual);
+}
+
+#endif
+
 #endif

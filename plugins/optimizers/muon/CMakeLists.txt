@@ -1,0 +1,1 @@
+trainhost_add_plugin(optimizer_muon SOURCES muon.c)
