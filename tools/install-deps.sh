@@ -108,10 +108,11 @@ install_toolkit() {
 # The weights that the tests and the benchmark fine-tune.
 fetch_pretrained() {
     local model=resnet18.a1_in1k
-    [ ! -f "$TRAINHOST_PRETRAINED/$model/model.safetensors" ] || return 0
+    [ ! -f "$TRAINHOST_PRETRAINED/$model/model.safetensors" ] ||
+        [ ! -f "$TRAINHOST_PRETRAINED/$model/config.json" ] || return 0
     echo "Fetching timm/$model from Hugging Face (47 MB)"
     HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 "$TRAINHOST_VENV/bin/hf" download --quiet \
-        "timm/$model" model.safetensors --local-dir "$TRAINHOST_PRETRAINED/$model" >/dev/null ||
+        "timm/$model" model.safetensors config.json --local-dir "$TRAINHOST_PRETRAINED/$model" >/dev/null ||
         echo "It could not be fetched: the test that needs it is skipped." >&2
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from support import idx, one_step
 from support.host import ROOT
+from support.manual import commands_of_the_manual
 from support.photos import logits
 from support.real_data import pretrained
 from torchvision import transforms
@@ -20,6 +22,21 @@ from torchvision.ops._utils import split_normalization_params
 
 STILL = {"model.weights": "weights", "optimizer.lr": 0, "run.duration": "1ba"}
 PHOTOS = ROOT / "configs" / "photos-finetune.ini"
+WALK_THROUGH = [f"trainhost {each}-c configs/photos-" for each in ("", "eval ", "predict ")]
+ON_IMAGENET = """\
+[run]
+duration = 1ep
+[model]
+plugin = resnet18
+classes = 1000
+[train]
+plugin = imagefolder
+source = photos/val
+transforms = random_resized_crop(224),
+    normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
+[eval]
+source = photos/val
+"""
 
 
 def store(run, state):
@@ -121,8 +138,8 @@ def write_photos(folder, prefix, count):
 def test_timms_resnet18_gives_timms_logits(host):
     weights = pretrained("resnet18.a1_in1k")
     files = write_photos(host.folder / "photos" / "val", "t10k", 1)
-    settings = {"model.weights": weights, "model.classes": 1000}
-    host.write("run.ini", PHOTOS.read_text())
+    settings = {"model.weights": weights}
+    host.write("run.ini", ON_IMAGENET)
     ours = logits(host, *files, settings=settings)
 
     model = timm.create_model("resnet18").eval()
@@ -152,31 +169,36 @@ def test_the_manuals_lines_rename_timms_tensors(host, monkeypatch, name):
     lines = (ROOT / "docs" / "models.md").read_text().split("```python")[1].split("```")[0]
     exec(lines.replace("efficientnet_b0", name), {})
 
-    settings = {"model.plugin": name, "model.weights": "weights.safetensors", "model.classes": 1000}
-    host.write("run.ini", PHOTOS.read_text())
-    ours = logits(host, *files, settings=settings | {"eval.transforms": "resize([64, 64])"})
+    settings = {"model.plugin": name, "model.weights": "weights.safetensors"}
+    host.write("run.ini", ON_IMAGENET)
+    ours = logits(host, *files, settings=settings | {"train.transforms": "resize([64, 64])"})
     with torch.no_grad():
         torch.testing.assert_close(ours, model(inputs), rtol=1e-4, atol=1e-4)
 
 
 def test_photos_finetune(host):
-    weights = pretrained("resnet18.a1_in1k")
-    write_photos(host.folder / "photos" / "train", "train", 8)
-    files = write_photos(host.folder / "photos" / "val", "t10k", 4)
-    host.env["TRAINHOST_WEIGHTS"] = str(weights)
+    """By the commands of getting-started.md."""
+    base = pretrained("resnet18.a1_in1k", "config.json").parent
+    files = write_photos(host.folder / "photos", "train", 12)
+    shutil.copy(files[-1], host.folder / "new-photo.jpg")
+    host.write("configs/photos-finetune.ini", PHOTOS.read_text())
+    host.env["TRAINHOST_MODEL"] = str(base)
     short = {"run.duration": "3ep", "run.batch_size": 6, "eval.every": "3ep"}
-    said = host.run("-c", PHOTOS, settings=short).stderr
-    assert "1,000 outputs, so these start afresh: fc.weight, fc.bias" in said
+    trained, scored, predicted = (
+        host.run(*commands_of_the_manual(start)[0].split()[1:], settings=short)
+        for start in WALK_THROUGH
+    )
+    assert "1,000 outputs, so these start afresh: fc.weight, fc.bias" in trained.stderr
+    assert "bag (10), sneaker (10), trouser (10)" in trained.stderr
 
     output = host.output("photos-finetune")
-    assert output.summary()["eval/accuracy"] >= 0.75
-    given, final = load_file(weights), load_file(output.path / "model.safetensors")
+    assert output.summary()["eval/samples"] == 6
+    assert json.loads(scored.stdout)["eval/accuracy"] == output.summary()["eval/accuracy"] >= 0.75
+    assert "sneaker" in (host.folder / "report.html").read_text()
+    assert json.loads(predicted.stdout)["top"][0]["name"] == "trouser"
+    given, final = (load_file(each / "model.safetensors") for each in (base, output.path))
     kept = {name.split(".")[0] for name in given if torch.equal(given[name], final[name])}
     assert kept == {"conv1", "bn1", "layer1", "layer2"}
-    lines = host.run("predict", "-c", PHOTOS, "--checkpoint", "best", *files).stdout.splitlines()
-    named = [json.loads(line)["top"][0]["name"] for line in lines]
-    right = sum(name == file.parent.name for name, file in zip(named, files, strict=True))
-    assert right / len(files) == output.summary()["eval/accuracy"]
 
 
 @pytest.mark.parametrize("example", [PHOTOS, ROOT / "docs" / "optimizers.md"], ids=lambda p: p.name)

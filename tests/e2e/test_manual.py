@@ -36,6 +36,10 @@ RUN_ELSEWHERE = [
     ),
     ("sbatch ", "tests/e2e/test_platforms.py", "slurm/train.sbatch"),
     ("sudo apt-get install ./build/packages/", "packaging/check.sh", "$apt /packages/"),
+    *(
+        (f"trainhost {command}-c configs/photos-", "tests/e2e/test_finetuning.py", "WALK_THROUGH")
+        for command in ("", "eval ", "predict ")
+    ),
     ("tensorboard ", "tests/e2e/test_loggers.py", 'commands_of_the_manual("tensorboard ")'),
     ("tar xzf gpu-check.tar.gz ", "tests/e2e/test_gpu_check.py", '"tar", "xzf"'),
     ("tools/bench/run ", "tests/e2e/test_manual_bench.py", 'of_the_manual("tools/bench/run ")'),
