@@ -54,6 +54,8 @@ REGIONS = "cn-north-1 eusc-de-east-1 us-iso-east-1 us-isob-east-1 us-isof-south-
 ADDRESSES = [
     ("", {}),
     (SERVICES, {}),
+    (SERVICES.replace("\n", "\r"), {}),
+    (SERVICES.replace("\n", "\r\n"), {}),
     (SERVICES.replace("endpoint_url = http://top.invalid", ""), {}),
     (SERVICES + "sts =\n\tendpoint_url = http://sts.invalid", {}),
     (SERVICES, {"AWS_ENDPOINT_URL": "http://all.invalid"}),

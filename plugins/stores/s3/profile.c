@@ -49,8 +49,8 @@ static void parse(web_arena *arena, const char *text, const char *kind, profile 
     bool inside = false;
     const char *key = NULL;
     size_t key_indent = SIZE_MAX; /* a line that is indented further belongs to the key above */
-    for (size_t length; *text; text += length + (text[length] == '\n')) {
-        length = strcspn(text, "\n");
+    for (size_t length; *text; text += length + (text[length] != 0)) {
+        length = strcspn(text, "\r\n");
         size_t indent = strspn(text, " \t");
         const char *line = web_trim(arena, text, length);
         if (*line == '[') {
