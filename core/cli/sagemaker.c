@@ -86,8 +86,11 @@ static th_status hand_in_checkpoint(storage *stores, const char *folder, th_erro
     checkpoint latest;
     th_status status = locate_latest(&latest, stores, checkpoints, READ_STATE, error);
     size_t count = url_scheme_bytes(folder) ? 1 : TH_COUNT(names);
-    for (size_t i = 0; i < count && status == TH_OK; i++)
+    for (size_t i = 0; i < count && status == TH_OK; i++) {
         status = hand_in(stores, latest.url, names[i], error);
+        if (status == TH_NOT_FOUND && text_equal(names[i], OPTIMIZER_FILE))
+            status = TH_OK; /* under weights_only */
+    }
     checkpoint_close(&latest);
     free(checkpoints);
     return status == TH_OK ? hand_in(stores, folder, CONFIG_FILE, error) : status;
