@@ -8,6 +8,7 @@ export TRAINHOST_VENV=${TRAINHOST_VENV:-$cache/venv}
 export TRAINHOST_MINIO=${TRAINHOST_MINIO:-$cache/minio/bin/minio}
 export TRAINHOST_SEAWEEDFS=${TRAINHOST_SEAWEEDFS:-$cache/seaweedfs/bin/weed}
 export TRAINHOST_PRETRAINED=${TRAINHOST_PRETRAINED:-$cache/pretrained}
+export TRAINHOST_PJRT=${TRAINHOST_PJRT:-$cache/pjrt}
 export TRAINHOST_TOOLKIT=${TRAINHOST_TOOLKIT:-$cache/cuda}
 
 # build FOLDER [CMAKE_OPTION...]

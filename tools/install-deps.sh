@@ -5,6 +5,8 @@
 #   tools/install-deps.sh cuda
 # For a machine without NVIDIA's toolkit: CUDA 12, cuDNN and NCCL from conda-forge (3 GB), into
 # $TRAINHOST_TOOLKIT, where the scripts' builds then find them.
+#   tools/install-deps.sh pjrt
+# For TPUs: PJRT's header, and XLA's CPU plugin for the tests (63 MB), into $TRAINHOST_PJRT.
 set -euo pipefail
 # shellcheck source=tools/environment.sh
 source "$(dirname "$0")/environment.sh"
@@ -105,6 +107,24 @@ install_toolkit() {
         libcublas-dev cudnn=9 nccl
 }
 
+# One wheel has both. Its library is for x86-64, and its header for any machine.
+install_pjrt() (
+    [ ! -f "$TRAINHOST_PJRT/include/pjrt_c_api.h" ] || return 0
+    echo "Fetching PJRT's header and XLA's CPU plugin (63 MB)"
+    mkdir -p "$TRAINHOST_PJRT"
+    scratch=$(mktemp -d "$TRAINHOST_PJRT/partial.XXXXXX")
+    trap 'rm -rf "$scratch"' EXIT
+    python=/usr/bin/python3
+    [ -x $python ] || python=python3
+    $python -m venv "$scratch/venv" &&
+        "$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+            --require-hashes --only-binary :all: --platform manylinux_2_27_x86_64 \
+            --target "$scratch/wheel" --requirement "$root/tools/requirements-pjrt.txt" || return
+    unpacked=$scratch/wheel/xla_plugins/xla_cpu_pjrt
+    [ "$(uname -m)" != x86_64 ] || mv "$unpacked/xla_cpu_pjrt.so" "$TRAINHOST_PJRT"
+    mv "$unpacked/include" "$TRAINHOST_PJRT"
+)
+
 # The weights that the tests and the benchmark fine-tune.
 fetch_pretrained() {
     local model=resnet18.a1_in1k
@@ -138,13 +158,18 @@ cuda)
     install_packages "${for_build[@]}" g++
     install_toolkit
     ;;
+pjrt)
+    install_packages "${for_build[@]}" python3-venv
+    install_pjrt
+    ;;
 *)
-    echo "usage: $0 [build|package|test|lint] [packages], or $0 cuda" >&2
+    echo "usage: $0 [build|package|test|lint] [packages], or $0 cuda|pjrt" >&2
     exit 2
     ;;
 esac
 if [[ ${1:-test} =~ ^(test|lint)$ && ${2:-} != packages ]]; then
     install_python_tools
+    install_pjrt || echo "They could not be fetched: the pjrt backend is left out." >&2
     install_minio
     install_seaweedfs
     fetch_pretrained

@@ -3,6 +3,8 @@
 #include "base/gpus.h"
 #include "plugin/defaults.h"
 
+#include <internal/tpus.h>
+
 static bool is_installed(const registry *plugins, const char *name)
 {
     text_list names = registry_names(plugins, TH_KIND_BACKEND);
@@ -26,6 +28,8 @@ static th_status try_device(registry *plugins, th_error *error)
 
 backend_choice backend_choose(registry *plugins, pool *memory)
 {
+    if (tpus_are_present()) /* if the backend or its library is missing, the run says so */
+        return (backend_choice){TPU_BACKEND, "a TPU was found", false};
     if (gpus_are_hidden())
         return (backend_choice){DEFAULT_BACKEND, GPUS_VARIABLE " hides any GPU", false};
     th_error error;

@@ -224,8 +224,17 @@ static void read_decoder(split_config *split, settings *all, registry *plugins)
                                          dataset->options->origin);
 }
 
-/* Over all ranks; 0 where the section gives none. */
-static int64_t read_batch_size(options *section)
+th_status run_config_count_devices(const run_config *config, uint32_t *count, th_error *error)
+{
+    const component *part = &config->backend;
+    *count = 1;
+    return part->plugin && part->plugin->backend.count_devices
+               ? part->plugin->backend.count_devices(&part->options->reader, count, error)
+               : TH_OK;
+}
+
+/* Over all ranks and their devices; 0 where the section gives none. */
+static int64_t read_batch_size(const run_config *config, options *section)
 {
     option *global = options_find(section, "batch_size");
     int64_t per_rank = options_integer(section, "batch_size_per_rank");
@@ -234,7 +243,11 @@ static int64_t read_batch_size(options *section)
     if (global->given)
         options_problem(section, "batch_size_per_rank", "set this or batch_size, not both");
     global->text = NULL;
-    return per_rank * team_expected();
+    uint32_t devices;
+    th_error error;
+    if (run_config_count_devices(config, &devices, &error) != TH_OK)
+        options_problem(config->run, "backend", "%s", error.message);
+    return per_rank * team_expected() * MAX(devices, 1);
 }
 
 /* Its transforms are so far the fixed form of [train]'s. */
@@ -279,7 +292,7 @@ static void read_splits(run_config *config, settings *all, registry *plugins)
     complete_eval(eval, plugins);
     config->schedule.options->between_evaluations =
         options_quantity(eval->dataset.options, "every");
-    eval->batch_size = read_batch_size(eval->dataset.options);
+    eval->batch_size = read_batch_size(config, eval->dataset.options);
     if (!eval->batch_size)
         eval->batch_size = train->batch_size;
 }
@@ -438,7 +451,8 @@ void run_config_read(run_config *config, settings *all, registry *plugins)
 {
     *config = (run_config){.run = read_plain(all, "run", run_keys)};
     read_folder(config, all);
-    config->train.batch_size = read_batch_size(config->run);
+    read_backend(config, all, plugins);
+    config->train.batch_size = read_batch_size(config, config->run);
     config->threads = (int)options_integer(config->run, "threads");
     if (!config->threads)
         config->threads = cores_per_rank();
@@ -459,7 +473,6 @@ void run_config_read(run_config *config, settings *all, registry *plugins)
     read_decoder(&config->eval, all, plugins);
     read_checkpoint(config, all);
     config->cache = read_plain(all, "cache", cache_keys);
-    read_backend(config, all, plugins);
     read_loggers(config, all, plugins);
     check_named_sections(all, plugins);
     check_needs(config);

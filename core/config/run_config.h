@@ -93,4 +93,7 @@ const plugin *run_config_load(settings *all, registry *plugins, uint32_t kind, c
 /* Puts the plugin and its section's place in front of the message, and returns `status`. */
 th_status component_blame(const component *part, th_status status, th_error *error);
 
+/* The backend's, in this rank. It may start them. */
+th_status run_config_count_devices(const run_config *config, uint32_t *count, th_error *error);
+
 #endif

@@ -21,8 +21,8 @@ const th_option *const run_keys[] = {
               .fallback = "60s", .range = "(0, 1e7]"),
     TH_OPTION("batch_size", TH_OPTION_INTEGER, "samples in a step", .fallback = "128",
               .range = BATCH_RANGE),
-    TH_OPTION("batch_size_per_rank", TH_OPTION_INTEGER, "batch_size, over the number of ranks",
-              .range = BATCH_RANGE),
+    TH_OPTION("batch_size_per_rank", TH_OPTION_INTEGER,
+              "batch_size, over the number of ranks and their devices", .range = BATCH_RANGE),
     TH_OPTION("microbatch", TH_OPTION_INTEGER, "accumulate over pieces of at most this size",
               .range = BATCH_RANGE),
     TH_OPTION("seed", TH_OPTION_INTEGER, "the source of all randomness", .fallback = "42"),
@@ -153,8 +153,9 @@ const th_option *const eval_keys[] = {
               .fallback = "1ep", .range = "(0, inf)", .flags = TH_OPTION_PER_SPLIT),
     TH_OPTION("batch_size", TH_OPTION_INTEGER, "by default the run's", .range = BATCH_RANGE,
               .flags = TH_OPTION_PER_SPLIT),
-    TH_OPTION("batch_size_per_rank", TH_OPTION_INTEGER, "batch_size, over the number of ranks",
-              .range = BATCH_RANGE, .flags = TH_OPTION_PER_SPLIT),
+    TH_OPTION("batch_size_per_rank", TH_OPTION_INTEGER,
+              "batch_size, over the number of ranks and their devices", .range = BATCH_RANGE,
+              .flags = TH_OPTION_PER_SPLIT),
     NULL,
 };
 

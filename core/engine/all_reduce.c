@@ -28,14 +28,28 @@ void all_reduce_arrange(all_reduce *all, variables *stored)
             stored->list.items[i].at = stored->list.items[stored->list.items[i].tied_to].at;
 }
 
-th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, th_memory memory,
-                          th_error *error)
+static th_status allocate_copy(all_reduce *all, const th_backend *table, void *backend,
+                               th_error *error)
 {
-    all->memory = memory;
+    TH_TRY(memory_large((uint64_t)(all->statistics_floats + all->gradient_floats) * sizeof(float),
+                        "the sums over the ranks", (void **)&all->memory.state, error));
+    all->memory.gradients = all->memory.state + all->statistics_floats;
+    all->table = table;
+    all->backend = backend;
+    return TH_OK;
+}
+
+th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, const th_backend *table,
+                          void *backend, th_error *error)
+{
     all->gradient_floats = gradient_floats;
-    if (memory.collective)
+    if (table->share)
+        all->memory = table->share(backend);
+    else
+        TH_TRY(allocate_copy(all, table, backend, error));
+    if (all->memory.collective)
         TH_TRY(team_open_channel(&all->memory, &all->device, error));
-    all->link = memory.collective ? &all->device : team_channel();
+    all->link = all->memory.collective ? &all->device : team_channel();
     return TH_OK;
 }
 
@@ -48,6 +62,9 @@ void all_reduce_close(all_reduce *all)
 {
     if (all_reduce_is_on_device(all))
         all->device.table.destroy(all->device.instance);
+    if (all->table)
+        free(all->memory.state);
+    all->table = NULL;
     all->link = NULL;
 }
 
@@ -109,10 +126,28 @@ void all_reduce_send(all_reduce *all, int64_t from)
         all->status = all->link->table.advance(all->link->instance, &all->error);
 }
 
+static th_status fill_copy(const all_reduce *all, th_error *error)
+{
+    TH_TRY(all->table->read(all->backend, TH_PLACE_STATE, 0, all->statistics_floats,
+                            all->memory.state, error));
+    return all->table->read(all->backend, TH_PLACE_GRADIENT, 0, all->gradient_floats,
+                            all->memory.gradients, error);
+}
+
+static th_status return_copy(const all_reduce *all, th_error *error)
+{
+    TH_TRY(all->table->write(all->backend, TH_PLACE_STATE, 0, all->statistics_floats,
+                             all->memory.state, error));
+    return all->table->write(all->backend, TH_PLACE_GRADIENT, 0, all->gradient_floats,
+                             all->memory.gradients, error);
+}
+
 th_status all_reduce_finish(all_reduce *all, th_status status, th_error *error)
 {
     if (!all->link)
         return status;
+    if (all->table && status == TH_OK)
+        status = fill_copy(all, error);
     all_reduce_watch(all); /* a collective may connect its ranks only now */
     all_reduce_send(all, 0);
     for (int64_t start = 0; start < all->statistics_floats; start += BUCKET_FLOATS)
@@ -123,7 +158,7 @@ th_status all_reduce_finish(all_reduce *all, th_status status, th_error *error)
         all->status = all->link->table.wait(all->link->instance, &all->error);
     all->status = all_reduce_end_watch(all, all->status, &all->error);
     if (all->status == TH_OK)
-        return status;
+        return all->table && status == TH_OK ? return_copy(all, error) : status;
     if (status == TH_OK)
         *error = all->error;
     return team_lose(status == TH_OK ? all->status : status, error);

@@ -11,6 +11,8 @@ typedef struct all_reduce {
     const channel *link;
     channel device; /* where the memory names a collective */
     th_memory memory;
+    const th_backend *table; /* where that is a copy, since this backend shares none; else NULL */
+    void *backend;
     int64_t gradient_floats;
     int64_t statistics_floats; /* at the start of the state */
 
@@ -26,8 +28,8 @@ typedef struct all_reduce {
 void all_reduce_arrange(all_reduce *all, variables *stored);
 
 /* A meeting. */
-th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, th_memory memory,
-                          th_error *error);
+th_status all_reduce_open(all_reduce *all, int64_t gradient_floats, const th_backend *table,
+                          void *backend, th_error *error);
 void all_reduce_close(all_reduce *all);
 
 bool all_reduce_is_on_device(const all_reduce *all);
@@ -41,7 +43,7 @@ th_status all_reduce_end_watch(const all_reduce *all, th_status status, th_error
 /* The gradients that follow are weighted already. With a share of 0 they are left out. */
 void all_reduce_begin(all_reduce *all, double share);
 
-/* A th_run's `gradients_ready`. */
+/* A th_run's `gradients_ready`, for a backend that shares its memory. */
 void all_reduce_send(all_reduce *all, int64_t from);
 
 /* Also after a failure, which the others would else wait out; `status` is the step's so far. */

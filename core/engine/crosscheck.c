@@ -197,7 +197,7 @@ static th_status make_attempts(check *self, const struct allowance *allowed, th_
     }
     return th_fail(
         error, TH_FAILED,
-        "it does not compute this model as the processor does: %s. The GPU, its driver or "
+        "it does not compute this model as the processor does: %s. The device, its driver or "
         "the backend is at fault; set [run] backend = " DEFAULT_BACKEND " to go on",
         error->message);
 }

@@ -35,11 +35,14 @@ th_status engine_open(engine *model, th_error *error)
                         config->automatic.reason);
     if (options_integer(config->run, "profile"))
         model->profiler = profiler_new();
+    th_status status = run_config_count_devices(config, &model->devices, error);
+    if (status != TH_OK)
+        return component_blame(&config->backend, status, error);
     TH_TRY(programs_describe(model, error));
     model->counters = memory_new((size_t)model->variables.counters * sizeof *model->counters);
 
     const th_backend_context context = context_of(model);
-    th_status status = config->backend.plugin->backend.create(&context, &model->backend, error);
+    status = config->backend.plugin->backend.create(&context, &model->backend, error);
     if (status != TH_OK)
         return component_blame(&config->backend, status, error);
     model->table = &config->backend.plugin->backend;
@@ -83,7 +86,7 @@ static th_status reserve_for_task(engine *model, th_error *error)
     if (!model->eval || model->predicts)
         return TH_OK;
     return memory_large((uint64_t)engine_objective(model, TH_PROGRAM_EVALUATE)->totals *
-                            sizeof *model->evaluated,
+                            model->devices * sizeof *model->evaluated,
                         "the task's sums", (void **)&model->evaluated, error);
 }
 
@@ -93,8 +96,8 @@ th_status engine_reserve(engine *model, th_error *error)
     TH_TRY(reserve_for_task(model, error));
     TH_TRY(model->table->reserve(model->backend, error));
     return team_count() == 1 ? TH_OK
-                             : all_reduce_open(&model->reduce, summed_floats(model),
-                                               model->table->share(model->backend), error);
+                             : all_reduce_open(&model->reduce, summed_floats(model), model->table,
+                                               model->backend, error);
 }
 
 th_status engine_read(const engine *model, const variable *stored, void *values, th_error *error)

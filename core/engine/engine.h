@@ -33,10 +33,11 @@ typedef struct engine {
     const sample_watcher *watcher; /* or NULL */
     LIST(program) programs;
     uint32_t model_hash, task_hash, optimizer_hash; /* of their graphs, where it trains */
-    int64_t microbatch;
+    int64_t microbatch;                             /* on one device */
+    uint32_t devices;    /* among which it divides a batch, as the ranks do */
     int64_t *counters;   /* the values of the variables that are counters */
     char *mixed_targets; /* of a training batch, where the task mixes */
-    float *evaluated;    /* the sums of a microbatch */
+    float *evaluated;    /* the sums of a microbatch, for each device */
     const th_backend *table;
     void *backend;
 

@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "engine/device.h"
 #include "engine/programs.h"
+#include "engine/rounds.h"
 
 /* A batch that lost bad samples may have a size for which there is no program. */
 static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, th_error *error)
@@ -14,31 +15,6 @@ static th_status make_programs_for(engine *model, uint32_t kind, int64_t count, 
     all_reduce_watch(&model->reduce); /* moving the work space may wait for a device */
     return all_reduce_end_watch(&model->reduce, model->table->reserve(model->backend, error),
                                 error);
-}
-
-/* A part of a batch, and the program for it. */
-typedef struct microbatch {
-    const program *chosen;
-    int64_t first, count;
-    const void *inputs[MAX_INPUTS + 1];
-} microbatch;
-
-static microbatch cut_microbatch(const engine *model, uint32_t kind, const batch *samples,
-                                 int64_t first)
-{
-    const split *data = programs_data(model, kind);
-    const th_task_plan *plan = &model->task->plan;
-    microbatch part = {.first = first, .count = MIN(model->microbatch, samples->count - first)};
-    part.chosen = programs_find(model, kind, part.count);
-    for (int i = 0; i < data->input_count; i++)
-        part.inputs[i] = samples->inputs[i] + first * th_shape_bytes(&data->inputs[i]);
-    if (kind == TH_PROGRAM_TRAIN && plan->mixes)
-        part.inputs[data->input_count] =
-            model->mixed_targets + first * th_shape_bytes(&plan->mixed_target);
-    else if (samples->targets)
-        part.inputs[data->input_count] =
-            (const char *)samples->targets + first * split_target_bytes(data);
-    return part;
 }
 
 static uint64_t key_of_step(const engine *model, enum random_purpose purpose, int64_t step)
@@ -75,20 +51,21 @@ static th_status train_microbatches(engine *model, int64_t step, const batch *sa
     const double count =
         (double)samples->total * engine_objective(model, TH_PROGRAM_TRAIN)->count_per_sample;
     const double gradient_of_loss = count != 0 ? 1 / count : 0;
-    for (int64_t done = 0; done < samples->count;) {
-        const microbatch part = cut_microbatch(model, TH_PROGRAM_TRAIN, samples, done);
-        done += part.count;
-        const bool is_summed = model->reduce.link && done == samples->count;
-        const th_run run = {.size = sizeof run,
-                            .accumulate = part.first > 0,
-                            .inputs = part.inputs,
-                            .scalars = &gradient_of_loss,
-                            .random_key = key_of_step(model, RANDOM_MODEL, step),
-                            .first_sample = samples->before + part.first,
-                            .listener = &model->reduce,
-                            .gradients_ready = is_summed ? send_gradients : NULL};
-        TH_TRY(programs_run(model, part.chosen, &run, error));
-        objective_add_constants(&part.chosen->made.objective, totals);
+    th_run like = {.size = sizeof like,
+                   .scalars = &gradient_of_loss,
+                   .random_key = key_of_step(model, RANDOM_MODEL, step),
+                   .listener = &model->reduce};
+    rounds all;
+    rounds_begin(&all, model, TH_PROGRAM_TRAIN, samples);
+    for (; rounds_next(&all, &like); like.accumulate = true) {
+        if (all.done == samples->count) {
+            all.runs->shares = all.shares;
+            if (model->reduce.link && model->table->share)
+                all.runs->gradients_ready = send_gradients;
+        }
+        TH_TRY(programs_run(model, all.chosen, all.runs, error));
+        for (uint32_t i = 0; i < all.count; i++)
+            objective_add_constants(&all.chosen->made.objective, totals);
     }
     return TH_OK;
 }
@@ -107,7 +84,8 @@ th_status engine_train(engine *model, int64_t step, const batch *samples, bool w
 {
     if (samples->total == 0)
         return TH_OK;
-    for (int64_t done = 0; done < samples->most; done += MIN(model->microbatch, samples->most))
+    const int64_t most = divide_up(samples->most, model->devices);
+    for (int64_t done = 0; done < most; done += MIN(model->microbatch, most))
         count_pass(model);
     all_reduce_begin(&model->reduce, (double)samples->count / (double)samples->total);
     TH_TRY(all_reduce_finish(&model->reduce,
@@ -119,33 +97,29 @@ th_status engine_train(engine *model, int64_t step, const batch *samples, bool w
     return device_request_sums(model, error);
 }
 
-static th_status run_forward(const engine *model, const microbatch *part, void *const *outputs,
-                             th_error *error)
+/* `outputs` has `ports` pointers for each run, of which the model's come before the sums'. */
+static th_status run_watched(const rounds *all, void **outputs, size_t ports, th_error *error)
 {
-    const th_run run = {.size = sizeof run, .inputs = part->inputs, .outputs = outputs};
-    return programs_run(model, part->chosen, &run, error);
-}
-
-/* `outputs` has room for the model's, before those of the sums. */
-static th_status run_watched(const engine *model, const microbatch *part, const batch *samples,
-                             void **outputs, th_error *error)
-{
-    const model_program *made = &part->chosen->made;
+    const model_program *made = &all->chosen->made;
+    const sample_watcher *watcher = all->model->watcher;
+    const size_t count = made->outputs.count;
+    const int64_t size = all->chosen->batch_size;
     th_status status = TH_OK;
-    for (size_t i = 0; i < made->outputs.count && status == TH_OK; i++)
-        status =
-            memory_large((uint64_t)th_shape_count(&made->outputs.items[i].shape) * sizeof(float),
-                         "the outputs", &outputs[i], error);
+    for (size_t i = 0; i < all->count * count && status == TH_OK; i++)
+        status = memory_large((uint64_t)th_shape_bytes(&made->outputs.items[i % count].shape),
+                              "the outputs", &outputs[i / count * ports + i % count], error);
     if (status == TH_OK)
-        status = run_forward(model, part, outputs, error);
+        status = programs_run(all->model, all->chosen, all->runs, error);
     th_array one = {.shape = model_port_sample(made->outputs.items)};
-    for (int64_t i = 0; i < part->count && status == TH_OK; i++) {
-        one.data = (const float *)outputs[0] + i * th_shape_count(&one.shape);
-        status = model->watcher->see(model->watcher->user, samples, part->first + i, &one, error);
+    for (int64_t i = 0; i < all->count * size && status == TH_OK; i++) {
+        const th_run *run = &all->runs[i / size];
+        one.data = (const float *)run->outputs[0] + i % size * th_shape_count(&one.shape);
+        status = watcher->see(watcher->user, all->samples, rounds_first(all, run) + i % size, &one,
+                              error);
     }
-    for (size_t i = 0; i < made->outputs.count; i++) {
-        free(outputs[i]);
-        outputs[i] = NULL;
+    for (size_t i = 0; i < all->count * count; i++) {
+        free(outputs[i / count * ports + i % count]);
+        outputs[i / count * ports + i % count] = NULL;
     }
     return status;
 }
@@ -154,21 +128,44 @@ th_status engine_evaluate(engine *model, const batch *samples, double *totals, t
 {
     TH_TRY(make_programs_for(model, TH_PROGRAM_EVALUATE, samples->count, error));
     const objective *usual = engine_objective(model, TH_PROGRAM_EVALUATE);
-    void **outputs = memory_new((model->programs.items[0].made.outputs.count + usual->sums.count) *
-                                sizeof *outputs);
-    objective_point_outputs(usual, model->evaluated, outputs);
+    const size_t ports = model->programs.items[0].made.outputs.count + usual->sums.count;
+    void **outputs = memory_new(model->devices * ports * sizeof *outputs);
+    for (uint32_t i = 0; i < model->devices; i++)
+        objective_point_outputs(usual, model->evaluated + i * usual->totals, outputs + i * ports);
     th_status status = TH_OK;
-    for (int64_t done = 0; done < samples->count && status == TH_OK;) {
-        const microbatch part = cut_microbatch(model, TH_PROGRAM_EVALUATE, samples, done);
-        done += part.count;
-        status = model->watcher ? run_watched(model, &part, samples, outputs, error)
-                                : run_forward(model, &part, outputs, error);
-        objective_add_constants(&part.chosen->made.objective, totals);
-        if (status == TH_OK)
-            objective_add_outputs(usual, outputs, totals);
+    rounds all;
+    rounds_begin(&all, model, TH_PROGRAM_EVALUATE, samples);
+    while (status == TH_OK && rounds_next(&all, &(th_run){.size = sizeof(th_run)})) {
+        for (uint32_t i = 0; i < all.count; i++)
+            all.runs[i].outputs = outputs + i * ports;
+        status = model->watcher ? run_watched(&all, outputs, ports, error)
+                                : programs_run(model, all.chosen, all.runs, error);
+        for (uint32_t i = 0; i < all.count && status == TH_OK; i++) {
+            objective_add_constants(&all.chosen->made.objective, totals);
+            objective_add_outputs(usual, all.runs[i].outputs, totals);
+        }
     }
     free(outputs);
     return status;
+}
+
+/* `pointers` has room for the outputs of each run. */
+static th_status predict_round(rounds *all, float *const *outputs, void **pointers, th_error *error)
+{
+    const model_program *made = &all->chosen->made;
+    const int64_t size = all->chosen->batch_size;
+    for (th_run *run = all->runs; run < all->runs + all->count; run++) {
+        run->outputs = pointers;
+        for (size_t i = 0; i < made->outputs.count; i++) {
+            const model_port *port = &made->outputs.items[i];
+            if (port->shape.rank == 0 || port->shape.dims[0] != size)
+                return th_fail(error, TH_INVALID, "the output %s is %s, and not one a sample",
+                               port->name, shape_text(&port->shape).text);
+            *pointers++ =
+                outputs[i] + rounds_first(all, run) * (th_shape_count(&port->shape) / size);
+        }
+    }
+    return programs_run(all->model, all->chosen, all->runs, error);
 }
 
 th_status engine_predict(engine *model, const batch *samples, float *const *outputs,
@@ -176,21 +173,12 @@ th_status engine_predict(engine *model, const batch *samples, float *const *outp
 {
     TH_TRY(make_programs_for(model, TH_PROGRAM_EVALUATE, samples->count, error));
     const size_t count = model->programs.items[0].made.outputs.count;
-    void **next = memory_new(count * sizeof *next);
+    void **pointers = memory_new(model->devices * count * sizeof *pointers);
     th_status status = TH_OK;
-    for (int64_t done = 0; done < samples->count && status == TH_OK;) {
-        const microbatch part = cut_microbatch(model, TH_PROGRAM_EVALUATE, samples, done);
-        for (size_t i = 0; i < count && status == TH_OK; i++) {
-            const model_port *port = &part.chosen->made.outputs.items[i];
-            next[i] = outputs[i] + done * (th_shape_count(&port->shape) / part.count);
-            if (port->shape.rank == 0 || port->shape.dims[0] != part.count)
-                status = th_fail(error, TH_INVALID, "the output %s is %s, and not one a sample",
-                                 port->name, shape_text(&port->shape).text);
-        }
-        if (status == TH_OK)
-            status = run_forward(model, &part, next, error);
-        done += part.count;
-    }
-    free(next);
+    rounds all;
+    rounds_begin(&all, model, TH_PROGRAM_EVALUATE, samples);
+    while (status == TH_OK && rounds_next(&all, &(th_run){.size = sizeof(th_run)}))
+        status = predict_round(&all, outputs, pointers, error);
+    free(pointers);
     return status;
 }

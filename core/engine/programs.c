@@ -126,7 +126,9 @@ static th_status add_program(engine *model, uint32_t kind, int64_t batch_size, t
 
 th_status programs_describe_batch(engine *model, uint32_t kind, int64_t count, th_error *error)
 {
-    const int64_t sizes[] = {MIN(count, model->microbatch), count % model->microbatch};
+    const int64_t most = divide_up(count, model->devices), least = count / model->devices;
+    const int64_t sizes[] = {MIN(most, model->microbatch), most % model->microbatch,
+                             MIN(least, model->microbatch), least % model->microbatch};
     for (size_t i = 0; i < TH_COUNT(sizes); i++)
         if (sizes[i] && !programs_find(model, kind, sizes[i]))
             TH_TRY(add_program(model, kind, sizes[i], error));

@@ -13,6 +13,7 @@ static const struct {
 } known[] = {
     {TH_KIND_BACKEND, "cpu", NULL, "libdnnl-dev"},
     {TH_KIND_BACKEND, DEVICE_BACKEND, NULL, "the CUDA toolkit and cuDNN 9"},
+    {TH_KIND_BACKEND, TPU_BACKEND, NULL, "PJRT's header (tools/install-deps.sh pjrt)"},
     {TH_KIND_COLLECTIVE, "nccl", NULL, "libnccl-dev"},
     {TH_KIND_COLLECTIVE, DEFAULT_COLLECTIVE, NULL, "libopenmpi-dev openmpi-bin"},
     {TH_KIND_DATASET, "webdataset", NULL, "libarchive-dev"},
@@ -47,7 +48,11 @@ const char *default_store_name(const char *name)
 const char *default_meaning(uint32_t kind, const char *name)
 {
     bool means_gpu = text_after(name, "gpu") || text_equal(name, "nvidia");
-    return kind == TH_KIND_BACKEND && means_gpu ? DEVICE_BACKEND : NULL;
+    bool means_tpu = text_after(name, "tpu") || text_equal(name, "xla");
+    return kind != TH_KIND_BACKEND ? NULL
+           : means_gpu             ? DEVICE_BACKEND
+           : means_tpu             ? TPU_BACKEND
+                                   : NULL;
 }
 
 const char *default_packages(uint32_t kind, const char *name)

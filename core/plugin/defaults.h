@@ -7,6 +7,7 @@
 
 #define DEFAULT_BACKEND "cpu"
 #define DEVICE_BACKEND "cuda"
+#define TPU_BACKEND "pjrt"
 
 #define DEFAULT_TASK "classification"
 #define SEQUENCE_TASK "next_token" /* the default where the scores are [N, T, K] */

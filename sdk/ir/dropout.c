@@ -2,14 +2,20 @@
 
 #include <math.h>
 
+dropout_draws dropout_odds_of(const th_node *node)
+{
+    const double probability = th_node_attribute(node, TH_ATTRIBUTE_PROBABILITY);
+    return (dropout_draws){.threshold = (uint64_t)ceil(probability * 0x1p32),
+                           .kept = probability < 1 ? (float)(1 / (1 - probability)) : 0};
+}
+
 dropout_draws dropout_draws_of(const th_host *host, const th_run *run, const th_node *node,
                                int64_t sample)
 {
-    const double probability = th_node_attribute(node, TH_ATTRIBUTE_PROBABILITY);
     const uint64_t stream = (uint64_t)th_node_attribute(node, TH_ATTRIBUTE_RANDOM_STREAM);
-    return (dropout_draws){
-        host->random(host->random(run->random_key, run->first_sample + sample), stream),
-        (uint64_t)ceil(probability * 0x1p32), probability < 1 ? (float)(1 / (1 - probability)) : 0};
+    dropout_draws draws = dropout_odds_of(node);
+    draws.key = host->random(host->random(run->random_key, run->first_sample + sample), stream);
+    return draws;
 }
 
 void dropout_sample(const th_host *host, const th_run *run, const th_node *node, int64_t sample,

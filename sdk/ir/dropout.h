@@ -11,6 +11,9 @@ typedef struct dropout_draws {
     float kept;         /* the factor of those */
 } dropout_draws;
 
+/* Without the key, which is the sample's. */
+dropout_draws dropout_odds_of(const th_node *node);
+
 dropout_draws dropout_draws_of(const th_host *host, const th_run *run, const th_node *node,
                                int64_t sample);
 

@@ -7,19 +7,24 @@ import subprocess
 import pytest
 from support import emulation
 from support.emulation import EMULATED, needs_no_driver
+from support.pjrt import LIBRARY, needs_pjrt
 
 REFUSAL = "this machine has an NVIDIA GPU, but it cannot be used"
 WAY_ROUND = "[run] backend = cpu"
 H100, NVSWITCH, INTEL_GPU = ("0x10de", "0x030200"), ("0x10de", "0x068000"), ("0x8086", "0x030000")
+TPU_V5E, GOOGLES_NETWORK_CARD = ("0x1ae0", "0x0063"), ("0x1ae0", "0x0042")
 
 
 def with_pci(run, *devices):
-    """Options for a start on a machine that has these devices and no others."""
+    """Options for a start on a machine that has these devices and no others: each a vendor, and
+    a class or a device id."""
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("no mount namespaces")
     for number, (vendor, kind) in enumerate(devices):
         run.host.write(f"pci/0000:00:0{number}.0/vendor", f"{vendor}\n")
-        run.host.write(f"pci/0000:00:0{number}.0/class", f"{kind}\n")
+        run.host.write(
+            f"pci/0000:00:0{number}.0/{'class' if len(kind) > 6 else 'device'}", f"{kind}\n"
+        )
     run.host.env.pop("CUDA_VISIBLE_DEVICES", None)
     script = 'mount --bind pci /sys/bus/pci/devices && exec "$@"'
     return {"wrapper": ["unshare", "--mount", "sh", "-c", script, "sh"]}
@@ -76,7 +81,7 @@ class TestWithoutADriver:
         assert "backend = auto chose cpu" in run.train(env=told, **with_pci(run, H100)).stderr
 
     def test_other_devices_do_not(self, run):
-        said = run.train(**with_pci(run, INTEL_GPU, NVSWITCH)).stderr
+        said = run.train(**with_pci(run, INTEL_GPU, NVSWITCH, GOOGLES_NETWORK_CARD)).stderr
         assert "backend = auto chose cpu: this machine has no NVIDIA GPU" in said
 
 
@@ -93,3 +98,19 @@ def test_without_a_driver_auto_maps_none_of_nvidias_libraries(run):
     for loaded in (said, run.host.run("plugins", env=trace).stderr):
         assert "backend_cuda.so" in loaded
         assert not any(name in loaded for name in ("libcudart", "libcublas", "libcudnn", "libnccl"))
+
+
+@needs_pjrt
+def test_a_tpu_is_taken_with_the_library_that_pip_has_installed(run):
+    """XLA's CPU plugin stands in for libtpu."""
+    machine = with_pci(run, GOOGLES_NETWORK_CARD, TPU_V5E)
+    settings = {"model.plugin": "mlp", "run.duration": "1ba", "eval.batches": 1}
+    said = run.refusal(settings, **machine)
+    assert "pip install libtpu" in said
+    assert WAY_ROUND in said
+    installed = run.folder / ".local/lib/python3.11/site-packages/libtpu/libtpu.so"
+    installed.parent.mkdir(parents=True)
+    installed.symlink_to(LIBRARY)
+    said = run.train(settings, **machine).stderr
+    assert "backend = auto chose pjrt: a TPU was found" in said
+    assert "4 devices" in said

@@ -15,6 +15,7 @@ import pytest
 from support import emulation
 from support.emulation import EMULATED, needs_nccl, needs_no_driver
 from support.host import BUILD, ROOT, wait_until
+from support.pjrt import needs_pjrt
 
 SCRIPT = ROOT / "tools/gpu-check.sh"
 
@@ -155,6 +156,18 @@ def test_the_plugins_configure_alone_and_by_default_have_code_for_blackwell(chec
     offered = subprocess.check_output([toolkit / "bin/nvcc", "--list-gpu-code"], text=True)
     chosen = re.search("CMAKE_CUDA_ARCHITECTURES:STRING=(.*)", check.read("CMakeCache.txt"))[1]
     assert ("100-real;120-real" in chosen) == ("sm_120" in offered)
+
+
+@needs_pjrt
+def test_the_pjrt_part_finds_jaxs_plugin_and_needs_no_cuda_backend(tmp_path):
+    check = Check(tmp_path)
+    part = "pjrt/quickstart/fp32"
+    assert check.run(part, status=0) == {part: "not run"}
+    plugin = tmp_path / "jax_plugins/xla_cuda12/xla_cuda_plugin.so"
+    plugin.parent.mkdir(parents=True)
+    plugin.touch()
+    assert check.run(part, status=1, env={"PYTHONPATH": str(tmp_path)}) == {part: "failed"}
+    assert f"{plugin}: file too short" in check.read("report.md")
 
 
 def test_a_misspelt_part_is_refused(check):

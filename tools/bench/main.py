@@ -18,6 +18,7 @@ import sharing
 import speed
 import transfers
 import tune
+import xla
 
 # Each has a docstring, `add_arguments(parser)` and `run(arguments)`.
 BENCHMARKS = {
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "report": report,
     "alone": alone,
     "imports": imports,
+    "xla": xla,
     "data": data,
     "checkpoints": checkpoints,
     "transfers": transfers,

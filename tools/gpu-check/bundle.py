@@ -13,7 +13,7 @@ from pathlib import Path
 
 import harness
 import peer
-from machine import BUILD, PLUGINS, SUITE
+from machine import BUILD, PJRT_SUITE, PLUGINS, SUITE
 
 MOST_BYTES = 30 * 2**20
 SAMPLES = {"train": 12288, "t10k": 2500}  # of Fashion-MNIST; the first is whole batches of 2,048
@@ -78,7 +78,7 @@ def make(file: Path) -> None:
     if not SUITE.exists():
         sys.exit(f"{BUILD} lacks the C tests: install libcmocka-dev, and build again")
     modules = sorted(path for pattern in MODULES for path in PLUGINS.glob(f"{pattern}.so"))
-    programs = [harness.BINARY, SUITE, *modules]
+    programs = [harness.BINARY, SUITE, *modules, *[PJRT_SUITE] * PJRT_SUITE.exists()]
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch)
         copy(

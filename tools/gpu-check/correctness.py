@@ -35,16 +35,22 @@ def nccl(machine: Machine, shell: Shell) -> None:
 
 
 def resumes(machine: Machine, stop: int, settings: dict[str, object], shell: Shell) -> str:
+    return resumes_in(machine.environment(), stop, {"run.backend": "cuda"} | settings, shell)
+
+
+def resumes_in(
+    environment: dict[str, str], stop: int, settings: dict[str, object], shell: Shell
+) -> str:
     """The quickstart with changes: a run that stops after that step must end as one that does not.
 
     Each start also compares the model's gradients with the CPU's.
     """
 
     def train(name: str, expected: int = 0, **keys: str) -> None:
-        own = {"run.backend": "cuda", "run.output": shell.folder, "run.name": name}
+        own = {"run.output": shell.folder, "run.name": name}
         own |= {f"run.{key}": value for key, value in keys.items()}
         command = [harness.BINARY, "-c", harness.ROOT / "configs/quickstart.ini"]
-        shell.run([*command, *harness.set_flags(settings | own)], machine.environment(), expected)
+        shell.run([*command, *harness.set_flags(settings | own)], environment, expected)
 
     train("whole")
     train("resumed", 75, stop_after=f"{stop}ba")

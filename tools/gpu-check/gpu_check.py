@@ -16,6 +16,7 @@ import correctness
 import cpu_speed
 import gpu_speed
 import harness
+import pjrt
 from machine import Machine
 from sections import NOT_RUN, PASSED, Outcome, Runner, Section, Stage
 
@@ -45,17 +46,19 @@ def shortest_parts(wanted: Iterable[str], names: list[str]) -> list[str]:
 
 
 class Plan:
-    """What is picked, in order: correctness, trainhost's timings, PyTorch's, the sanitizers."""
+    """What is picked, in order: correctness, our timings, PyTorch's, the sanitizers, pjrt."""
 
     def __init__(self, machine: Machine, arguments: argparse.Namespace) -> None:
         parts = arguments.part or ["*"]
         checks, sanitizers = correctness.checks(machine), correctness.sanitizers(machine)
         on_gpu = gpu_speed.trials(machine, arguments.python, arguments.steps)
         on_cpu = cpu_speed.trials(machine, arguments.python)
-        self.names = [each.name for group in (checks, sanitizers) for each in group]
+        on_pjrt = pjrt.checks(machine)
+        self.names = [each.name for group in (checks, on_pjrt, sanitizers) for each in group]
         self.names += [each.name for each in on_gpu] + [each.name for each in on_cpu]
         self.on_gpu = [each for each in on_gpu if is_picked(each.name, parts)]
         self.on_cpu = [each for each in on_cpu if is_picked(each.name, parts)]
+        self.on_pjrt = Stage([each for each in on_pjrt if is_picked(each.name, parts)])
         self.stages = [
             Stage([each for each in checks if is_picked(each.name, parts)], arguments.at_once),
             gpu_speed.trainhost_stage(self.on_gpu),
@@ -120,6 +123,13 @@ def is_noise(line: str) -> bool:
 
 
 def run_stages(runner: Runner, machine: Machine, report: Report) -> None:
+    machine.unpack_libraries()
+    if any(stage.sections for stage in report.plan.stages):
+        run_with_cuda(runner, machine, report)
+    runner.run_stage(report.plan.on_pjrt)
+
+
+def run_with_cuda(runner: Runner, machine: Machine, report: Report) -> None:
     found = runner.run_section(Section("backend", 240, machine.find_backend))
     if found.verdict == PASSED:
         for stage in report.plan.stages:

@@ -13,6 +13,7 @@ from sections import FailedError, Shell
 BUILD = harness.BINARY.parents[1]
 PLUGINS = BUILD / "lib/trainhost"
 SUITE = BUILD / "test-bin/backends_cuda"
+PJRT_SUITE = BUILD / "test-bin/backends_pjrt"
 SUITE_NOT_RUN = 77  # its exit status where the machine lacks what it needs
 PACKED_LIBRARIES = harness.ROOT / "libraries"  # of a bundle
 
@@ -92,7 +93,6 @@ class Machine:
         """The one that was built beforehand, with the machine's libraries; else a new one."""
         if not SUITE.exists():
             raise FailedError(f"{SUITE} is missing: run tools/test.sh, or build with libcmocka-dev")
-        self.unpack_libraries()
         origin = "built beforehand"
         if not self.loads(shell):
             self.add_nvidias_libraries()

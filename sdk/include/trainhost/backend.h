@@ -51,7 +51,10 @@ typedef struct th_memory {
     uint32_t has_one_stream; /* no kernel may run beside those of `stream` */
 } th_memory;
 
-typedef struct th_run {
+#define TH_MAX_DEVICES 64
+
+typedef struct th_run th_run;
+struct th_run {
     uint32_t size;
     uint32_t accumulate; /* TH_PROGRAM_TRAIN: add to the gradients instead of replacing them */
     const void *const *inputs; /* host memory, aligned for its type */
@@ -69,7 +72,16 @@ typedef struct th_run {
     void (*gradients_ready)(void *listener, int64_t from);
     /* With this the run is timed, which may slow it. */
     void (*interval)(void *listener, const th_interval *spent);
-} th_run;
+
+    /* Where the backend has several devices, each is a replica of the state. An update runs on all.
+     * Any other program runs on `device`, and at once on those of the runs that follow `beside`,
+     * with their inputs, outputs and first samples; the gradients are summed over them. */
+    uint32_t device;
+    const th_run *beside;
+    /* In a step's last training run: each device's weight in the average of the running
+     * statistics, which are its own until then. Else NULL. */
+    const float *shares;
+};
 
 #define TH_FETCHES 2
 #define TH_FETCH_FLOATS 256
@@ -115,7 +127,7 @@ typedef struct th_backend {
     th_status (*run)(void *backend, void *plan, const th_run *run, th_error *error);
 
     /* From this call on a collective may change the gradients, and the buffers in the state,
-     * whenever no run is using them. */
+     * whenever no run is using them. Where it is NULL, the host sums by `read` and `write`. */
     th_memory (*share)(void *backend);
 
     /* The enum th_precision in use. NULL means fp32. */
@@ -127,6 +139,9 @@ typedef struct th_backend {
      * where it sees no device, and TH_UNSUPPORTED for one that it cannot use. The host checks such
      * a backend against one that runs on the processor. */
     th_status (*probe)(th_error *error);
+
+    /* Before `create`. How many devices it will have with these options; NULL means one. */
+    th_status (*count_devices)(const th_options *options, uint32_t *count, th_error *error);
 
     /* Lets the device read this memory of the host directly, in place of any that was pinned
      * before; NULL for none. Inputs that lie in it must then stay as they are until `inputs_wait`

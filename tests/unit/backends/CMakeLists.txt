@@ -26,6 +26,18 @@ if(TARGET backend_cuda_emulated)
   endforeach()
 endif()
 
+if(TARGET backend_pjrt)
+  add_executable(backends_pjrt pjrt.c)
+  target_link_libraries(backends_pjrt PRIVATE backend_trials)
+  set_target_properties(backends_pjrt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  add_dependencies(backends_pjrt backend_pjrt)
+  set(library ${PJRT_INCLUDE_DIR}/../xla_cpu_pjrt.so)
+  if(EXISTS ${library} AND NOT TRAINHOST_SANITIZE) # which XLA is not built for
+    add_test(NAME backends_pjrt COMMAND backends_pjrt $<TARGET_FILE:backend_pjrt>)
+    set_tests_properties(backends_pjrt PROPERTIES TIMEOUT 1800 ENVIRONMENT TPU_LIBRARY_PATH=${library})
+  endif()
+endif()
+
 if(TARGET backend_cuda)
   file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_graph.h plans_without_gpu REGEX ENGINEHEUR_DEVICEPROP)
 endif()

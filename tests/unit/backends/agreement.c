@@ -16,7 +16,7 @@
 #define BF16_TOLERANCE 0.04
 #define MARGIN 1e-5
 
-static subject cpu = {CPU_MODULE, "cpu", "avx512", 1, TH_PRECISION_FP32};
+static subject cpu = {CPU_MODULE, "cpu", "avx512", 1, TH_PRECISION_FP32, 0};
 
 static void confine_threads(const cpu_set_t *cores)
 {

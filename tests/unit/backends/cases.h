@@ -21,6 +21,7 @@ typedef struct pair {
 
 typedef struct test_case test_case;
 typedef th_value case_layers(th_scope root, th_value x, const test_case *given);
+typedef bool claim_rule(const th_program *program, const th_node *node, uint32_t precision);
 
 struct test_case {
     const char *name;
@@ -47,6 +48,8 @@ struct test_case {
     /* Or an optimizer, on parameters of many sizes. */
     void (*update)(const th_update *update);
     double clip_norm;
+
+    claim_rule *claims; /* NULL for the usual */
 
     uint32_t operation; /* where the layers take any of several */
     values values;

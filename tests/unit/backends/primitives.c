@@ -76,8 +76,8 @@ static void test_finite_differences(void **state)
 #ifdef CPU_MODULE
 static void check_on_cpu(const trial *tried, const outcome *expected, uint32_t threads)
 {
-    const subject cpu = {CPU_MODULE, "cpu", threads == 2 ? "baseline" : "auto", threads,
-                         TH_PRECISION_FP32};
+    const subject cpu = {CPU_MODULE,        "cpu", threads == 2 ? "baseline" : "auto", threads,
+                         TH_PRECISION_FP32, 0};
     const outcome sum = accumulated(tried, expected);
     for (int accumulates = 0; accumulates <= 1; accumulates++) {
         outcome got = trial_run(tried, &cpu, accumulates);

@@ -3,7 +3,7 @@
 #include "plugin/services.h"
 #include "trial.h"
 
-subject reference = {REFERENCE_MODULE, "reference", NULL, 1, TH_PRECISION_FP32};
+subject reference = {REFERENCE_MODULE, "reference", NULL, 1, TH_PRECISION_FP32, 0};
 
 #ifdef __SANITIZE_ADDRESS__
 /* GCC 12's sanitizer guesses the size of a loaded library's thread-local block from its address,
@@ -26,6 +26,12 @@ static int64_t read_choice(const th_options *options, const char *name, uint32_t
     return ((const choice_options *)options)->index;
 }
 
+static const char *read_no_text(const th_options *options, const char *name, uint32_t item)
+{
+    (void)options, (void)name, (void)item;
+    return NULL;
+}
+
 static int64_t choice_index(const char *choices, const char *choice)
 {
     const char *found = strstr(choices, choice);
@@ -44,10 +50,10 @@ th_status runner_open(runner *opened, const subject *which, const trial *tried, 
         module_load(which->module, TH_KIND_BACKEND, which->name, &opened->owner, &loaded, error));
     opened->table = &loaded->backend;
     const choice_options options = {
-        .reader.integer = read_choice,
+        .reader = {.integer = read_choice, .text = read_no_text},
         .index = which->instruction_set
                      ? choice_index(loaded->options[0]->choices, which->instruction_set)
-                     : 0};
+                     : which->devices};
     const th_backend_context context = {.size = sizeof context,
                                         .threads = which->threads,
                                         .host = &host_services,

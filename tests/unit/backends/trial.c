@@ -26,6 +26,8 @@ static graph *begin_graph(trial *made, uint32_t kind, const text_list *freeze)
     graph *built = graph_new(kind, &made->all);
     built->freeze = freeze;
     built->samples = made->described->dims[0];
+    if (made->described->claims)
+        built->claims = made->described->claims;
     if (made->described->is_decomposed)
         built->claims = claims_nothing;
     return built;

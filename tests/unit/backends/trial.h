@@ -53,6 +53,7 @@ typedef struct subject {
     const char *instruction_set;
     uint32_t threads;
     uint32_t precision; /* enum th_precision */
+    uint32_t devices;
 } subject;
 
 extern subject reference;
