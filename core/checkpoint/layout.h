@@ -20,6 +20,7 @@
 #define ATTEMPTS_FOLDER "attempts"
 #define CHECKPOINTS_FOLDER "checkpoints"
 #define ADAPTER_FOLDER "adapter"
+#define ADAPTER_CONFIG ADAPTER_FOLDER "/adapter_config.json"
 #define ADAPTER_WEIGHTS ADAPTER_FOLDER "/adapter_model.safetensors"
 #define LOGS_FOLDER "logs"
 

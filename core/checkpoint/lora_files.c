@@ -6,7 +6,6 @@
 #include "config/url.h"
 
 /* As PEFT has them. */
-#define ADAPTER_CONFIG ADAPTER_FOLDER "/adapter_config.json"
 #define ADAPTER_PREFIX "base_model.model."
 
 static bool is_frozen(const variable *each)

@@ -9,6 +9,7 @@
 #include "ranks/launcher.h"
 #include "ranks/team.h"
 #include "sagemaker_job.h"
+#include "train/model_folder.h"
 
 #include <fcntl.h>
 #include <internal/thread.h>
@@ -70,12 +71,28 @@ static th_status hand_in(storage *stores, const char *folder, const char *name, 
     return status;
 }
 
+static th_status hand_in_if_there(storage *stores, const char *folder, const char *name,
+                                  th_error *error)
+{
+    const th_status status = hand_in(stores, folder, name, error);
+    return status == TH_NOT_FOUND ? TH_OK : status;
+}
+
+static th_status hand_in_configs(storage *stores, const char *folder, th_error *error)
+{
+    static const char *const names[] = {MODEL_FOLDER_FILES};
+    for (size_t i = 0; i < TH_COUNT(names); i++)
+        TH_TRY(hand_in_if_there(stores, folder, names[i], error));
+    return hand_in(stores, folder, CONFIG_FILE, error);
+}
+
 static th_status hand_in_result(storage *stores, const char *folder, th_error *error)
 {
-    static const char *const names[] = {MODEL_FILE, CONFIG_FILE, SUMMARY_FILE};
-    for (size_t i = 0; i < TH_COUNT(names); i++)
-        TH_TRY(hand_in(stores, folder, names[i], error));
-    return TH_OK;
+    TH_TRY(hand_in(stores, folder, MODEL_FILE, error));
+    TH_TRY(hand_in_if_there(stores, folder, ADAPTER_WEIGHTS, error));
+    TH_TRY(hand_in_if_there(stores, folder, ADAPTER_CONFIG, error));
+    TH_TRY(hand_in_configs(stores, folder, error));
+    return hand_in(stores, folder, SUMMARY_FILE, error);
 }
 
 /* A local output may be lost with the container, so there it adds what a resume needs. */
@@ -91,16 +108,19 @@ static th_status hand_in_checkpoint(storage *stores, const char *folder, th_erro
         if (status == TH_NOT_FOUND && text_equal(names[i], OPTIMIZER_FILE))
             status = TH_OK; /* under weights_only */
     }
+    const char *frozen = json_member_text(json_object_get(latest.state, "frozen"), "file");
+    if (status == TH_OK && frozen && url_name_is_safe(frozen))
+        status = hand_in(stores, checkpoints, frozen, error);
     checkpoint_close(&latest);
     free(checkpoints);
-    return status == TH_OK ? hand_in(stores, folder, CONFIG_FILE, error) : status;
+    return status == TH_OK ? hand_in_configs(stores, folder, error) : status;
 }
 
 /* Through stores of its own: the run's have stopped retrying. */
 static th_status hand_in_model(workspace *space, bool stopped, th_error *error)
 {
     run_config config;
-    run_config_read(&config, &space->settings, space->plugins);
+    run_config_read_place(&config, &space->settings);
     storage *stores = storage_new(space->plugins, &space->policy, &space->settings);
     th_status status =
         (stopped ? hand_in_checkpoint : hand_in_result)(stores, config.folder, error);

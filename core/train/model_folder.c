@@ -184,8 +184,7 @@ static th_status copy_file(const job *work, const char *url, const char *name, t
 
 static th_status copy_tokenizer(const job *work, th_error *error)
 {
-    static const char *const beside[] = {"tokenizer_config.json", "special_tokens_map.json",
-                                         "chat_template.jinja", "generation_config.json"};
+    static const char *const beside[] = {BESIDE_TOKENIZER};
     const char *named = job_tokenizer_url(work);
     if (!named)
         return TH_OK;

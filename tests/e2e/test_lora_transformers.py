@@ -1,5 +1,7 @@
 """LoRA on transformers' models: PEFT opens the adapter, and from_pretrained the merged result."""
 
+import shutil
+
 import pytest
 import torch
 import transformers
@@ -13,6 +15,7 @@ from support.hub_models import (
     in_transformers,
     next_token_loss,
 )
+from support.sagemaker import Container
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 
@@ -86,3 +89,18 @@ def test_vit(host):
             for each in get_checkpoint_conversion_mapping("ViTModel")
         ],
     )
+
+
+def test_a_sagemaker_job_hands_in_what_resumes_and_then_what_opens(host):
+    hub_models.save_language_model(host.folder / "base", "gpt2")
+    host.write("text.txt", TEXT)
+    host.write("run.ini", hub_models.CONFIG)
+    job = ON_TEXT | {"config": "run.ini", "model.lora": "*.c_attn", "run.duration": "4ba"}
+    first, later = Container(host), Container(host, "later")
+    first.train(job | {"run.stop_after": "2ba"}, status=75)
+    shutil.rmtree(first.root / "checkpoints")
+    assert "at step 2" in later.train(job | {"checkpoint.resume": first.root / "model"}).stderr
+    assert transformers.pipeline("text-generation", str(later.root / "model"))(
+        "the", max_new_tokens=1
+    )
+    assert (later.root / "model/adapter/adapter_model.safetensors").exists()
