@@ -10,7 +10,7 @@ from PIL import Image
 from support import batches, images
 from support.images import encode, noise_picture, stack
 from torchvision import transforms
-from torchvision.transforms import functional
+from torchvision.transforms import autoaugment, functional
 
 pytestmark = pytest.mark.sanitized
 
@@ -275,7 +275,114 @@ def test_random_brightness_adds_as_tensorflow(host):
     assert torch.equal(augment(host, picture, MANY, call), expected)
 
 
+def dull_picture(height, width, mode="RGB"):
+    """Its values are few and uneven, so that stretching and equalizing change them."""
+    values = 30 + images.noise(height, width, 3).astype(int) ** 2 // 400
+    return Image.fromarray(values.astype(np.uint8)).convert(mode)
+
+
+def all_operations(peer, picture, bins):
+    """What the policy may make of the picture in one step, each as often as it is likely."""
+    size = [picture.size[::-1]] if isinstance(peer, transforms.RandAugment) else []
+    space = peer._augmentation_space(peer.num_magnitude_bins, *size)
+    for (name, (amounts, signed)), at, sign in itertools.product(space.items(), bins, (1, -1)):
+        amount = float(amounts[at]) * (sign if signed else 1) if amounts.ndim else 0.0
+        yield autoaugment._apply_op(picture, name, amount, peer.interpolation, peer.fill)
+
+
+def assert_drawn_from(results, candidates):
+    rows = {each.numpy().tobytes(): at for at, each in enumerate(stack(candidates))}
+    ours = [rows[each.numpy().tobytes()] for each in results]
+    theirs = [rows[each.numpy().tobytes()] for each in stack(candidates)]
+    assert_alike(ours, theirs * 1000)
+    return len(set(ours)) / len(rows)
+
+
+@pytest.mark.parametrize(
+    ("mode", "magnitude", "interpolation", "fill"),
+    [("RGB", 9, "nearest", 0), ("L", 30, "nearest", 7), ("RGB", 22, "bilinear", [9, 200, 30])],
+)
+def test_each_operation_of_rand_augment(host, mode, magnitude, interpolation, fill):
+    picture = dull_picture(23, 31, mode)
+    peer = transforms.RandAugment(
+        1, magnitude, 31, transforms.InterpolationMode(interpolation), fill
+    )
+    results = augment(
+        host, picture, 600, f"rand_augment(1, {magnitude}, 31, {interpolation}, {fill})"
+    )
+    assert assert_drawn_from(results, list(all_operations(peer, picture, [magnitude]))) == 1
+
+
+def test_rand_augment_makes_two_independent_steps(host):
+    picture, peer = dull_picture(9, 12), transforms.RandAugment()
+    once = all_operations(peer, picture, [peer.magnitude])
+    twice = [last for each in once for last in all_operations(peer, each, [peer.magnitude])]
+    assert assert_drawn_from(augment(host, picture, MANY, "rand_augment"), twice) > 0.95
+
+
+def test_trivial_augment_takes_every_operation_and_magnitude(host):
+    picture = dull_picture(18, 35)
+    candidates = list(all_operations(transforms.TrivialAugmentWide(), picture, range(31)))
+    assert assert_drawn_from(augment(host, picture, MANY, "trivial_augment"), candidates) > 0.95
+
+
+@on_bytes_and_floats
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+@pytest.mark.parametrize(("degrees", "mode"), [(-21.7, "RGB"), (90, "L"), (133.3, "RGB")])
+def test_a_rotation(host, degrees, mode, interpolation, floats):
+    picture = noise_picture(13, 21, mode)
+    how = {"interpolation": transforms.InterpolationMode(interpolation), "fill": 3}
+    image = functional.to_tensor(picture).double() if floats else picture
+    expected = stack([functional.rotate(image, degrees, **how)]).float()
+    call = f"random_rotation({[degrees] * 2}, {interpolation}, 3)"
+    assert_matches(augment(host, picture, 1, call, floats=floats), expected, floats)
+
+
+def test_the_angle_of_a_rotation_is_uniform(host):
+    """Red and green hold the row and the column, so a pixel right of the middle tells the angle."""
+    places = Image.fromarray(np.dstack([*np.indices((9, 9)), np.zeros((9, 9))]).astype(np.uint8))
+    results = augment(host, places, MANY, "random_rotation(40, bilinear)", floats=True)
+    down, right = (255 * results[:, :2, 4, 7] - 4).T
+    assert_uniform(torch.atan2(down, right).rad2deg().numpy(), -40, 40)
+
+
+@pytest.mark.parametrize(
+    ("options", "floats"),
+    [({}, False), ({"p": 0.9, "scale": [0.3, 1], "ratio": [1, 4], "value": [-1, 0, 2]}, True)],
+)
+def test_random_erasing_draws_as_torchvision(host, options, floats):
+    picture = Image.new("RGB", (14, 11), (9, 99, 199))
+    image = functional.to_tensor(picture)
+    call = f"random_erasing({', '.join(f'{key}={value}' for key, value in options.items())})"
+    ours = augment(host, picture, MANY, call, floats=floats)
+    torch.manual_seed(0)
+    peer = transforms.RandomErasing(**options)
+    theirs = stack(peer(image) for _ in range(MANY))
+    assert torch.equal(
+        *(x.movedim(1, -1).flatten(0, 2).unique(dim=0) for x in (ours[:99], theirs[:99]))
+    )
+
+    def measures(results):
+        erased = (results != image).all(1)
+        rows, columns = erased.any(2).int(), erased.any(1).int()
+        assert torch.equal(erased.sum((1, 2)), rows.sum(1) * columns.sum(1))
+        return rows.argmax(1), columns.argmax(1), rows.sum(1), columns.sum(1), erased.sum((1, 2))
+
+    for our, their in zip(measures(ours), measures(theirs), strict=True):
+        assert_alike(our, their)
+
+
+def test_random_erasing_with_noise(host):
+    call = "random_erasing(1, value=random)"
+    results = augment(host, Image.new("RGB", (20, 20)), 100, call, floats=True)
+    assert_alike(results[results != 0], np.random.default_rng(0).normal(size=100 * MANY))
+
+
 RANDOM_CALLS = [
+    "rand_augment",
+    "trivial_augment",
+    "random_rotation(30)",
+    "random_erasing",
     "random_crop(8, 2)",
     "random_resized_crop(8)",
     "random_flip",
@@ -326,6 +433,11 @@ def test_evaluation_inherits_no_random_transform(host):
         ("color_jitter(hue=-0.1)", "hue is negative"),
         ("color_jitter(contrast=[2, 1])", "the lower bound goes first"),
         ("random_brightness", "max_delta"),
+        ("rand_augment(magnitude=31)", "below num_magnitude_bins, 31"),
+        ("normalize(0, 1), trivial_augment", "must come before `normalize`"),
+        ("random_rotation(-5)", "degrees is negative"),
+        ("random_erasing(value=random)", "put this after `normalize`"),
+        ("random_erasing(value=grey)", "expected numbers, or `random`"),
     ],
 )
 def test_a_mistake_is_named(host, call, cause):

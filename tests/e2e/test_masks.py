@@ -208,6 +208,23 @@ def test_random_moves_keep_each_pixel_with_its_class(host):
     assert len(masks.unique(dim=0)) > 16
 
 
+def test_a_rotation_keeps_each_pixel_with_its_class(host):
+    inputs, masks = moved(host, "random_rotation(180), random_erasing(0)", 32)
+    whole = images.stack([images.opened(PHOTO)])[0].flatten(1)
+    expected = whole[:, (masks - 256).clamp(min=0)] * (masks != IGNORED)
+    assert torch.equal(inputs, expected.movedim(0, 1))
+    assert len(masks.unique(dim=0)) > 16
+
+
+def test_a_policy_moves_the_mask_where_it_moves_the_pixels(host):
+    inputs, masks = moved(host, "trivial_augment", 100)
+    stays = (masks == torch.from_numpy(PLACES)).flatten(1).all(1)
+    whole = images.stack([images.opened(PHOTO)])[0].flatten(1)
+    expected = whole[:, (masks - 256).clamp(min=0)] * (masks != IGNORED)
+    assert torch.equal(inputs[~stays], expected.movedim(0, 1)[~stays])
+    assert 20 < (~stays).sum() < 50  # 5 of 14 operations move pixels
+
+
 def test_a_resized_crop_of_a_partly_decoded_photo(host):
     """Enlarged, the mask has every pixel of the part, and so tells where that lay."""
     photo = picture_file(images.noise(HEIGHT, WIDTH, 3), "JPEG")

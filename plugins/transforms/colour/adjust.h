@@ -19,6 +19,20 @@ void adjust_bytes(adjustment kind, double amount, int64_t pixels, int64_t channe
 /* As torchvision does with tensors. All but ADJUST_OFFSET expect values in 0..1. */
 void adjust_floats(adjustment kind, double amount, int64_t pixels, int64_t channels, float *values);
 
+/* These and the next are Pillow's, and only for bytes. */
+typedef enum remapping {
+    REMAP_POSTERIZE, /* to so many bits */
+    REMAP_SOLARIZE,  /* from a threshold on */
+    REMAP_AUTOCONTRAST,
+    REMAP_EQUALIZE,
+} remapping;
+
+void remap_bytes(remapping kind, double amount, int64_t pixels, int64_t channels, uint8_t *values);
+
+/* `values` start as a copy of `old`. */
+void sharpen_bytes(double factor, th_extent size, int64_t channels, const uint8_t *old,
+                   uint8_t *values);
+
 enum hsv_level {
     HIGHEST,
     LOWEST,

@@ -105,3 +105,66 @@ void adjust_bytes(adjustment kind, double amount, int64_t pixels, int64_t channe
         for (int64_t at = 0; at < count; at += 3)
             shift_hue((int)(amount * UINT8_MAX), values + at);
 }
+
+/* How often a channel has each value, and its extremes. */
+typedef struct histogram {
+    int64_t counts[BYTE_VALUES];
+    int lowest, highest;
+} histogram;
+
+static histogram histogram_of(int64_t pixels, int64_t stride, const uint8_t *values)
+{
+    histogram seen = {.highest = UINT8_MAX};
+    for (int64_t at = 0; at < pixels; at++)
+        seen.counts[values[at * stride]]++;
+    while (!seen.counts[seen.lowest])
+        seen.lowest++;
+    while (!seen.counts[seen.highest])
+        seen.highest--;
+    return seen;
+}
+
+static void make_table(remapping kind, double amount, const histogram *seen, int64_t pixels,
+                       uint8_t table[BYTE_VALUES])
+{
+    const int64_t step = (pixels - seen->counts[seen->highest]) / UINT8_MAX;
+    const double scale = (double)UINT8_MAX / LARGER(seen->highest - seen->lowest, 1);
+    int64_t below = step / 2;
+    for (int value = 0; value < BYTE_VALUES; below += seen->counts[value++]) {
+        int64_t result = value;
+        if (kind == REMAP_POSTERIZE)
+            result = value & UINT8_MAX << (8 - (int)amount);
+        else if (kind == REMAP_SOLARIZE && value >= amount)
+            result = UINT8_MAX - value;
+        else if (kind == REMAP_AUTOCONTRAST && seen->highest > seen->lowest)
+            result = (int64_t)(value * scale - seen->lowest * scale);
+        else if (kind == REMAP_EQUALIZE && step)
+            result = below / step;
+        table[value] = saturate((float)result);
+    }
+}
+
+void remap_bytes(remapping kind, double amount, int64_t pixels, int64_t channels, uint8_t *values)
+{
+    for (uint8_t *channel = values; channel < values + channels; channel++) {
+        const histogram seen = histogram_of(pixels, channels, channel);
+        uint8_t table[BYTE_VALUES];
+        make_table(kind, amount, &seen, pixels, table);
+        for (int64_t at = 0; at < pixels * channels; at += channels)
+            channel[at] = table[channel[at]];
+    }
+}
+
+/* Away from the mean of a pixel's neighbours, in which it counts five times. The border stays. */
+void sharpen_bytes(double factor, th_extent size, int64_t channels, const uint8_t *old,
+                   uint8_t *values)
+{
+    const int64_t row = size.width * channels;
+    for (int64_t y = 1; y < size.height - 1; y++)
+        for (int64_t at = y * row + channels; at < (y + 1) * row - channels; at++) {
+            int sum = 4 * old[at];
+            for (int64_t near = at - row; near <= at + row; near += row)
+                sum += old[near - channels] + old[near] + old[near + channels];
+            values[at] = blend((sum + 6) / 13, old[at], (float)factor);
+        }
+}

@@ -33,8 +33,7 @@ static const th_option *const random_options[] = {
               .fallback = "0", .range = "[0, 67108864]", .min_items = 1, .max_items = 4),
     TH_OPTION("pad_if_needed", TH_OPTION_BOOL, "pad an image further that is still too small",
               .fallback = "false"),
-    TH_OPTION("fill", TH_OPTION_REAL, "constant padding: one value, or one for each channel",
-              .fallback = "0", .range = "[-1e18, 1e18]", .min_items = 1, .max_items = MAX_FILLS),
+    FILL_OPTION("constant padding"),
     TH_OPTION("padding_mode", TH_OPTION_CHOICE, "what the padding holds", .fallback = "constant",
               .choices = PADDING_MODES),
     NULL,
@@ -76,9 +75,7 @@ static th_status padding_read(const th_options *given, padding *margins, th_erro
     *margins = (padding){.mode = (padding_mode)th_option_integer(given, "padding_mode"),
                          .before = {sides[1], sides[0]},
                          .after = {sides[3], sides[2]},
-                         .fills = given->count(given, "fill")};
-    for (uint32_t channel = 0; channel < margins->fills; channel++)
-        margins->fill[channel] = given->real(given, "fill", channel);
+                         .constant = fill_read(given)};
     return TH_OK;
 }
 

@@ -50,41 +50,13 @@ th_extent padding_extent(const padding *margins, th_extent image)
                        margins->before.width + image.width + margins->after.width};
 }
 
-static th_status check_fill(const padding *margins, const th_shape *shape, th_error *error)
-{
-    if (margins->fills > 1 && margins->fills != shape->dims[2])
-        return th_fail(error, TH_INVALID,
-                       "fill has values for %" PRIu32 " channels, but the image has %" PRId64,
-                       margins->fills, shape->dims[2]);
-    for (uint32_t at = 0; at < margins->fills && shape->type == TH_UINT8; at++) {
-        double value = margins->fill[at];
-        if (value < 0 || value > UINT8_MAX || value != floor(value))
-            return th_fail(error, TH_INVALID,
-                           "fill is %g, but the image is still bytes: give a whole number from 0 "
-                           "to 255, or crop after `normalize`",
-                           value);
-    }
-    return TH_OK;
-}
-
 /* A row of the sample's image that holds only the fill, or NULL for want of memory. */
 static const char *fill_row(const padding *margins, th_sample *sample)
 {
     const th_shape *shape = &sample->input.shape;
-    int64_t channels = shape->dims[2], pixel = image_pixel_bytes(&sample->input);
-    int64_t bytes = shape->dims[1] * pixel;
-    void *row = sample->allocate(sample, bytes);
-    if (!row)
-        return NULL;
-    for (int64_t channel = 0; channel < channels; channel++) {
-        double value = margins->fill[margins->fills > 1 ? channel : 0];
-        if (shape->type == TH_UINT8)
-            ((uint8_t *)row)[channel] = (uint8_t)value;
-        else
-            ((float *)row)[channel] = (float)value;
-    }
-    for (int64_t done = pixel; done < bytes; done *= 2)
-        memcpy((char *)row + done, row, SMALLER(bytes - done, done));
+    void *row = sample->allocate(sample, shape->dims[1] * image_pixel_bytes(&sample->input));
+    if (row)
+        fill_pixels(&margins->constant, shape, shape->dims[1], row);
     return row;
 }
 
@@ -120,7 +92,7 @@ th_status padding_crop(const padding *margins, th_region part, th_sample *sample
     axis columns = {margins->mode, margins->before.width, size.width, padded.width, part.left};
     int64_t pixel = image_pixel_bytes(&old), row_bytes = part.size.width * pixel;
     void *pixels;
-    TH_TRY(check_fill(margins, &old.shape, error));
+    TH_TRY(fill_check(&margins->constant, "fill", &old.shape, error));
     TH_TRY(image_renew(sample, part.size, &pixels, error));
     const char *filled = fill_row(margins, sample);
     if (!filled)

@@ -2,7 +2,7 @@
 #ifndef CROP_PADDING_H
 #define CROP_PADDING_H
 
-#include "image/image.h"
+#include "image/fill.h"
 
 /* In the order of PADDING_MODES. */
 typedef enum padding_mode {
@@ -14,16 +14,11 @@ typedef enum padding_mode {
 
 #define PADDING_MODES "constant|edge|reflect|symmetric"
 
-enum {
-    MAX_FILLS = 3,
-};
-
 /* Zeroed, it adds no margins, and all beyond the image is 0. */
 typedef struct padding {
     padding_mode mode;
     th_extent before, after; /* top and left; bottom and right */
-    uint32_t fills;          /* above 1, a value for each channel */
-    double fill[MAX_FILLS];
+    fill constant;
 } padding;
 
 th_extent padding_extent(const padding *margins, th_extent image);

@@ -1,0 +1,1 @@
+trainhost_add_plugin(transform_random_erasing SOURCES erase.c LIBRARIES lib_image)

@@ -1,0 +1,1 @@
+trainhost_add_plugin(transform_random_rotation SOURCES rotate.c LIBRARIES lib_image)
