@@ -13,7 +13,8 @@ typedef struct command {
     const char *summary;
     uint32_t flags; /* FLAG_BITs */
     bool needs_config;
-    size_t most_words; /* after its name */
+    bool takes_weights_alone; /* --checkpoint may stand in for it */
+    size_t most_words;        /* after its name */
     /* `given->words` follow the name. The caller prints a failure's message. */
     th_status (*run)(workspace *space, const arguments *given, th_error *error);
 } command;

@@ -5,6 +5,7 @@
 #include "onnx/model.h"
 #include "storage/replace.h"
 #include "stored_model.h"
+#include "train/recorded_settings.h"
 
 #define EXPORT_MARK "\x12\x09trainhost" /* the model's producer */
 
@@ -74,17 +75,22 @@ static th_status describe(job *work, variants *made, th_error *error)
 }
 
 /* The caller frees the file, also after a failure. */
-static th_status encode(stored_model *model, blob *file, th_error *error)
+static th_status encode(stored_model *model, bool preprocesses, blob *file, th_error *error)
 {
     variants made = {0};
     onnx_graph out = {0};
     th_status status = describe(&model->work, &made, error);
+    made.chosen.transforms = preprocesses ? &model->keys.transforms : NULL;
+    made.chosen.target_kind = model->work.config.train.target_kind;
     if (status == TH_OK)
         status = weights_match(&model->saved.model, &made.all, false, error);
     if (status == TH_OK)
         status = onnx_translate(&made.chosen, &out, error);
     json_t *metadata = status == TH_OK ? job_metadata(&model->work) : NULL;
     json_object_del(metadata, "format"); /* safetensors' own */
+    json_object_del(metadata, SETTINGS_KEY);
+    if (preprocesses)
+        json_object_set_new(metadata, "preprocessing", json_string("included"));
     if (status == TH_OK)
         status = onnx_finish(&out, &model->saved.model, metadata, file, error);
     json_decref(metadata);
@@ -96,22 +102,37 @@ static th_status encode(stored_model *model, blob *file, th_error *error)
     return status;
 }
 
-static th_status export(stored_model *model, const char *url, const char *choice, th_error *error)
+static th_status check_preprocessing(const stored_model *model, th_error *error)
 {
+    const split *data = &model->work.eval;
+    th_status status =
+        data->input_count > 1 || data->inputs[0].rank != 3
+            ? th_fail(error, TH_INVALID, "it is for a model whose one input is an image")
+            : onnx_check_preprocessing(&model->keys.transforms, error);
+    return status == TH_OK ? TH_OK
+                           : th_fail(error, status, "--with-preprocessing: %s", error->message);
+}
+
+static th_status export(stored_model *model, const char *url, const arguments *given,
+                        th_error *error)
+{
+    const bool preprocesses = given->flags[FLAG_WITH_PREPROCESSING];
     storage *stores = model->work.stores;
     TH_TRY(storage_check_writable(stores, url, error));
     if (!text_ends_with(url, ".onnx"))
         TH_TRY(replace_check(stores, url, EXPORT_MARK, "earlier export", error));
-    TH_TRY(stored_model_open(model, choice, error));
+    TH_TRY(stored_model_open(model, given->flags[FLAG_CHECKPOINT], error));
     TH_TRY(find_shapes(model, error));
+    if (preprocesses)
+        TH_TRY(check_preprocessing(model, error));
     blob file = {0};
-    th_status status = encode(model, &file, error);
+    th_status status = encode(model, preprocesses, &file, error);
     if (status == TH_OK)
         status =
             storage_put(stores, url, file.data, file.object.bytes, TH_WRITE_ALWAYS, NULL, error);
     if (status == TH_OK)
-        message_info("wrote %s (%s), for batches of inputs of %s", url,
-                     text_bytes(file.object.bytes).text,
+        message_info("wrote %s (%s), for batches of %s%s", url, text_bytes(file.object.bytes).text,
+                     preprocesses ? "images of any size, which become " : "inputs of ",
                      shape_text(&model->work.eval.inputs[0]).text);
     free(file.data);
     return status;
@@ -131,9 +152,9 @@ static th_status run(workspace *space, const arguments *given, th_error *error)
                 "weights",
                 url);
     stored_model model = {0};
-    th_status status = job_open(&model.work, space, error);
+    th_status status = stored_model_begin(&model, space, given, error);
     if (status == TH_OK)
-        status = export(&model, url, given->flags[FLAG_CHECKPOINT], error);
+        status = export(&model, url, given, error);
     stored_model_close(&model);
     return status;
 }
@@ -142,8 +163,9 @@ const command export_command = {
     .name = "export",
     .usage = "export -c run.ini F.onnx",
     .summary = "write the model for serving, as ONNX",
-    .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT),
+    .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT) | FLAG_BIT(FLAG_WITH_PREPROCESSING),
     .needs_config = true,
+    .takes_weights_alone = true,
     .most_words = 1,
     .run = run,
 };

@@ -118,7 +118,7 @@ static th_status fit_model(writer *self, th_error *error)
 static th_status generate(writer *self, workspace *space, const arguments *given, th_error *error)
 {
     job *work = &self->model.work;
-    TH_TRY(job_open(work, space, error));
+    TH_TRY(stored_model_begin(&self->model, space, given, error));
     TH_TRY(job_tokenizer_open(&self->words, work, error));
     TH_TRY(read_prompt(self, given->words.items[0], error));
     TH_TRY(stored_model_open(&self->model, given->flags[FLAG_CHECKPOINT], error));
@@ -163,6 +163,7 @@ const command generate_command = {
     .flags = FLAGS_OF_SETTINGS | FLAG_BIT(FLAG_CHECKPOINT) | FLAG_BIT(FLAG_TOKENS) |
              FLAG_BIT(FLAG_TEMPERATURE),
     .needs_config = true,
+    .takes_weights_alone = true,
     .most_words = SIZE_MAX,
     .run = run,
 };

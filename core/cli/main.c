@@ -76,7 +76,8 @@ static th_status run_command(arguments *given, th_error *error)
     }
     TH_TRY(arguments_allow(given, chosen->flags, *chosen->name ? chosen->name : "training", error));
     if (given->words.count > chosen->most_words ||
-        (chosen->needs_config && !given->flags[FLAG_CONFIG]))
+        (chosen->needs_config && !given->flags[FLAG_CONFIG] &&
+         !(chosen->takes_weights_alone && given->flags[FLAG_CHECKPOINT])))
         return th_fail(error, TH_INVALID, "usage: trainhost %s; see `trainhost --help`",
                        chosen->usage);
     TH_TRY(launcher_settle(given->flags[FLAG_RANKS], error));

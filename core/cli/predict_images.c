@@ -27,7 +27,7 @@ typedef struct predictor {
     stored_model *model;
     th_shape usual; /* of an image as the model gets it; of rank 0 where it is unknown */
     bool warned_of_shape;
-    int64_t top;
+    printer *out;
     picture waiting[FILES_AT_ONCE];
     int64_t waiting_count;
     scratch memory[READING_THREADS];
@@ -87,7 +87,7 @@ static th_status predict_files(predictor *self, picture **files, int64_t count, 
     for (int64_t i = 0; i < count && status == TH_OK; i++) {
         picture *file = files[i];
         file->status =
-            prediction_describe(work, outputs, i, self->top, &file->result, &file->error);
+            prediction_describe(work, outputs, i, self->out->top, &file->result, &file->error);
         if (file->status != TH_OK)
             blame_file(file, file->status, &file->error);
     }
@@ -144,7 +144,7 @@ static void print_line(predictor *self, picture *file)
         note_failure(self, file);
         file->result = json_pack("{so}", "error", json_printable(file->error.message));
     }
-    prediction_print(json_pack("{so}", "file", prediction_name(file->url)), file->result);
+    printer_add(self->out, json_pack("{so}", "file", prediction_name(file->url)), file->result);
     self->files++;
 }
 
@@ -207,9 +207,9 @@ static th_status add_urls(predictor *self, const text_list *urls, th_error *erro
                    text_number(self->failures).text, text_number(self->files).text);
 }
 
-th_status predict_images(stored_model *model, const text_list *urls, int64_t top, th_error *error)
+th_status predict_images(stored_model *model, const text_list *urls, printer *out, th_error *error)
 {
-    predictor self = {.model = model, .top = top};
+    predictor self = {.model = model, .out = out};
     if (model->knows_shapes)
         self.usual = model->work.eval.inputs[0];
     th_status status = add_urls(&self, urls, error);

@@ -15,7 +15,7 @@
 /* Samples of one shape, which wait for their pass. */
 typedef struct predictor {
     stored_model *model;
-    int64_t top;
+    printer *out;
     job_tokenizer words;
     th_shape shapes[MAX_INPUTS];
     int input_count;
@@ -49,9 +49,10 @@ static th_status finish_waiting(predictor *self, th_error *error)
     th_status status = inference_run(self->model, &rows, &outputs, error);
     for (int64_t i = 0; i < count && status == TH_OK; i++) {
         json_t *described;
-        status = prediction_describe(work, outputs, i, self->top, &described, error);
+        status = prediction_describe(work, outputs, i, self->out->top, &described, error);
         if (status == TH_OK)
-            prediction_print(json_incref(json_array_get(self->samples, (size_t)i)), described);
+            printer_add(self->out, json_incref(json_array_get(self->samples, (size_t)i)),
+                        described);
         json_decref(described);
     }
     free(outputs);
@@ -211,10 +212,10 @@ static th_status add_all(predictor *self, const char *text, const text_list *url
     return finish_waiting(self, error);
 }
 
-th_status predict_rows(stored_model *model, const char *text, const text_list *urls, int64_t top,
+th_status predict_rows(stored_model *model, const char *text, const text_list *urls, printer *out,
                        th_error *error)
 {
-    predictor self = {.model = model, .top = top, .samples = json_array()};
+    predictor self = {.model = model, .out = out, .samples = json_array()};
     const th_status status = add_all(&self, text, urls, error);
     for (int i = 0; i < MAX_INPUTS; i++)
         free(self.inputs[i].data);

@@ -3,8 +3,6 @@
 #include "base/secret.h"
 #include "checkpoint/safetensors.h"
 
-#include <float.h>
-
 typedef struct writer {
     th_prediction prediction; /* first, so that a th_prediction * is a writer * */
     const job *work;
@@ -161,10 +159,4 @@ json_t *prediction_name(const char *url)
     json_t *name = json_string(redacted);
     free(redacted);
     return name ? name : json_printable(url);
-}
-
-void prediction_print(json_t *sample, json_t *described)
-{
-    json_object_update_missing(sample, described);
-    json_print(sample, JSON_REAL_PRECISION(FLT_DECIMAL_DIG));
 }

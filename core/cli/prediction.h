@@ -12,7 +12,4 @@ th_status prediction_describe(const job *work, float *const *outputs, int64_t in
 /* A file's very name, for a script to open, unless JSON cannot hold it. */
 json_t *prediction_name(const char *url);
 
-/* One line, with the members of both. It releases `sample`. */
-void prediction_print(json_t *sample, json_t *described);
-
 #endif

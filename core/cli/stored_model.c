@@ -6,6 +6,7 @@
 #include "config/url.h"
 #include "ir/shapes.h"
 #include "train/pitfalls.h"
+#include "train/recorded_settings.h"
 
 #include <internal/image_layout.h>
 
@@ -186,10 +187,29 @@ static void find_shapes(stored_model *model, const json_t *metadata)
         model->knows_shapes = find_forced_shape(&inputs->transforms, &inputs->inputs[0]);
 }
 
+th_status stored_model_begin(stored_model *model, workspace *space, const arguments *given,
+                             th_error *error)
+{
+    job *work = &model->work;
+    if (given->flags[FLAG_CONFIG])
+        return job_open(work, space, error);
+    work->stores = space->stores;
+    const char *choice = given->flags[FLAG_CHECKPOINT];
+    if (text_equal(choice, "best") || text_equal(choice, "latest"))
+        return th_fail(error, TH_INVALID,
+                       "--checkpoint %s needs -c to say of which run; or name the run's folder",
+                       choice);
+    TH_TRY(settings_report(&space->settings, error));
+    TH_TRY(stored_weights_find(work, choice, &model->saved, error));
+    return recorded_settings_open_job(work, space, model->saved.model.file.metadata,
+                                      model->saved.model.url, error);
+}
+
 th_status stored_model_open(stored_model *model, const char *choice, th_error *error)
 {
     job *work = &model->work;
-    TH_TRY(stored_weights_find(work, choice, &model->saved, error));
+    if (!model->saved.model.url)
+        TH_TRY(stored_weights_find(work, choice, &model->saved, error));
     message_info("using %s", model->saved.model.url);
     const json_t *metadata = model->saved.model.file.metadata;
     TH_TRY(pitfalls_of_scoring(work, metadata, model->saved.model.url, error));

@@ -3,6 +3,7 @@
 #define CORE_CLI_STORED_MODEL_H
 
 #include "checkpoint/checkpoint.h"
+#include "cli/arguments.h"
 #include "train/job.h"
 
 /* `choice` is the value of --checkpoint, or NULL. The caller closes `saved`, also after a failure.
@@ -18,7 +19,11 @@ typedef struct stored_model {
     bool knows_shapes; /* `work.eval` has those that the metadata or the transforms give */
 } stored_model;
 
-/* After job_open of `work`, all else being zeroed. It looks at [train]'s source only where the
+/* Opens the job of a zeroed model: from -c, or without that from the weights of --checkpoint. */
+th_status stored_model_begin(stored_model *model, workspace *space, const arguments *given,
+                             th_error *error);
+
+/* After that. It looks at [train]'s source only where the
  * weights have no metadata. The caller closes it, also after a failure. */
 th_status stored_model_open(stored_model *model, const char *choice, th_error *error);
 void stored_model_close(stored_model *model);

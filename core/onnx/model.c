@@ -172,6 +172,19 @@ static const char *add_port_name(onnx_graph *out, const char *wanted)
     return *list_add(&out->ports) = text_copy(wanted);
 }
 
+/* Where the first output has a score for each class. */
+static void add_probabilities(translator *self)
+{
+    const int32_t id = tensor_at(self->built, TH_PLACE_OUTPUT, 0);
+    const uint32_t kind = self->from->target_kind;
+    if (shape_in(self, NULL, id)->rank != 2 ||
+        (kind != TH_TARGET_CLASSES && kind != TH_TARGET_LABELS))
+        return;
+    const onnx_port port = port_of(self, id, add_port_name(self->out, "probabilities"));
+    const char *type = kind == TH_TARGET_CLASSES ? "Softmax" : "Sigmoid";
+    onnx_output(self->out, &port, ONNX_NODE(self->out, type, NULL, self->names[id]));
+}
+
 th_status onnx_translate(const onnx_source *from, onnx_graph *out, th_error *error)
 {
     const model_program *model = from->model;
@@ -185,7 +198,10 @@ th_status onnx_translate(const onnx_source *from, onnx_graph *out, th_error *err
         self.names[id] =
             add_port_name(out, model->input_count > 1 ? model->inputs[i].name : ONLY_INPUT);
         const onnx_port port = port_of(&self, id, self.names[id]);
-        onnx_input(out, &port);
+        if (from->transforms)
+            self.names[id] = onnx_preprocess(out, from->transforms, &port);
+        else
+            onnx_input(out, &port);
         self.first_input = i ? self.first_input : port.name;
     }
     for (size_t i = 0; i < built->nodes.count; i++)
@@ -195,5 +211,7 @@ th_status onnx_translate(const onnx_source *from, onnx_graph *out, th_error *err
         const onnx_port port = port_of(&self, id, model->outputs.items[i].name);
         onnx_output(out, &port, self.names[id]);
     }
+    if (from->transforms)
+        add_probabilities(&self);
     return TH_OK;
 }

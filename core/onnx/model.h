@@ -4,12 +4,15 @@
 #define CORE_ONNX_MODEL_H
 
 #include "graph/model_program.h"
-#include "onnx/writer.h"
+#include "onnx/preprocessing.h"
 
 typedef struct onnx_source {
     const model_program *model;
     /* The same for another batch size, and for longer sequences; NULL where that size is fixed. */
     const model_program *other_batch, *other_length;
+    /* For a file that goes from the bytes of images to probabilities; else NULL. */
+    const components *transforms;
+    uint32_t target_kind;
 } onnx_source;
 
 /* Whether one file can serve both, which differ in their batch size or else in their length. */

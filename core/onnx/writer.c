@@ -126,7 +126,9 @@ const char *onnx_node(onnx_graph *out, const char *type, buffer *attributes,
 
 static int64_t element_of(const th_shape *shape)
 {
-    return shape->type == TH_INT64 ? ELEMENT_INT64 : ELEMENT_FLOAT;
+    return shape->type == TH_INT64   ? ELEMENT_INT64
+           : shape->type == TH_UINT8 ? ELEMENT_UINT8
+                                     : ELEMENT_FLOAT;
 }
 
 /* An initializer up to its values. */

@@ -8,6 +8,7 @@
 
 enum onnx_element {
     ELEMENT_FLOAT = 1,
+    ELEMENT_UINT8 = 2,
     ELEMENT_INT64 = 7,
     ELEMENT_BOOL = 9,
 };

@@ -24,6 +24,7 @@
 #define NORMALIZE_TRANSFORM "normalize"
 #define RESIZE_TRANSFORM "resize"
 #define CROP_TRANSFORM "center_crop"
+#define IMAGE_DATASET "imagefolder"
 #define TEXT_DATASET "text"
 #define TABLE_DATASET "table"
 #define DEFAULT_COLLECTIVE "mpi"

@@ -9,6 +9,7 @@
 #include "train/budget.h"
 #include "train/model_file.h"
 #include "train/monitored.h"
+#include "train/recorded_settings.h"
 #include "train/run_pins.h"
 #include "train/task.h"
 
@@ -238,8 +239,8 @@ json_t *job_identity(const job *work)
 
 const char *job_class_name(const job *work, int64_t number)
 {
-    const th_dataset_info *const all[] = {&work->named, &work->train.source.info,
-                                          &work->eval.source.info};
+    const th_dataset_info *const all[] = {
+        job_split(&work->train) ? &work->train.source.info : &work->named, &work->eval.source.info};
     for (size_t i = 0; i < TH_COUNT(all); i++)
         if (all[i]->class_names)
             return number >= 0 && number < all[i]->classes ? all[i]->class_names[number] : NULL;
@@ -298,6 +299,7 @@ json_t *job_metadata(const job *work)
         json_object_set_new(metadata, HOLDOUT_KEY,
                             json_string(holdout_text(work->config.train.holdout).text));
     describe_shapes(metadata, work, data);
+    json_object_set_new(metadata, SETTINGS_KEY, recorded_settings_describe(work, data));
     const th_dataset_info *info = job_split(&work->train) ? &work->train.source.info : &work->named;
     if (info->class_names) {
         json_t *names = json_array();

@@ -6,8 +6,6 @@
 #include "config/url.h"
 #include "plugin/services.h"
 
-#define COPY_NAME "model.source"
-
 static th_status hand_over(const component *model, const char *url, const blob *file, bool trains,
                            loaded_model *into, th_error *error)
 {
@@ -76,7 +74,7 @@ th_status model_file_load(job *work, th_error *error)
         return TH_OK;
     const char *named, *found;
     TH_TRY(find_url(&config->model, &named, error));
-    const char *copy = pool_keep(&work->names, url_join(config->folder, COPY_NAME));
+    const char *copy = pool_keep(&work->names, url_join(config->folder, MODEL_COPY_FILE));
     const bool trains = job_split(&work->train);
     TH_TRY(fetch_either(work, named, copy, &found, error));
     if (trains && found == copy)
@@ -95,7 +93,7 @@ th_status model_file_keep(job *work, bool has_resumed, th_error *error)
     blob *file = &work->model_source;
     if (!file->data)
         return TH_OK;
-    char *url = url_join(work->config.folder, COPY_NAME);
+    char *url = url_join(work->config.folder, MODEL_COPY_FILE);
     th_object stored;
     th_status status = has_resumed ? storage_stat(work->stores, url, &stored, error) : TH_NOT_FOUND;
     if (status == TH_NOT_FOUND || (status == TH_OK && stored.bytes != file->object.bytes))

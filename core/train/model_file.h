@@ -4,6 +4,8 @@
 
 #include "train/job.h"
 
+#define MODEL_COPY_FILE "model.source"
+
 /* Hands the model its file, if it takes one and has none yet. Training takes the one that the
  * settings name, or the run's copy where that is gone; other commands prefer the copy. */
 th_status model_file_load(job *work, th_error *error);

@@ -206,7 +206,7 @@ static th_status copy_tokenizer(const job *work, th_error *error)
 th_status model_folder_write(const job *work, bool has_resumed, th_error *error)
 {
     if (!has_files(work))
-        return TH_OK;
+        return has_resumed ? TH_OK : copy_tokenizer(work, error);
     th_object ignored;
     th_status status = has_resumed ? layout_stat(work->stores, work->config.folder,
                                                  PRETRAINED_CONFIG, &ignored, error)

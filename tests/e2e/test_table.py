@@ -282,6 +282,9 @@ def test_predict_reads_a_glob_in_any_order_and_no_target(data):
     new = data.host.write("new.csv", "p2,y,label,p10\n,,,1\n0,?,,1\n1,,-1,0\n")
     lines = map(json.loads, data.run("predict", new, ignore="id, label").stdout.splitlines())
     assert [(line["row"], line["top"][0]["name"]) for line in lines] == [(2, "two"), (3, "one")]
+    alone = ["--checkpoint", "runs/run", "--set", "train.ignore=id, label", "--format", "csv"]
+    rows = pd.read_csv(io.StringIO(data.host.run("predict", new, *alone).stdout))
+    assert rows[["row", "top_1_name"]].to_numpy().tolist() == [[2, "two"], [3, "one"]]
 
 
 @SANITIZED

@@ -226,6 +226,8 @@ def test_the_run_keeps_its_model_and_knows_it_by_its_content(run):
     scores = json.loads(run.command("eval", settings=settings).stdout)
     assert scores["eval/loss"] == pytest.approx(whole.summary()["eval/loss"])
     run.command("export", "model.onnx", settings=settings)
+    run.host.run("export", "--checkpoint", run.output.path, "alone.onnx")
+    assert (run.folder / "alone.onnx").read_bytes() == (run.folder / "model.onnx").read_bytes()
     run.host.run("selftest", "model_torch", "--set", "model.file=moved.pt2")
 
 

@@ -118,6 +118,13 @@ def test_bert_gets_a_head_and_predicts_as_its_result_does_in_transformers(host):
         assert [one["name"] for one in best] == [one["label"] for one in expected[:count]]
         scores = [one["score"] for one in expected[:count]]
         assert [one["probability"] for one in best] == pytest.approx(scores, abs=1e-5)
+        alone = host.run("predict", "--checkpoint", "runs/run", *given, settings={"run.threads": 1})
+        assert alone.stdout == printed
+    printed = host.run("predict", "--checkpoint", "runs/run", "--format=csv", "--text", '=a, "b"')
+    assert printed.stdout.splitlines()[1].startswith('"\'=a, ""b""",')
+    shutil.copy(host.output().path / "model.safetensors", host.folder / "alone")
+    refused = host.run("predict", "--checkpoint", "alone", "--text", "cat", status=2)
+    assert "needs its run's tokenizer.json" in refused.stderr
     refused = host.run("predict", "-c", "run.ini", "a cat", settings=ON_TABLE, status=1)
     assert "write --text before it" in refused.stderr
     refused = host.run("generate", "-c", "run.ini", "a cat", settings=ON_TABLE, status=2)
@@ -202,6 +209,7 @@ def test_a_trained_model_recites_and_stops_at_the_end_token(host, gpt2):
         return host.run("generate", "-c", "run.ini", *flags, "cat", settings=settings | more).stdout
 
     assert generate() == generate("--temperature", 0.01) == " 東京 sat\n"
+    assert host.run("generate", "--checkpoint", "runs/run", "cat").stdout == " 東京 sat\n"
     hot = [generate("--temperature", 50, **{"run.seed": seed}) for seed in (1, 1, 2)]
     assert hot[0] == hot[1] != hot[2]
     refused = host.run("predict", "-c", "run.ini", "--text", "cat", settings=settings, status=2)
