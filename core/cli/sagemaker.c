@@ -6,10 +6,10 @@
 #include "commands.h"
 #include "config/run_config.h"
 #include "config/url.h"
+#include "pretrained/pretrained.h"
 #include "ranks/launcher.h"
 #include "ranks/team.h"
 #include "sagemaker_job.h"
-#include "train/model_folder.h"
 
 #include <fcntl.h>
 #include <internal/thread.h>

@@ -14,6 +14,11 @@
 #define GPT2_POSITIONS_KEY "n_positions"
 #define SOURCE_KEY "_name_or_path" /* of config.json */
 
+#define BESIDE_TOKENIZER                                                                           \
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",                     \
+        "generation_config.json"
+#define MODEL_FOLDER_FILES PRETRAINED_CONFIG, PREPROCESSOR_CONFIG, TOKENIZER_FILE, BESIDE_TOKENIZER
+
 /* Zeroed, the run has no `from`. */
 typedef struct pretrained {
     settings *all;

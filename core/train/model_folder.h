@@ -4,11 +4,6 @@
 
 #include "train/job.h"
 
-#define BESIDE_TOKENIZER                                                                           \
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",                     \
-        "generation_config.json"
-#define MODEL_FOLDER_FILES PRETRAINED_CONFIG, PREPROCESSOR_CONFIG, TOKENIZER_FILE, BESIDE_TOKENIZER
-
 /* Before a run's first start: refuses to replace a config.json that is not ours. */
 th_status model_folder_check(const job *work, th_error *error);
 
