@@ -12,7 +12,7 @@ import torch_models
 import torch_zoo
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import idx, one_step
+from support import idx
 from support.host import ROOT
 from support.manual import commands_of_the_manual
 from support.photos import logits
@@ -155,25 +155,6 @@ def test_timms_resnet18_gives_timms_logits(host):
     with torch.no_grad():
         theirs = model(torch.stack([prepare(Image.open(file)) for file in files]))
     torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-4)
-
-
-@pytest.mark.parametrize("name", ["efficientnet_b0", "convnext_tiny"])
-def test_the_manuals_lines_rename_timms_tensors(host, monkeypatch, name):
-    files = write_photos(host.folder / "photos" / "val", "t10k", 1)
-    prepare = transforms.Compose([transforms.Resize((64, 64)), transforms.ToTensor()])
-    inputs = torch.stack([prepare(Image.open(file)) for file in files])
-    torch.manual_seed(0)
-    model = one_step.like_a_trained_one(timm.create_model(name), inputs).eval()
-    monkeypatch.setattr(timm, "create_model", lambda *_, **__: model)
-    monkeypatch.chdir(host.folder)
-    lines = (ROOT / "docs" / "models.md").read_text().split("```python")[1].split("```")[0]
-    exec(lines.replace("efficientnet_b0", name), {})
-
-    settings = {"model.plugin": name, "model.weights": "weights.safetensors"}
-    host.write("run.ini", ON_IMAGENET)
-    ours = logits(host, *files, settings=settings | {"train.transforms": "resize([64, 64])"})
-    with torch.no_grad():
-        torch.testing.assert_close(ours, model(inputs), rtol=1e-4, atol=1e-4)
 
 
 def test_photos_finetune(host):

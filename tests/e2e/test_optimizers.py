@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch_models
 from safetensors.torch import load_file, save_file
-from support import emulation, one_step
+from support import emulation, one_step, pjrt
 from support.small_run import KEEP_EACH_STEP, TEST_PLUGINS
 from test_cuda import choose_model
 from torch.optim.lr_scheduler import OneCycleLR
@@ -44,7 +44,7 @@ def on_backend(host, backend):
     if backend == "cuda":
         emulation.skip_unless_built()
         host.env |= emulation.ENVIRONMENT
-    return {"run.backend": backend}
+    return pjrt.on_devices(2) if backend == "pjrt" else {"run.backend": backend}
 
 
 def trajectory(host, settings, hidden=19):
@@ -252,7 +252,10 @@ def test_muon_and_a_cycled_momentum_resume_exactly_whatever_is_logged(run, backe
     assert whole.metric("train/grad_norm") == {step: norms[step] for step in (1, 3, 4, 6)}
 
 
-@pytest.mark.parametrize(("backend", "ranks"), [*((each, 1) for each in BACKENDS), ("cpu", 2)])
+@pytest.mark.parametrize(
+    ("backend", "ranks"),
+    [*((each, 1) for each in BACKENDS), ("cpu", 2), pytest.param("pjrt", 1, marks=pjrt.needs_pjrt)],
+)
 def test_the_logged_norm_is_that_of_the_mean_loss_gradients_before_clipping(host, backend, ranks):
     """With weights for the classes, the mean's denominator is known only after the batch."""
     images, labels = one_step.samples(host, COUNT, 0)

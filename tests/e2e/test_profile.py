@@ -96,9 +96,10 @@ def test_the_trace_has_ten_steps_whose_events_nest(run):
         if event["ph"] == "X":
             tracks[names[event["tid"]]].append(event)
     assert {*tracks} == {"host", "thread 0", "thread 1"}
-    assert Counter(event["name"] for event in tracks["host"]) == dict.fromkeys(
-        ["step", "waiting for data", "forward and backward", "update"], 10
-    )
+    assert Counter(event["name"] for event in tracks["host"]) == {
+        **dict.fromkeys(["step", "waiting for data", "forward and backward"], 10),
+        "update": 20,  # each step is logged, and so finds the gradients' norm too
+    }
 
     def span(event):
         return event["ts"], event["ts"] + event["dur"]
