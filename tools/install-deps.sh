@@ -16,8 +16,7 @@ for_build=(ca-certificates cmake dataset-fashion-mnist gcc libarchive-dev libc6-
     libopenmpi-dev libspng-dev libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev make openmpi-bin
     openssh-client pkg-config)
 for_build+=(libavif-dev libgdk-pixbuf-2.0-dev libgif-dev libheif-dev libtiff-dev)
-for_build+=(libbrotli-dev libcsv-dev liblz4-dev libsnappy-dev libzstd-dev)
-for_build+=(libpcre2-dev)
+for_build+=(libbrotli-dev libcsv-dev liblz4-dev libpcre2-dev libsnappy-dev libzstd-dev)
 for_package=(dpkg-dev file)
 for_test=("${for_package[@]}" bzip2 g++ groff-base iproute2 libcmocka-dev libopenblas-dev
     libtcmalloc-minimal4 openssh-server python3-dev python3-venv rclone time xz-utils zstd)

@@ -11,9 +11,9 @@
 #define TOLERANCE 1e-3 /* of the largest gradient */
 
 static const subject subjects[] = {
-    {REFERENCE_MODULE, "reference", NULL, 1, TH_PRECISION_FP32},
+    {REFERENCE_MODULE, "reference", NULL, 1, TH_PRECISION_FP32, 0},
 #ifdef CPU_MODULE
-    {CPU_MODULE, "cpu", "auto", 2, TH_PRECISION_FP32},
+    {CPU_MODULE, "cpu", "auto", 2, TH_PRECISION_FP32, 0},
 #endif
 };
 
