@@ -105,13 +105,17 @@ def test_a_killed_run_ends_in_the_same_bytes_and_may_move_to_the_cpu(run):
     assert run.output.model_bytes() == expected.model_bytes()
 
 
-def test_outsiders_clipping_groups_and_an_average(run):
+def test_an_outside_optimizer_muon_clipping_and_an_average(run):
     run.host.env["TRAINHOST_PLUGIN_PATH"] = str(BUILD / "templates")
     edit_config(run, "momentum = 0.9\n", "")
     settings = MLP | {"optimizer.plugin": "lion", "optimizer.lr": 1e-3, "optimizer.clip_norm": 0.1}
     settings |= {"optimizer.biases.parameters": "*.bias", "optimizer.biases.plugin": "adam"}
+    settings |= {"optimizer.hidden.parameters": "fc1.*", "optimizer.hidden.plugin": "muon"}
     settings |= {"model.ema": 0.5, "run.duration": "2ba", "eval.every": "1ba", "eval.batches": 1}
-    assert_same_run(run.named("ours", settings | on_devices()), run.named("cpu", settings | ON_CPU))
+    ours, theirs = run.named("ours", settings | on_devices(2)), run.named("cpu", settings | ON_CPU)
+    assert_same_run(ours, theirs)
+    assert len(theirs.metric("train/grad_norm")) == 2
+    assert ours.metric("train/grad_norm") == pytest.approx(theirs.metric("train/grad_norm"), 1e-4)
 
 
 def test_an_lstm_with_dropout_on_three_devices(run):

@@ -19,7 +19,7 @@ LAYOUTS = ("NCHW", "NHWC")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workload", nargs="+", choices=USUAL, default=USUAL)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=11, help="of a turn")
+    parser.add_argument("--steps", type=int, default=7, help="of a turn")
     parser.add_argument("--batch-size", type=int, help="by default the workload's")
 
 

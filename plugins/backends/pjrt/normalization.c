@@ -54,18 +54,19 @@ static hlo inverse_root(const norm *by, hlo variance)
 
 typedef struct moments {
     hlo mean, variance;
+    hlo centred; /* x less the mean */
 } moments;
 
-/* The mean is that of the distances from the first value. */
+/* It averages the distances from the first value, which keep the digits that a large mean lacks. */
 static moments moments_of(const norm *by, hlo x)
 {
     hlo first = x;
     for (uint32_t i = 0; i < by->pooled.rank; i++)
         first = hlo_slice(first, by->pooled.dims[i], 0, 1, 1);
-    const hlo distance = mean_of(by, with("subtract", x, first, by->statistic));
-    const hlo mean = hlo_binary("add", distance, hlo_reshape(first, distance.type.shape));
-    const hlo centred = with("subtract", x, mean, by->statistic);
-    return (moments){mean, mean_of(by, hlo_binary("multiply", centred, centred))};
+    const hlo distances = with("subtract", x, first, by->statistic), usual = mean_of(by, distances);
+    const hlo centred = with("subtract", distances, usual, by->statistic);
+    return (moments){hlo_binary("add", usual, hlo_reshape(first, usual.type.shape)),
+                     mean_of(by, hlo_binary("multiply", centred, centred)), centred};
 }
 
 static hlo standardized(const norm *by, hlo x, hlo mean, hlo inverse)
@@ -101,7 +102,7 @@ static hlo moved(const call *op, hlo running, hlo next)
 void batch_norm(call *op)
 {
     const norm by = norm_of(op, true);
-    moments used = {op->in[3], op->in[4]};
+    moments used = {.mean = op->in[3], .variance = op->in[4]};
     if (node_integer(op->node, TH_ATTRIBUTE_BATCH_STATISTICS)) {
         used = moments_of(&by, op->in[0]);
         op->assigned[3] = moved(op, op->in[3], used.mean);
@@ -128,7 +129,7 @@ void layer_norm(call *op)
     const norm by = norm_of(op, false);
     const moments of = moments_of(&by, op->in[0]);
     const hlo inverse = inverse_root(&by, of.variance);
-    op->out[0] = affine(op, &by, standardized(&by, op->in[0], of.mean, inverse));
+    op->out[0] = affine(op, &by, with("multiply", of.centred, inverse, by.statistic));
 }
 
 /* XLA finds that the moments are those of the forward pass. */
@@ -137,7 +138,7 @@ void layer_norm_backward(call *op)
     const norm by = norm_of(op, false);
     const moments of = moments_of(&by, op->in[1]);
     const hlo inverse = inverse_root(&by, of.variance);
-    const hlo normal = standardized(&by, op->in[1], of.mean, inverse);
+    const hlo normal = with("multiply", of.centred, inverse, by.statistic);
     const hlo dy = with("multiply", op->in[0], op->in[2], by.weight);
     op->out[0] = with("multiply", beyond_moments(&by, dy, normal), inverse, by.statistic);
     set_affine_gradients(op, &by, normal);

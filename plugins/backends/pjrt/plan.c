@@ -110,7 +110,8 @@ th_status plan_run(plan *running, stored *all, const th_host *host, const th_run
                    th_error *error)
 {
     devices *on = all->on;
-    for (const th_run *each = first; each; each = each->beside)
+    TH_TRY(indices_check(running->program, first, error));
+    for (const th_run *each = first->beside; each; each = each->beside)
         TH_TRY(indices_check(running->program, each, error));
     th_status status = stored_flush(all, error);
     for (uint32_t replica = 0; replica < on->count && status == TH_OK; replica++)

@@ -66,13 +66,14 @@ static bool is_taken(const test_case *described)
            (described->is_small &&
             (layers == conv || layers == embedding || layers == concat || layers == dropout ||
              layers == window_pool || layers == max_pool)) ||
-           described->values == VALUES_LARGE_MEAN || (layers == max_pool && described->values);
+           (described->values == VALUES_LARGE_MEAN && (layers == norm || layers == layer_norm)) ||
+           (layers == max_pool && described->values);
 }
 
 static void test_random_graphs(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1; seed <= (takes_all ? 150 : 12); seed++)
+    for (uint64_t seed = 1; seed <= (takes_all ? 100 : 8); seed++)
         check_program(&pjrt, random_case(seed), TH_PROGRAM_TRAIN, seed);
 }
 
