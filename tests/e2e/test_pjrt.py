@@ -23,6 +23,7 @@ slow = pytest.mark.skipif(not os.environ.get("TRAINHOST_ALL_MODELS"), reason="it
 
 # No batch norm. The last batch has 9 samples, and the evaluation's 14.
 MLP = {"model.plugin": "mlp", "model.hidden": 12, "train.lanes": 2}
+QUICK_TO_COMPILE = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM's, not XLA's own
 ONE_STEP = {"run.duration": "1ba", "optimizer.plugin": "sgd", "optimizer.momentum": 0.9}
 FAMILIES = [
     *("alexnet", "convnext_tiny", "densenet121", "efficientnet_b0", "inception_v3", "resnet18"),
@@ -34,7 +35,8 @@ def assert_same_step(host, settings, tolerance=1e-4, devices=1):
     """SGD's first momentum is the gradient."""
     steps = []
     for name, backend in ("pjrt", on_devices(devices)), ("cpu", ON_CPU):
-        host.run("-c", "run.ini", settings=settings | ONE_STEP | backend | {"run.name": name})
+        chosen = settings | ONE_STEP | backend | {"run.name": name}
+        host.run("-c", "run.ini", settings=chosen, timeout=1800)
         output = host.output(name)
         tensors = load_file(output.latest() / "optimizer.safetensors")
         gradient = numpy.concatenate([tensors[key].ravel() for key in sorted(tensors)])
@@ -181,24 +183,28 @@ def test_a_library_that_is_none(run, library, said):
 
 
 @slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("model", FAMILIES)
 def test_a_step_of_each_family(run, model):
     """A ReLU that rounding flips moves the gradient, as between any two backends."""
     without_evaluation(run)
+    run.host.env |= QUICK_TO_COMPILE
     settings = {"model.plugin": model, "run.batch_size": 4, "train.drop_last": "true"}
     settings |= {"train.channels": 3, "train.transforms": "resize(107)"}
     assert_same_step(run.host, settings, 2e-2)
 
 
 @slow
-@pytest.mark.parametrize("recipe", ["fashion-resnet18", "cifar-webdataset"])
-def test_a_recipe_on_8_devices(host, recipe):
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(("recipe", "each"), [("fashion-resnet18", 2), ("cifar-webdataset", 8)])
+def test_a_recipe_on_8_devices(host, recipe, each):
     env = {"TRAINHOST_DATA": str(idx.write_fashion(host.folder / "data", train=33, test=8))}
-    env["TRAINHOST_SHARDS"] = str(real_data("cifar10"))
-    short = {"run.duration": "2ba", "run.batch_size_per_rank": 2, "train.drop_last": "true"}
+    env |= {"TRAINHOST_SHARDS": str(real_data("cifar10"))} | QUICK_TO_COMPILE
+    short = {"run.duration": "2ba", "run.batch_size_per_rank": each, "train.drop_last": "true"}
     short |= {"eval.batch_size_per_rank": 1, "eval.batches": 1}
     config = ROOT / f"configs/{recipe}.ini"
     host.run("-c", config, settings=short | on_devices(8), env=env, timeout=1800)
     summary = host.output(recipe).summary()
-    assert [summary[key] for key in ("backend", "samples", "eval/samples")] == ["pjrt", 32, 8]
+    assert summary["backend"] == "pjrt"
+    assert (summary["samples"], summary["eval/samples"]) == (2 * 8 * each, 8)
     assert numpy.isfinite(summary["eval/loss"])
