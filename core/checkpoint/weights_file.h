@@ -13,8 +13,9 @@
 /* A LoRA checkpoint's file has these in its metadata. The frozen weights become a further part. */
 #define FROZEN_KEY "lora_frozen" /* the CRC-32C of their file */
 #define LORA_SCALE_KEY "lora_scale"
-#define TRANSPOSED_KEY "lora_transposed" /* a JSON list of the adapted weights that are [in, out]  \
-                                          */
+#define TRANSPOSED_KEY                                                                             \
+    "lora_transposed" /* a JSON list of the adapted weights that are [in, out]                     \
+                       */
 #define FROZEN_PREFIX "frozen-"
 #define FROZEN_FORMAT FROZEN_PREFIX "%08x.safetensors"
 

@@ -6,9 +6,12 @@ import json
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import harness
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 USUAL = [
     "distilbert/distilgpt2",
@@ -25,7 +28,9 @@ RATE = 1e-4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models", nargs="+", default=USUAL, help="on the Hub, or folders")
-    parser.add_argument("--steps", type=int, default=30, help="of fine-tuning the first; 0 for none")
+    parser.add_argument(
+        "--steps", type=int, default=30, help="of fine-tuning the first; 0 for none"
+    )
     parser.add_argument("--block", type=int, default=128)
 
 
@@ -40,7 +45,7 @@ def text_file(name: str) -> Path:
     return harness.real_data("wikitext-2") / f"{name}.txt"
 
 
-def batches(folder: str, name: str, block: int, count: int) -> Any:
+def batches(folder: str, name: str, block: int, count: int) -> "Tensor":
     """[count, BATCH, block + 1]: the first blocks of a text, each with the token after it."""
     import torch
     from transformers import AutoTokenizer
@@ -50,7 +55,7 @@ def batches(folder: str, name: str, block: int, count: int) -> Any:
     return rows[: count * BATCH].reshape(count, BATCH, block + 1)
 
 
-def next_token_loss(model: Any, rows: Any) -> Any:
+def next_token_loss(model: "nn.Module", rows: "Tensor") -> "Tensor":
     from torch.nn.functional import cross_entropy
 
     return cross_entropy(model(rows[:, :-1]).logits.flatten(0, 1), rows[:, 1:].flatten())
@@ -107,14 +112,18 @@ def compare_text_classifier(name: str, folder: str, scratch: Path) -> list[str]:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    texts = [line.strip() for line in text_file("test").read_text().splitlines() if line.strip()][:8]
+    texts = [line.strip() for line in text_file("test").read_text().splitlines() if line.strip()][
+        :8
+    ]
     config = {**on_table(folder, texts, scratch), "optimizer": {"plugin": "sgd", "lr": 0}}
     ours(config, scratch)
     model = AutoModelForSequenceClassification.from_pretrained(folder)
     head = AutoModelForSequenceClassification.from_pretrained(scratch / "bench").classifier
     model.classifier = head
     inputs = AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
-    return row(name, ours(config, scratch, "eval"), model(**inputs, labels=torch.arange(8) % 2).loss.item())
+    return row(
+        name, ours(config, scratch, "eval"), model(**inputs, labels=torch.arange(8) % 2).loss.item()
+    )
 
 
 def compare_image_classifier(name: str, folder: str, scratch: Path) -> list[str]:
@@ -124,9 +133,11 @@ def compare_image_classifier(name: str, folder: str, scratch: Path) -> list[str]
     from transformers import AutoImageProcessor, AutoModelForImageClassification
 
     files = load_sample_images().filenames
-    prepare = AutoImageProcessor.from_pretrained(folder, backend="pil")  # type: ignore[no-untyped-call]
+    prepare = AutoImageProcessor.from_pretrained(folder, backend="pil")
     inputs = prepare([Image.open(file) for file in files], return_tensors="pt")
-    loss = AutoModelForImageClassification.from_pretrained(folder)(**inputs, labels=torch.arange(2)).loss
+    loss = AutoModelForImageClassification.from_pretrained(folder)(
+        **inputs, labels=torch.arange(2)
+    ).loss
     return row(name, ours(on_table(folder, files, scratch), scratch, "eval"), loss.item())
 
 
@@ -154,13 +165,15 @@ def fine_tune(name: str, block: int, steps: int) -> list[str]:
 
     def perplexity() -> float:
         with torch.no_grad():
-            return math.exp(sum(next_token_loss(model.eval(), x).item() for x in scored) / len(scored))
+            return math.exp(
+                sum(next_token_loss(model.eval(), x).item() for x in scored) / len(scored)
+            )
 
     before = perplexity()
     torch.manual_seed(42)
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=RATE, fused=True)
     for rows in batches(folder, "valid", block, steps):
-        next_token_loss(model, rows).backward()
+        torch.autograd.backward(next_token_loss(model, rows))
         optimizer.step()
         optimizer.zero_grad()
     theirs = perplexity()
@@ -174,4 +187,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.steps:
         header = ["fine-tuned", "perplexity before", "ours after", "transformers' after", "ratio"]
         print()
-        harness.print_table(header, [fine_tune(arguments.models[0], arguments.block, arguments.steps)])
+        harness.print_table(
+            header, [fine_tune(arguments.models[0], arguments.block, arguments.steps)]
+        )

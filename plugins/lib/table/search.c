@@ -4,8 +4,9 @@
 
 #define PACKED(suffix) suffix ";" suffix ".gz;" suffix ".zst;" suffix ".bz2;" suffix ".xz;"
 #define TABLE_SUFFIXES                                                                             \
-    PACKED(".csv") PACKED(".tsv") PACKED(".jsonl") PACKED(".ndjson") PACKED(".json") ".parquet;."  \
-                                                                                     "pq"
+    PACKED(".csv")                                                                                 \
+    PACKED(".tsv") PACKED(".jsonl") PACKED(".ndjson") PACKED(".json") ".parquet;."                 \
+                                                                      "pq"
 
 /* What lies beside tables, and describes them. */
 #define OTHER_JSON                                                                                 \
