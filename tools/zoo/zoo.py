@@ -20,6 +20,8 @@ AGREES, ROUNDS, WRONG = "agrees", "as PyTorch's fp32", "WRONG"
 REFUSED, UNEXPORTED = "refused", "PyTorch cannot export it"
 UNTRIED = "too large to try"
 ROUNDING_FACTOR = 10
+FLIPPED = "only the median gradient is off"
+SEEDS = 5
 
 
 def describe(errors: imported.Errors) -> str:
@@ -43,11 +45,12 @@ def judge(trial: imported.Trial) -> tuple[str, str]:
     is_rounding = all(
         errors[each] <= ROUNDING_FACTOR * own[each] for each in imported.misses(errors)
     )
-    return ROUNDS if is_rounding else WRONG, f"{describe(errors)}; PyTorch's: {describe(own)}"
+    verdict = FLIPPED if imported.misses(errors) == ["gradients"] else WRONG
+    return ROUNDS if is_rounding else verdict, f"{describe(errors)}; PyTorch's: {describe(own)}"
 
 
-def try_model(make: Maker, threads: int) -> tuple[str, str, str]:
-    torch.manual_seed(0)
+def try_seed(make: Maker, threads: int, seed: int) -> tuple[str, str, str]:
+    torch.manual_seed(seed)
     try:
         model, inputs = make()
     except TooLargeError as size:
@@ -62,6 +65,18 @@ def try_model(make: Maker, threads: int) -> tuple[str, str, str]:
         clear_the_kinks(model.train(), *inputs)
         trial = imported.Trial(model, inputs, Path(folder), run)
         return getattr(model, "variant", ""), *judge(trial)
+
+
+def try_model(make: Maker, threads: int) -> tuple[str, str, str]:
+    """Where rounding flips one ReLU or maximum, every earlier layer's gradient moves. As for the
+    built-in models, the median of five seeds then decides."""
+    variant, verdict, details = try_seed(make, threads, 0)
+    if verdict != FLIPPED:
+        return variant, verdict, details
+    others = [try_seed(make, threads, seed)[1] for seed in range(1, SEEDS)]
+    agreeing = others.count(AGREES)
+    verdict = AGREES if agreeing > SEEDS // 2 and WRONG not in others else WRONG
+    return variant, verdict, f"{agreeing} of {SEEDS} seeds agree; the first: {details}"
 
 
 def main() -> None:
