@@ -16,7 +16,14 @@ static void give_argument(options *into, char *argument, size_t position)
         name = text_lower(argument);
     }
     const option *known = name ? options_find(into, name) : NULL;
-    if (!name)
+    const bool is_stray_number = known && text == argument &&
+                                 known->declared->type == TH_OPTION_CHOICE && *text >= '0' &&
+                                 *text <= '9' && !strstr(known->declared->choices, text);
+    if (is_stray_number)
+        settings_problem(into->owner, into->origin,
+                         "%s gets a number for its `%s`; a list goes in [brackets]", into->label,
+                         name);
+    else if (!name)
         settings_problem(into->owner, into->origin,
                          "%s takes at most %zu argument%s; a list goes in [brackets]", into->label,
                          into->count, into->count == 1 ? "" : "s");

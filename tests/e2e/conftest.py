@@ -1,5 +1,7 @@
 import os
 
+import math
+
 import pytest
 from support import emulation
 from support.cloud_machine import CloudMachine
@@ -9,6 +11,20 @@ from support.proxy import Proxy
 from support.small_run import SmallRun
 
 os.environ |= NO_METADATA  # for the vendors' clients, and whatever else a test starts
+
+
+def pytest_addoption(parser):
+    parser.addoption("--most-cases", type=int, help="of each parametrized test, evenly spread")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not (most := config.getoption("most_cases")):
+        return
+    cases = {}
+    for item in items:
+        cases.setdefault(item.nodeid.partition("[")[0], []).append(item)
+    items[:] = [item for each in cases.values() for item in each[:: math.ceil(len(each) / most)]]
 
 
 @pytest.fixture

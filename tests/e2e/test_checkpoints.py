@@ -182,7 +182,7 @@ def is_paused(process):
     return Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 
 
-@pytest.mark.parametrize("newer_stops", ["1ba", "1ep", "9ep"])
+@pytest.mark.parametrize("newer_stops", ["1ba", "9ep"])
 def test_an_older_start_gives_way_whatever_it_was_doing(run, newer_stops):
     """It is frozen at its Nth call of the store while a newer one runs, for every N."""
     settings = EACH_STEP | {

@@ -160,14 +160,16 @@ def test_products_ask_for_the_highest_precision_and_the_state_is_updated_in_plac
     dump = {"XLA_FLAGS": f"--xla_dump_to={run.folder / 'dump'} --xla_dump_hlo_as_text"}
     run.train({"run.duration": "1ba", "train.drop_last": "true"} | on_devices(2), env=dump)
     train, update = (
-        max(run.folder.glob(f"dump/*.{name}.before_optimizations.txt")).read_text()
+        [file.read_text() for file in run.folder.glob(f"dump/*.{name}.before_optimizations.txt")]
         for name in ("train", "update")
     )
+    train = max(train, key=len)
     products = [line for line in train.splitlines() if " dot(" in line or " convolution(" in line]
     assert len(products) == 15
     assert all("operand_precision={highest,highest}" in line for line in products)
     assert " all-reduce(" in train
-    assert update.count("-alias)") == 2 * 10  # each parameter, and its momentum
+    # Each parameter, and its momentum. The gradients' norm is an update too.
+    assert max(module.count("-alias)") for module in update) == 2 * 10
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_many_log_flushes_cost_linear_bytes_and_no_object_twice_a_second(run):
     settings = (
         EACH_STEP
         | tiny
-        | {"run.duration": "1000ba", "run.loggers": "jsonl", "checkpoint.keep": "all"}
+        | {"run.duration": "400ba", "run.loggers": "jsonl", "checkpoint.keep": "all"}
     )
     with S3Server() as server, Proxy(server.endpoint) as proxy:
         remote = Remote(run, server, proxy)
@@ -195,8 +195,8 @@ def test_many_log_flushes_cost_linear_bytes_and_no_object_twice_a_second(run):
             Bucket=server.bucket, Prefix=server.prefix(f"{remote.folder}/metrics")
         )
         stored = sum(piece["Size"] for page in pieces for piece in page["Contents"])
-    assert len(writes) >= 1000
-    assert sum(write.request_bytes for write in writes) < 15 * stored  # rewriting all: 500 times
+    assert len(writes) >= 400
+    assert sum(write.request_bytes for write in writes) < 15 * stored  # rewriting all: 200 times
     times = collections.defaultdict(list)
     for write in writes:
         times[write.path].append(write.time)

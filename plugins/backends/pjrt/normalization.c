@@ -57,14 +57,15 @@ typedef struct moments {
     hlo centred; /* x less the mean */
 } moments;
 
-/* A first mean has lost digits where it is large. The mean of the distances from it restores them.
- */
+/* It averages the distances from the first value, which keep the digits that a large mean lacks. */
 static moments moments_of(const norm *by, hlo x)
 {
-    const hlo rough = mean_of(by, x), distances = with("subtract", x, rough, by->statistic);
-    const hlo rest = mean_of(by, distances),
-              centred = with("subtract", distances, rest, by->statistic);
-    return (moments){hlo_binary("add", rough, rest),
+    hlo first = x;
+    for (uint32_t i = 0; i < by->pooled.rank; i++)
+        first = hlo_slice(first, by->pooled.dims[i], 0, 1, 1);
+    const hlo distances = with("subtract", x, first, by->statistic), usual = mean_of(by, distances);
+    const hlo centred = with("subtract", distances, usual, by->statistic);
+    return (moments){hlo_binary("add", usual, hlo_reshape(first, usual.type.shape)),
                      mean_of(by, hlo_binary("multiply", centred, centred)), centred};
 }
 
