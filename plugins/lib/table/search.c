@@ -3,10 +3,9 @@
 #include "table.h"
 
 #define PACKED(suffix) suffix ";" suffix ".gz;" suffix ".zst;" suffix ".bz2;" suffix ".xz;"
-#define TABLE_SUFFIXES                                                                             \
-    PACKED(".csv")                                                                                 \
-    PACKED(".tsv") PACKED(".jsonl") PACKED(".ndjson") PACKED(".json") ".parquet;."                 \
-                                                                      "pq"
+#define DELIMITED_SUFFIXES PACKED(".csv") PACKED(".tsv")
+#define JSON_SUFFIXES PACKED(".jsonl") PACKED(".ndjson") PACKED(".json")
+#define TABLE_SUFFIXES DELIMITED_SUFFIXES JSON_SUFFIXES ".parquet;.pq"
 
 /* What lies beside tables, and describes them. */
 #define OTHER_JSON                                                                                 \
