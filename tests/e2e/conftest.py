@@ -1,6 +1,5 @@
-import os
-
 import math
+import os
 
 import pytest
 from support import emulation
