@@ -93,12 +93,14 @@ static bool read_plain_number(json_span text, double *number)
 {
     char digits[32] = "", *end;
     size_t bytes = json_span_bytes(text);
-    memcpy(digits, text.at, smaller(bytes, sizeof digits - 1));
+    if (bytes == 0 || bytes >= sizeof digits)
+        return false;
+    memcpy(digits, text.at, bytes);
     char *comma = strchr(digits, ',');
     if (comma)
         *comma = '.';
     *number = strtod(digits, &end);
-    return bytes > 0 && end == digits + bytes && strspn(digits, "+-.0123456789") == bytes;
+    return end == digits + bytes && strspn(digits, "+-.0123456789") == bytes;
 }
 
 /* pandas writes the integers of a column with gaps as 1.0. */
