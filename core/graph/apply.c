@@ -3,6 +3,7 @@
 #include "graph/fold.h"
 #include "graph/lora.h"
 #include "graph/operands.h"
+#include "graph/views.h"
 
 #define MAX_NODES 1000000
 #define MOST_OUTPUTS 3 /* of a forward operation */
@@ -105,11 +106,12 @@ static void decompose(graph *built, const operation *row, application op, th_nod
     built->origin = outer;
 }
 
-static bool does_nothing(const graph *built, const operation *row, const application *op)
+static bool does_nothing(const operation *row, const application *op)
 {
-    if (operation_rule(row, TH_ATTRIBUTE_RANDOM_STREAM))
-        return built->kind != TH_PROGRAM_TRAIN ||
-               th_node_attribute(op->node, TH_ATTRIBUTE_PROBABILITY) == 0;
+    if (row->code == TH_OP_DROPOUT || row->code == TH_OP_STOCHASTIC_DEPTH)
+        return th_node_attribute(op->node, TH_ATTRIBUTE_PROBABILITY) == 0;
+    if (row->code == TH_OP_PERMUTE)
+        return views_keeps_order(op->node);
     return (row->flags & DROPS_IF_SAME) && shape_equal(&op->shapes[0], &op->shape);
 }
 
@@ -138,7 +140,11 @@ static th_status add_node(graph *built, const operation *row, th_node *node, th_
     }
     if (row->code == TH_OP_BATCH_NORM)
         complete_batch_norm(built, op.shapes, node);
-    const bool is_skipped = does_nothing(built, row, &op);
+    if (views_merge(built, node))
+        op.shapes[0] = built->tensors.items[node->inputs[0]].shape;
+    if (built->kind != TH_PROGRAM_TRAIN && operation_rule(row, TH_ATTRIBUTE_RANDOM_STREAM))
+        set_attribute(node, TH_ATTRIBUTE_PROBABILITY, 0);
+    const bool is_skipped = does_nothing(row, &op);
     if (!is_skipped && !stays_whole(built, row, &op)) {
         decompose(built, row, op, node);
         return TH_OK;

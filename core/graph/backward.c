@@ -51,7 +51,8 @@ static void add_step(graph *built, const th_node *forward, const backward_step *
         if (operation_rule(operation_find(step->operation), forward->attributes[i].key))
             node.attributes[node.attribute_count++] = forward->attributes[i];
     for (const uint8_t *operand = step->inputs; *operand; operand++)
-        node.inputs[node.input_count++] = resolve(forward, flows, *operand);
+        if (resolve(forward, flows, *operand) != TH_NO_TENSOR) /* an optional one, which is last */
+            node.inputs[node.input_count++] = resolve(forward, flows, *operand);
     for (const uint8_t *operand = step->gradients; *operand; operand++) {
         const int32_t tensor = resolve(forward, flows, *operand);
         node.outputs[node.output_count++] =

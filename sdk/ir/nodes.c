@@ -48,6 +48,12 @@ bool claims_layers(const th_program *program, const th_node *node, uint32_t prec
     (void)precision;
     const th_shape *x = node_input_shape(program, node, 0);
     switch (node->operation) {
+    case TH_OP_ATTEND:
+    case TH_OP_RMS_NORM:
+    case TH_OP_GELU_TANH:
+    case TH_OP_HARDSIGMOID:
+    case TH_OP_HARDSWISH:
+        return false;
     case TH_OP_EMBEDDING:
         return x->type == TH_INT64 && x->rank >= 1 && x->rank <= 2;
     case TH_OP_CROSS_ENTROPY:

@@ -1,9 +1,9 @@
 #include "operations/families.h"
 
 static const operation *const families[] = {
-    activation_operations, convolution_operations,   elementwise_operations, indexing_operations,
-    loss_operations,       normalization_operations, pooling_operations,     product_operations,
-    sequence_operations,   shape_operations,
+    activation_operations, attention_operations, convolution_operations,   elementwise_operations,
+    indexing_operations,   loss_operations,      normalization_operations, pooling_operations,
+    product_operations,    sequence_operations,  shape_operations,
 };
 
 const operation *operation_find(uint32_t code)

@@ -64,6 +64,19 @@ enum th_derived_operation {
     /* a [..., M, K], b [..., K, N] -> y [..., M, N], with the same leading dimensions. With
      * TRANSPOSE_A or TRANSPOSE_B that factor's last two dimensions are swapped. */
     TH_OP_BATCHED_PRODUCT = 1023,
+    /* TH_OP_ATTENTION with the tokens before the heads, as projections give them: query
+     * [N, T, H, D], key [N, S, G, D], value [N, S, G, E], an optional mask -> y [N, T, H, E], and
+     * [N, H, T]: the log of each query's sum of e^score, or any value where it sees no key. The
+     * SCALE is never left to default. It draws as a TH_OP_DROPOUT of the shares [N, H, T, S]. */
+    TH_OP_ATTEND = 1024,
+    /* dy, query, key, value, y, the logs, an optional mask -> dquery?, dkey?, dvalue? */
+    TH_OP_ATTEND_BACKWARD = 1025,
+    /* dy, x, weight -> dx?, dweight? */
+    TH_OP_RMS_NORM_BACKWARD = 1026,
+    /* dy, x -> dx */
+    TH_OP_GELU_TANH_BACKWARD = 1027,
+    TH_OP_HARDSIGMOID_BACKWARD = 1028,
+    TH_OP_HARDSWISH_BACKWARD = 1029,
 };
 
 enum th_derived_attribute_key {

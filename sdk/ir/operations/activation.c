@@ -107,8 +107,7 @@ static th_value stochastic_depth(const application *op)
     return th_multiply(x, along_axis(factors, 0, op->shape.rank));
 }
 
-static const attribute_rule rule_stream = {
-    TH_ATTRIBUTE_RANDOM_STREAM, "stream", WHOLE, 0, 0, INFINITY};
+const attribute_rule rule_stream = {TH_ATTRIBUTE_RANDOM_STREAM, "stream", WHOLE, 0, 0, INFINITY};
 
 /* clang-format off */
 /* One that a backend may claim, and its backward operation, which reads x or y. */
@@ -122,7 +121,9 @@ const operation activation_operations[] = {
     FUSED(GELU, gelu, IN0),
     FUSED(SILU, silu, IN0),
     FUSED(SIGMOID, sigmoid, IN0),
-    {TH_OP_GELU_TANH, "gelu_tanh", "x", .decompose = gelu_tanh},
+    FUSED(GELU_TANH, gelu_tanh, IN0),
+    FUSED(HARDSIGMOID, hardsigmoid, IN0),
+    FUSED(HARDSWISH, hardswish, IN0),
     {TH_OP_LEAKY_RELU, "leaky_relu", "x", .decompose = leaky_relu,
      .attributes = {RULE(SCALE, "slope", REAL, 0.01, -FLT_MAX, FLT_MAX)}},
     {TH_OP_ELU, "elu", "x", .decompose = elu,
@@ -131,8 +132,6 @@ const operation activation_operations[] = {
     {TH_OP_HARDTANH, "hardtanh", "x", .decompose = hardtanh,
      .attributes = {RULE(LOWEST, "lowest value", REAL, -1, -INFINITY, INFINITY),
                     RULE(HIGHEST, "highest value", REAL, 1, -INFINITY, INFINITY)}},
-    {TH_OP_HARDSIGMOID, "hardsigmoid", "x", .decompose = hardsigmoid},
-    {TH_OP_HARDSWISH, "hardswish", "x", .decompose = hardswish},
 
     {TH_OP_DROPOUT, "dropout", "x", .attributes = {&rule_probability, &rule_stream},
      .infer = infer_elementwise, .is_plain = has_samples_first, .decompose = dropout_by_sample,

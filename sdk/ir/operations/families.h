@@ -6,13 +6,13 @@
 
 #include <math.h>
 
-extern const operation activation_operations[], convolution_operations[], elementwise_operations[],
-    indexing_operations[], loss_operations[], normalization_operations[], pooling_operations[],
-    product_operations[], sequence_operations[], shape_operations[];
+extern const operation activation_operations[], attention_operations[], convolution_operations[],
+    elementwise_operations[], indexing_operations[], loss_operations[], normalization_operations[],
+    pooling_operations[], product_operations[], sequence_operations[], shape_operations[];
 
 extern const attribute_rule rule_stride_h, rule_stride_w, rule_padding_h, rule_padding_w,
     rule_output_h, rule_output_w, rule_groups, rule_probability, rule_value, rule_last_axis,
-    rule_dims, rule_start, rule_length;
+    rule_dims, rule_start, rule_length, rule_stream;
 
 /* A rule that one row alone has. */
 #define RULE(key, ...) (&(const attribute_rule){TH_ATTRIBUTE_##key, __VA_ARGS__})

@@ -98,49 +98,6 @@ static th_value last_step(const application *op)
     return th_reshape_to(th_narrow(op->in[0], 1, op->shapes[0].dims[1] - 1, 1), op->shape);
 }
 
-static th_status infer_attention(const th_node *node, const th_shape *in, th_shape *out,
-                                 th_error *error)
-{
-    const int64_t *query = in[0].dims, *key = in[1].dims, *value = in[2].dims;
-    if (in[0].rank != 4 || in[1].rank != 4 || in[2].rank != 4 || key[0] != query[0] ||
-        query[1] % key[1] || key[3] != query[3] || value[0] != key[0] || value[1] != key[1] ||
-        value[2] != key[2])
-        return th_fail(error, TH_INVALID,
-                       "needs [N, H, T, D], [N, G, S, D] and [N, G, S, E], where G divides H, but "
-                       "gets %s, %s and %s",
-                       shape_text(&in[0]).text, shape_text(&in[1]).text, shape_text(&in[2]).text);
-    const th_shape scores = {TH_FLOAT32, 4, {query[0], query[1], query[2], key[2]}};
-    if (node->input_count > 3 &&
-        !(shape_broadcast(&scores, &in[3], out) && shape_equal(out, &scores)))
-        return th_fail(error, TH_INVALID, "cannot broadcast the mask %s to the scores %s",
-                       shape_text(&in[3]).text, shape_text(&scores).text);
-    *out = in[0];
-    out->dims[3] = value[3];
-    return TH_OK;
-}
-
-/* The queries of the heads that share a key stand one below the other. */
-static th_value attention(const application *op)
-{
-    const int64_t *query = op->shapes[0].dims, *key = op->shapes[1].dims;
-    const double given = th_node_attribute(op->node, TH_ATTRIBUTE_SCALE);
-    th_value scores =
-        times_transposed(th_reshape(op->in[0], key[0], key[1], -1, key[3]), op->in[1]);
-    const th_shape grouped = th_shape_of(scores);
-    scores = th_reshape(scores, query[0], query[1], query[2], key[2]);
-    scores = th_scale(scores, given != 0 ? given : 1 / sqrt((double)key[3]));
-    if (op->in[3].graph)
-        scores = th_add(scores, op->in[3]);
-    if (setting(op, TH_ATTRIBUTE_CAUSAL)) {
-        const th_value asking = th_reshape(th_arange(op->graph, query[2]), -1, 1);
-        const th_value is_later = th_greater(th_arange(op->graph, key[2]), asking);
-        scores = th_select(is_later, th_number(scores, -INFINITY), scores);
-    }
-    const th_value shares = th_dropout(softmax_along(scores, 3, op->in[3].graph != NULL),
-                                       th_node_attribute(op->node, TH_ATTRIBUTE_PROBABILITY));
-    return th_reshape_to(th_matmul(th_reshape_to(shares, grouped), op->in[2]), op->shape);
-}
-
 static th_status infer_rotary(const th_node *node, const th_shape *in, th_shape *out,
                               th_error *error)
 {
@@ -184,11 +141,6 @@ const operation sequence_operations[] = {
     {TH_OP_LAST_STEP, "last_step", "x", .infer = infer_last_step, .decompose = last_step,
      .backward = {{TH_OP_LAST_STEP_BACKWARD, {DY}, {IN0}}}},
     {TH_OP_LAST_STEP_BACKWARD, "last_step backward", .inputs = "x"},
-    {TH_OP_ATTENTION, "attention", "xxxn", .optional_inputs = 1,
-     .attributes = {RULE(CAUSAL, "causal flag", WHOLE, 0, 0, 1),
-                    RULE(SCALE, "scale", REAL, 0, -FLT_MAX, FLT_MAX),
-                    RULE(PROBABILITY, "dropout", REAL, 0, 0, 1)},
-     .infer = infer_attention, .decompose = attention},
     {TH_OP_ROTARY, "rotary", "x",
      .attributes = {RULE(BASE, "base", REAL, 10000, FLT_MIN, FLT_MAX), &rule_start},
      .infer = infer_rotary, .decompose = rotary},
