@@ -6,10 +6,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import harness
-from workloads import DATA_SIDE, MODES, WORKLOADS, Images, Workload
+import samples
+from workloads import LORA_ALPHA, LORA_RANK, MODES, WORKLOADS, Images, Workload
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,28 +27,40 @@ def turn_steps(workload: Workload) -> int:
     return workload.warm_up + max(3 * workload.steps // 2, 3 - workload.warm_up)
 
 
-def train_section(workload: Workload, steps: int, folder: Path) -> dict[str, object]:
-    """[train], with any file that it needs written into `folder`."""
-    data = workload.data
-    if isinstance(data, Images):
-        resize = {} if data.side == DATA_SIDE else {"transforms": f"resize({data.side})"}
-        return {
-            "plugin": "mnist",
-            "source": harness.FASHION_MNIST,
-            "channels": data.channels,
-            **resize,
-        }
-    spelling = {0: "<unk>", 1: "\n"}  # the end of a line is the word <eos>
-    ids = data.ids(steps * workload.batch_size)
-    path = folder / "words.txt"
-    path.write_text(" ".join(spelling.get(word, f"w{word}") for word in ids))
-    return {"plugin": "wikitext", "source": path, "block": data.block, "shuffle": "false"}
+def export_command(workload: Workload, file: Path, python: str = sys.executable) -> list[object]:
+    data, script = workload.data, Path(__file__).with_name("torch_export.py")
+    assert isinstance(data, Images)
+    return [python, "-B", script, workload.model, workload.classes, data.channels, data.side, file]
+
+
+def exported(workload: Workload) -> Path:
+    """The file of PyTorch's model, which is made once."""
+    file = harness.cache_folder() / f"{workload.model}-{workload.data}-{workload.classes}.pt2"
+    if not file.exists():
+        harness.output_of(export_command(workload, file))
+    return file
+
+
+def model_section(workload: Workload, file: Path | None) -> dict[str, object]:
+    section = {"plugin": workload.model, **workload.config}
+    if workload.imported:
+        section = {"plugin": "torch", "file": file or exported(workload)}
+    if isinstance(workload.data, Images):
+        section["classes"] = workload.classes
+    if workload.lora:
+        layers = ", ".join(f"*.{layer}" for layer in workload.lora)
+        section |= {"lora": layers, "lora_rank": LORA_RANK, "lora_alpha": LORA_ALPHA}
+    return section
 
 
 @contextmanager
-def prepared(workload: Workload, mode: str, steps: int) -> Iterator[tuple[list[object], Path]]:
-    """The command that trains so many steps, and the folder that the run will fill."""
-    classes = {"classes": workload.classes} if isinstance(workload.data, Images) else {}
+def prepared(
+    workload: Workload, mode: str, steps: int, file: Path | None = None
+) -> Iterator[tuple[list[object], Path]]:
+    """The command that trains so many steps, and the folder that the run will fill.
+
+    An imported model comes from `file`, or else from the cache.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         config: harness.Config = {
             "run": {
@@ -58,9 +72,9 @@ def prepared(workload: Workload, mode: str, steps: int) -> Iterator[tuple[list[o
                 "duration": f"{steps}ba",
             },
             "backend.cpu": {"instruction_set": "avx2" if mode == "avx2" else "auto"},
-            "model": {"plugin": workload.model, **classes},
+            "model": model_section(workload, file),
             "optimizer": {"plugin": workload.optimizer, **workload.options},
-            "train": train_section(workload, steps, Path(scratch)),
+            **samples.sections(workload, steps, Path(scratch)),
             "checkpoint": {"every": "never"},
         }
         path = harness.write_config(config, Path(scratch))
@@ -78,12 +92,13 @@ def take_turn(workload: Workload, mode: str) -> float:
 
 
 def step_gflop(workload: Workload) -> float:
-    """As the profile counts them, which for a batch of 2 takes no time."""
-    with prepared(workload, "fp32", 1) as (command, folder):
-        harness.output_of([*command, "--set", "run.batch_size=2", "--set", "run.profile=true"])
+    """As the profile counts them, in a batch of at most 2."""
+    few = replace(workload, batch_size=min(workload.batch_size, 2))
+    with prepared(few, "fp32", 1) as (command, folder):
+        harness.output_of([*command, "--set", "run.profile=true"])
         lines = (folder / "profile.txt").read_text().splitlines()
     total = next(line for line in lines if line.startswith("step "))
-    return float(total.split()[3]) * workload.batch_size / 2
+    return float(total.split()[3]) * workload.batch_size / few.batch_size
 
 
 def run(arguments: argparse.Namespace) -> None:

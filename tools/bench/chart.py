@@ -2,7 +2,7 @@
 
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP = 640, 110, 50, 40
+WIDTH, LEFT, RIGHT, TOP = 640, 140, 50, 40
 BAR, GAP = 15, 12
 INK = "#768390"
 COLOURS = ("#3987e5", "#d9730d")

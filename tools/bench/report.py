@@ -10,19 +10,13 @@ import chart
 import harness
 import results
 from results import Comparison, Results, medians, speedup
-from workloads import FAMILIES, MAIN, MODES, WORKLOADS
+from workloads import TABLES, WORKLOADS
 
 PAGE = harness.ROOT / "docs/performance.md"
 CHART = harness.ROOT / "docs/speed.svg"
 OPENING, CLOSING = "<!-- tools/bench/run report: {} -->", "<!-- end of the report -->"
 MARKED = re.compile(f"{OPENING.format('(.*?)')}.*?{CLOSING}", re.S)
-
-STEP_TITLES = {
-    "fp32": "a step in fp32",
-    "bf16": "a step in bf16, against PyTorch's faster precision",
-    "avx2": "a step in fp32, both held to AVX2",
-    "families": "a step of the other families, in fp32",
-}
+CHARTED = ("fp32", "transformers", "imported", "bf16", "transformers-bf16")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,29 +43,37 @@ def ratio_cells(compared: Comparison) -> list[str]:
     return [*map(figure, medians(compared)), f"**{speedup(compared):.2f}**{spread}"]
 
 
-def peak_cell(known: Results, mode: str, name: str) -> str:
-    rate = 1000 * known["gflop"][name] / medians(known[mode][name])[0]
-    peak = known.get("peak", {}).get(mode)
+def peak_cell(known: Results, part: str, name: str) -> str:
+    rate = 1000 * known["gflop"][name] / medians(known[part][name])[0]
+    peak = known.get("peak", {}).get(TABLES[part].mode)
     return f"{rate:.0f}" + (f" ({rate / peak:.0%})" if peak else "")
 
 
+def step_cells(known: Results, part: str, name: str) -> dict[str, str]:
+    """By their headings."""
+    compared = known[part][name]
+    cells = {"workload": f"`{name}`"}
+    if TABLES[part].mode == "fp32":
+        cells["model, batch, optimizer"] = str(WORKLOADS[name])
+    headings = ["trainhost ms", "PyTorch ms", "ratio (by round)"]
+    cells |= dict(zip(headings, ratio_cells(compared), strict=True))
+    if TABLES[part].mode == "bf16":
+        gain = statistics.median(compared["our_fp32"]) / medians(compared)[0]
+        cells["trainhost's fp32 / bf16"] = f"{gain:.2f}"
+    if name in known.get("gflop", {}):
+        cells["trainhost GFLOP/s (of peak)"] = peak_cell(known, part, name)
+    return cells | {"PyTorch's setting": compared["setting"]}
+
+
 def step_table(known: Results, part: str) -> str:
-    header = ["workload", "trainhost ms", "PyTorch ms", "ratio (by round)", "PyTorch's setting"]
     compared = rows_of(known, part)
-    rows = {name: [f"`{name}`", *ratio_cells(it), it["setting"]] for name, it in compared.items()}
-    if part in MODES:
-        header.insert(-1, "trainhost GFLOP/s (of peak)")
-        for name, row in rows.items():
-            row.insert(-1, peak_cell(known, part, name))
-    if part in ("fp32", "families"):
-        header.insert(1, "model, batch, optimizer")
-        for name, row in rows.items():
-            row.insert(1, str(WORKLOADS[name]))
+    rows = [step_cells(known, part, name) for name in compared]
+    table = harness.table(list(rows[0]), [list(row.values()) for row in rows])
     ratios = [speedup(each) for each in compared.values()]
-    whole = len(FAMILIES if part == "families" else MAIN)
+    whole = len(TABLES[part].workloads)
     some = f" of these {len(ratios)} of the {whole}" * (len(ratios) < whole)
     return (
-        f"{harness.table(header, list(rows.values()))}\n\nThe geometric mean{some} is "
+        f"{table}\n\nThe geometric mean{some} is "
         f"**{statistics.geometric_mean(ratios):.2f}**, and the least {min(ratios):.2f}."
     )
 
@@ -109,9 +111,9 @@ def paragraphs(known: Results, processor: str) -> Iterator[str]:
         f"{machine['processor']}, {machine['cores']} cores, PyTorch {machine['pytorch']}."
         + f" The measured peak in GFLOP/s is {', '.join(peaks)}." * bool(peaks)
     )
-    for part, title in STEP_TITLES.items():
+    for part, table in TABLES.items():
         if part in known:
-            yield from (f"#### {processor}: {title}", step_table(known, part))
+            yield from (f"#### {processor}: {table.title}", step_table(known, part))
         if part == "bf16" and "accuracy" in known:
             reached = (f"{value:.4f} in {mode}" for mode, value in known["accuracy"].items())
             yield f"`configs/quickstart.ini` reaches an accuracy of {' and '.join(reached)}."
@@ -129,11 +131,11 @@ def tables(known: Results, processor: str = "This CPU") -> str:
 
 def speedups(known: Results) -> dict[str, dict[str, float]]:
     """For the chart: by precision, then by workload."""
-    return {
-        mode: {name: speedup(each) for name, each in rows_of(known, mode).items()}
-        for mode in ("fp32", "bf16")
-        if mode in known
-    }
+    series: dict[str, dict[str, float]] = {}
+    for part in CHARTED:
+        for name, compared in rows_of(known, part).items():
+            series.setdefault(TABLES[part].mode, {})[name] = speedup(compared)
+    return series
 
 
 def run(arguments: argparse.Namespace) -> None:

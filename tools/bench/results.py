@@ -22,6 +22,10 @@ class Comparison(TypedDict):
     setting: str  # PyTorch's
 
 
+class Bf16Comparison(Comparison):
+    our_fp32: list[float]  # from the same rounds
+
+
 def medians(compared: Comparison) -> tuple[float, float]:
     return statistics.median(compared["ours"]), statistics.median(compared["theirs"])
 

@@ -17,9 +17,9 @@ import results
 import steps
 import tune
 from peer import Peer
-from workloads import EPOCH, FAMILIES, MAIN, MODES, WORKLOADS
+from workloads import EPOCH, LAUNCHED, TABLES, WORKLOADS, parts_of
 
-PARTS = ("peak", *MODES, "families", "epoch", "launch", "accuracy")
+PARTS = ("peak", *TABLES, "epoch", "launch", "accuracy")
 
 Finding = tuple[str, str, object]  # the two keys in the results, and what stands there
 
@@ -58,16 +58,17 @@ def measure_accuracy() -> Iterator[Finding]:
 def measure_steps(pytorch: Peer, arguments: argparse.Namespace) -> Iterator[Finding]:
     held = None
     for name in arguments.workload:
-        modes = [mode for mode in tune.modes_of(name) if mode in arguments.part]
-        if name in FAMILIES and "families" in arguments.part:
-            yield "families", name, steps.compare(pytorch, name, ["fp32"], arguments.rounds)["fp32"]
-        elif name in MAIN and modes:
-            if "avx2" in modes and not held:
-                held = steps.check_held_to_avx2(pytorch, name)
-                yield "machine", "held to avx2", held
-            yield "gflop", name, alone.step_gflop(MAIN[name])
-            for mode, compared in steps.compare(pytorch, name, modes, arguments.rounds).items():
-                yield mode, name, compared
+        parts = parts_of(name)
+        modes = [mode for mode in tune.modes_of(name) if parts[mode] in arguments.part]
+        if not modes:
+            continue
+        if "avx2" in modes and not held:
+            held = steps.check_held_to_avx2(pytorch, name)
+            yield "machine", "held to avx2", held
+        if name in LAUNCHED:
+            yield "gflop", name, alone.step_gflop(WORKLOADS[name])
+        for mode, compared in steps.compare(pytorch, name, modes, arguments.rounds).items():
+            yield parts[mode], name, compared
 
 
 def measure(arguments: argparse.Namespace) -> Iterator[Finding]:
@@ -81,7 +82,7 @@ def measure(arguments: argparse.Namespace) -> Iterator[Finding]:
         if "epoch" in arguments.part and EPOCH in arguments.workload:
             yield "epoch", EPOCH, epoch.compare(pytorch, arguments.epochs)
     for name in arguments.workload:
-        if "launch" in arguments.part and name in MAIN:
+        if "launch" in arguments.part and name in LAUNCHED:
             yield from ((part, name, each) for part, each in launch.compare(name).items())
     if "accuracy" in arguments.part:
         yield from measure_accuracy()

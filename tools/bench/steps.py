@@ -7,7 +7,7 @@ import harness
 import peer
 import tune
 from peer import Peer, Trial
-from results import Comparison
+from results import Bf16Comparison, Comparison
 from workloads import WORKLOADS
 
 # PyTorch's modes that stand against one of trainhost's; the faster counts.
@@ -20,18 +20,16 @@ def describe(trial: Trial, mode: str) -> str:
 
 
 def compare(pytorch: Peer, name: str, modes: list[str], rounds: int) -> dict[str, Comparison]:
-    """By mode. The modes share their rounds, so PyTorch's fp32 serves two of them."""
+    """By mode. The modes share their rounds, so each side's fp32 serves two of them."""
     trials = {rival: tune.best_trial(name, rival) for mode in modes for rival in RIVALS[mode]}
-    ours: dict[str, list[float]] = {mode: [] for mode in modes}
+    ours: dict[str, list[float]] = {mode: [] for mode in trials}
     theirs: dict[str, list[float]] = {mode: [] for mode in trials}
     for turn in range(rounds):
         for mode, trial in trials.items():
             theirs[mode].append(pytorch.take_turn(trial))
-            said = f"{name} {mode}, round {turn + 1}: PyTorch {theirs[mode][-1]:.1f} ms"
-            if mode in ours:
-                ours[mode].append(alone.take_turn(WORKLOADS[name], mode))
-                said += f", trainhost {ours[mode][-1]:.1f} ms"
-            harness.note(said)
+            ours[mode].append(alone.take_turn(WORKLOADS[name], mode))
+            times = f"PyTorch {theirs[mode][-1]:.1f} ms, trainhost {ours[mode][-1]:.1f} ms"
+            harness.note(f"{name} {mode}, round {turn + 1}: {times}")
     pytorch.forget()
 
     compared = {}
@@ -39,6 +37,8 @@ def compare(pytorch: Peer, name: str, modes: list[str], rounds: int) -> dict[str
         best = min(RIVALS[mode], key=lambda rival: statistics.median(theirs[rival]))
         setting = describe(trials[best], mode)
         compared[mode] = Comparison(ours=ours[mode], theirs=theirs[best], setting=setting)
+    if "bf16" in compared:
+        compared["bf16"] = Bf16Comparison(**compared["bf16"], our_fp32=ours["fp32"])
     return compared
 
 

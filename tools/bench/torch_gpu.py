@@ -20,8 +20,8 @@ import traceback
 from collections.abc import Callable
 
 import torch
-from torch_steps import Batch, on_images, on_text
-from workloads import ON_GPU, OPTIMIZERS, Images
+from torch_steps import Batch, model_and_batches, optimizer_of
+from workloads import ON_GPU, Images
 
 WARM_UP = 3  # steps before a capture
 ROUNDS = 5
@@ -33,10 +33,7 @@ Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 class Trainer:
     def __init__(self, name: str, precision: str) -> None:
         workload = ON_GPU[name]
-        if isinstance(workload.data, Images):
-            self.model, self.batches = on_images(workload, workload.data)
-        else:
-            self.model, self.batches = on_text(workload, workload.data)
+        self.model, self.batches = model_and_batches(workload)
         # Without tensor cores, cuDNN is at its best in PyTorch's own order.
         is_last = isinstance(workload.data, Images) and precision != "fp32"
         layout = torch.channels_last if is_last else torch.preserve_format
@@ -46,10 +43,8 @@ class Trainer:
         ]
         self.landings = [(self.batches[0][0].cuda(), self.batches[0][1].cuda()) for _ in range(2)]
         self.bf16 = precision == "bf16"
-        capturable = {"capturable": True} if workload.optimizer == "adam" else {}
-        self.optimizer = getattr(torch.optim, OPTIMIZERS[workload.optimizer])(
-            self.model.parameters(), fused=True, **capturable, **workload.options
-        )
+        capturable = {} if workload.optimizer == "sgd" else {"capturable": True}
+        self.optimizer = optimizer_of(self.model, workload, fused=True, **capturable)
         self.losses: dict[str, Loss] = {}
 
     def loss(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ import time
 
 import torch
 import torch_models
-from workloads import OPTIMIZERS, WORKLOADS, Images, Text, Workload
+from workloads import OPTIMIZERS, WORKLOADS, Images, Scenes, Text, Tokens, Workload
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -24,15 +24,33 @@ def on_images(workload: Workload, images: Images) -> tuple[torch.nn.Module, list
         import torch_zoo
 
         model = torch_zoo.build(workload.model, workload.classes)
-    targets = torch.randint(workload.classes, (workload.batch_size,))
+    pixels = shape[1:] if isinstance(images, Scenes) else ()
+    targets = torch.randint(workload.classes, (workload.batch_size, *pixels))
     return model, [(torch.rand(workload.batch_size, *shape), targets)]
 
 
 def on_text(workload: Workload, text: Text) -> tuple[torch.nn.Module, list[Batch]]:
     ids = torch.tensor(text.ids((workload.warm_up + workload.steps) * workload.batch_size))
     shape = (-1, workload.batch_size, text.block)
+    if isinstance(text, Tokens):
+        from torch_language import LanguageModel
+
+        batches = zip(ids[:-1].view(shape), ids[1:].view(shape).flatten(1), strict=True)
+        return LanguageModel(workload, text.vocabulary), list(batches)
     batches = zip(ids[:-1].view(shape), ids[1:].float().view(shape), strict=True)
     return torch_models.TEXT_MODELS[workload.model](text.vocabulary), list(batches)
+
+
+def model_and_batches(workload: Workload) -> tuple[torch.nn.Module, list[Batch]]:
+    data = workload.data
+    return on_images(workload, data) if isinstance(data, Images) else on_text(workload, data)
+
+
+def optimizer_of(model: torch.nn.Module, workload: Workload, **how: bool) -> torch.optim.Optimizer:
+    trained = [each for each in model.parameters() if each.requires_grad]
+    kind = getattr(torch.optim, OPTIMIZERS[workload.optimizer])
+    optimizer: torch.optim.Optimizer = kind(trained, **how, **workload.options)
+    return optimizer
 
 
 class Trainer:
@@ -40,17 +58,11 @@ class Trainer:
         torch.manual_seed(0)
         torch.set_num_threads(len(os.sched_getaffinity(0)))
         self.workload = workload = WORKLOADS[name]
-        if isinstance(workload.data, Images):
-            self.model, batches = on_images(workload, workload.data)
-        else:
-            self.model, batches = on_text(workload, workload.data)
+        self.model, batches = model_and_batches(workload)
         self.layout = torch.channels_last if "channels-last" in switches else torch.preserve_format
         self.model.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.batches = itertools.cycle([(self.laid_out(x), targets) for x, targets in batches])
-        kind = getattr(torch.optim, OPTIMIZERS[workload.optimizer])
-        self.optimizer = kind(
-            self.model.parameters(), fused="fused" in switches, **workload.options
-        )
+        self.optimizer = optimizer_of(self.model, workload, fused="fused" in switches)
         self.bf16 = mode == "bf16"
         if "eager-loss" in switches:
             self.model.compile(dynamic=False)

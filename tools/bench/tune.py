@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import harness
 import peer
 from peer import Peer, Setting, Trial
-from workloads import EPOCH, MAIN, MODES, WORKLOADS, Images
+from workloads import EPOCH, MODES, WORKLOADS, Images, parts_of
 
 DUEL_ROUNDS = 2
 LOADER = "loader"  # stands for the loader of the epoch from S3
@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def modes_of(name: str) -> list[str]:
     """Those in which a workload is measured on this processor."""
-    others = [mode for mode, flag in NEEDED_FLAGS.items() if harness.processor_has(flag)]
-    return ["fp32", *others] if name in MAIN else ["fp32"]
+    lacking = [mode for mode, flag in NEEDED_FLAGS.items() if not harness.processor_has(flag)]
+    return [mode for mode in parts_of(name) if mode not in lacking]
 
 
 def path() -> Path:
