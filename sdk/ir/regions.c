@@ -100,7 +100,7 @@ static void survey(const finder *f)
         const th_node *node = &program->nodes[index];
         const operation *row = operation_find(node->operation);
         const bool is_kept = stays_with_images(f, node);
-        f->fates[index].is_in_regions =
+        f->fates[index].is_in_regions &=
             !is_kept && (row->element || is_view(row->code) || is_reduction(row->code) ||
                          row->code == TH_OP_PAD);
         for (uint32_t i = 0; i < node->input_count; i++)
@@ -376,16 +376,24 @@ static bool find_all(finder *f)
     return true;
 }
 
-node_fate *regions_find(const th_program *program)
+bool regions_find_among(const th_program *program, node_fate *fates)
 {
     finder f = {.program = program,
                 .facts = calloc(program->tensor_count + 1, sizeof(tensor_facts)),
-                .fates = calloc(program->node_count + 1, sizeof(node_fate))};
-    const bool has_memory = f.facts && f.fates && find_all(&f);
+                .fates = fates};
+    const bool has_memory = f.facts && find_all(&f);
     free(f.facts);
-    if (has_memory)
-        return f.fates;
-    regions_free(program, f.fates);
+    return has_memory;
+}
+
+node_fate *regions_find(const th_program *program)
+{
+    node_fate *fates = calloc(program->node_count + 1, sizeof *fates);
+    for (int32_t index = 0; fates && index < program->node_count; index++)
+        fates[index].is_in_regions = true;
+    if (fates && regions_find_among(program, fates))
+        return fates;
+    regions_free(program, fates);
     return NULL;
 }
 

@@ -63,6 +63,10 @@ typedef struct node_fate {
  * reductions. They leave an ADD of equal shapes, and a MULTIPLY of those or by channel, where an
  * operand comes from a layer on images: a backend keeps that in a layout of its own. */
 node_fate *regions_find(const th_program *program);
+
+/* The same among the nodes whose fate already `is_in_regions`. False without memory. */
+bool regions_find_among(const th_program *program, node_fate *fates);
+
 void regions_free(const th_program *program, node_fate *fates);
 
 static inline int64_t region_positions(const region *of)

@@ -208,7 +208,7 @@ static th_status run(void *instance, void *chosen, const th_run *given, th_error
     if (running->model.program)
         return plan_run(&running->model, on, given, error);
     double start = clock_now();
-    TH_TRY(update_run(&running->optimizer, on, given, error));
+    update_run(&running->optimizer, on, given);
     th_interval spent = {.method = "update", .seconds = clock_now() - start};
     for (; given->interval && (int)spent.thread < on->threads; spent.thread++)
         given->interval(given->listener, &spent);
@@ -232,7 +232,7 @@ static const th_backend table = {.size = sizeof table,
                                  .create = create,
                                  .destroy = destroy,
                                  .variant = variant,
-                                 .claims = claims_layers,
+                                 .claims = plan_claims,
                                  .compile = compile,
                                  .memory_needed = memory_needed,
                                  .reserve = reserve,

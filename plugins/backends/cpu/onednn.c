@@ -174,14 +174,6 @@ void onednn_describe(char *text, size_t size)
              dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()));
 }
 
-bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, factor a, factor b, float *c,
-                     int64_t c_stride, bool adds)
-{
-    return dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', rows, columns, depth, 1,
-                      a.values, a.stride, b.values, b.stride, adds ? 1 : 0, c,
-                      c_stride) == dnnl_success;
-}
-
 static dnnl_status_t describe(onednn_convolution *c)
 {
     const window *w = &c->window;

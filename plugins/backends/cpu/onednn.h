@@ -18,17 +18,6 @@ void onednn_close(onednn *library);
 /* The version, and the instruction set that it uses. */
 void onednn_describe(char *text, size_t size);
 
-/* A row-major matrix, or the transpose of one. */
-typedef struct factor {
-    const float *values;
-    int64_t stride;
-    bool transposed;
-} factor;
-
-/* c = a b, or c += a b. Like the calls below, returns whether it succeeded. */
-bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, factor a, factor b, float *c,
-                     int64_t c_stride, bool adds);
-
 /* One pass of a convolution over one sample's pixels. The library owns it. */
 typedef struct onednn_convolution onednn_convolution;
 

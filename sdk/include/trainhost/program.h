@@ -66,10 +66,10 @@ enum th_derived_operation {
     TH_OP_BATCHED_PRODUCT = 1023,
     /* TH_OP_ATTENTION with the tokens before the heads, as projections give them: query
      * [N, T, H, D], key [N, S, G, D], value [N, S, G, E], an optional mask -> y [N, T, H, E], and
-     * [N, H, T]: the log of each query's sum of e^score, or any value where it sees no key. The
+     * [N, H, T]: what the backend keeps for its backward pass, such as each log-sum of e^score. The
      * SCALE is never left to default. It draws as a TH_OP_DROPOUT of the shares [N, H, T, S]. */
     TH_OP_ATTEND = 1024,
-    /* dy, query, key, value, y, the logs, an optional mask -> dquery?, dkey?, dvalue? */
+    /* dy, query, key, value, y, what was kept, an optional mask -> dquery?, dkey?, dvalue? */
     TH_OP_ATTEND_BACKWARD = 1025,
     /* dy, x, weight -> dx?, dweight? */
     TH_OP_RMS_NORM_BACKWARD = 1026,

@@ -61,7 +61,7 @@ target_compile_definitions(backend_trials PUBLIC CPU_MODULE="$<TARGET_FILE:backe
 
 add_dependencies(backend_trials backend_cpu)
 
-trainhost_add_test(backends_agreement SOURCES agreement.c LIBRARIES backend_trials)
+trainhost_add_test(backends_agreement SOURCES agreement.c cpu_claims.c LIBRARIES backend_trials)
 foreach(set IN ITEMS baseline avx2)
   add_test(NAME backends_agreement_${set} COMMAND backends_agreement ${set})
 endforeach()

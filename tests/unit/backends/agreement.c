@@ -5,6 +5,7 @@
  * By default avx512. Each instruction set needs a process, since oneDNN can be held to one only
  * once. */
 #include "comparison.h"
+#include "cpu_claims.h"
 #include "graphs.h"
 
 #include <glob.h>
@@ -258,7 +259,8 @@ int main(int count, char **arguments)
         return SKIPPED;
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_fusion_saves_memory),
                                        cmocka_unit_test(test_concatenations_share_memory)};
-    int failed = cases_run("agreement", test_agreement, NULL);
+    int failed = cpu_claims_run(cpu);
+    failed += cases_run("agreement", test_agreement, NULL);
     const struct CMUnitTest steps[] = {cmocka_unit_test(test_packed_weights_follow_the_state)};
     failed += cmocka_run_group_tests(tests, NULL, NULL) + cmocka_run_group_tests(steps, NULL, NULL);
     cpu.precision = TH_PRECISION_BF16;

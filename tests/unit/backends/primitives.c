@@ -143,12 +143,20 @@ static bool is_small(const test_case *described)
     return described->is_small;
 }
 
+/* The reference has no kernels for these, so cpu_claims.c compares them. */
+static bool is_only_decomposed(uint32_t code)
+{
+    return code == TH_OP_RMS_NORM || code == TH_OP_GELU_TANH || code == TH_OP_HARDSIGMOID ||
+           code == TH_OP_HARDSWISH;
+}
+
 static void test_every_claim_was_compared(void **state)
 {
     (void)state;
     for (uint32_t code = 0; code < TH_COUNT(was_compared); code++) {
         const operation *row = operation_find(code);
-        if (row && row->decompose && operation_may_be_claimed(row) && !was_compared[code])
+        if (row && row->decompose && operation_may_be_claimed(row) && !was_compared[code] &&
+            !is_only_decomposed(code))
             fail_msg("no small case has %s", row->name);
     }
 }

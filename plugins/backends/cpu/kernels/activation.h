@@ -60,6 +60,20 @@ INLINE normal_point normal_at(vector x)
     return (normal_point){choose(x < 0, tail, 1 - tail), bell};
 }
 
+/* The tanh form of GELU is x times the sigmoid of x (LINEAR + CUBIC x^2). */
+#define GELU_LINEAR ((float)(2 * M_2_SQRTPI * M_SQRT1_2))
+#define GELU_CUBIC (0.044715F * GELU_LINEAR)
+
+INLINE vector hard_sigmoid_of(vector x)
+{
+    return (clamped(x, -3, 3) + 3) * (1.0F / 6);
+}
+
+INLINE vector hard_slope(vector x)
+{
+    return choose(magnitude(x) >= 3, splat(0), splat(1.0F / 6));
+}
+
 INLINE vector activated(activation kind, vector x)
 {
     switch (kind) {
@@ -71,6 +85,12 @@ INLINE vector activated(activation kind, vector x)
         return x / (1 + quick_exponential(-x));
     case ACTIVATION_SIGMOID:
         return sigmoid_of(x);
+    case ACTIVATION_GELU_TANH:
+        return x / (1 + quick_exponential(-x * (GELU_LINEAR + GELU_CUBIC * x * x)));
+    case ACTIVATION_HARDSIGMOID:
+        return hard_sigmoid_of(x);
+    case ACTIVATION_HARDSWISH:
+        return x * hard_sigmoid_of(x);
     default:
         return x;
     }
@@ -85,6 +105,14 @@ INLINE vector activated_backward(activation kind, vector dy, vector x)
         normal_point at = normal_at(x);
         return dy * (at.below + x * at.bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2));
     }
+    if (kind == ACTIVATION_HARDSIGMOID)
+        return dy * hard_slope(x);
+    if (kind == ACTIVATION_HARDSWISH)
+        return dy * (hard_sigmoid_of(x) + x * hard_slope(x));
+    if (kind == ACTIVATION_GELU_TANH) {
+        const vector gate = sigmoid_of(x * (GELU_LINEAR + GELU_CUBIC * x * x));
+        return dy * gate * (1 + x * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x));
+    }
     vector sigmoid = sigmoid_of(x);
     return dy * sigmoid * (kind == ACTIVATION_SILU ? 1 + x * (1 - sigmoid) : 1 - sigmoid);
 }
@@ -95,6 +123,9 @@ INLINE vector activated_backward(activation kind, vector dy, vector x)
         ACTIVATION_CASE(ACTIVATION_NONE, constant, statement)                                      \
         ACTIVATION_CASE(ACTIVATION_RELU, constant, statement)                                      \
         ACTIVATION_CASE(ACTIVATION_GELU, constant, statement)                                      \
+        ACTIVATION_CASE(ACTIVATION_GELU_TANH, constant, statement)                                 \
+        ACTIVATION_CASE(ACTIVATION_HARDSIGMOID, constant, statement)                               \
+        ACTIVATION_CASE(ACTIVATION_HARDSWISH, constant, statement)                                 \
         ACTIVATION_CASE(ACTIVATION_SILU, constant, statement)                                      \
         ACTIVATION_CASE(ACTIVATION_SIGMOID, constant, statement)                                   \
     }

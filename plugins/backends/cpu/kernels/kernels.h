@@ -7,6 +7,7 @@
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
+#include "ir/attention.h"
 #include "ir/dropout.h"
 #include "lowering.h"
 
@@ -34,6 +35,47 @@ typedef struct product_kernels {
     void (*multiply)(const product *job);
 } product_kernels;
 
+/* A matrix whose rows lie `stride` apart, or the transpose of one. */
+typedef struct factor {
+    const float *values;
+    int64_t stride;
+    bool transposed;
+} factor;
+
+/* The part from that element on. */
+static inline factor factor_from(factor of, int64_t row, int64_t column)
+{
+    of.values += of.transposed ? column * of.stride + row : row * of.stride + column;
+    return of;
+}
+
+/* c = a b + bias + addend, of any sizes. */
+typedef struct dense_product {
+    int64_t rows, columns, depth;
+    factor a, b;
+    float *c;
+    int64_t c_stride;
+    const float *addend; /* NULL, c, or another matrix with its stride */
+    const float *bias;   /* NULL, or [columns] */
+} dense_product;
+
+static inline dense_product dense_product_of(const batched_product *size, const float *a,
+                                             const float *b, float *c)
+{
+    return (dense_product){
+        size->rows,
+        size->columns,
+        size->depth,
+        {a, size->transposes_a ? size->rows : size->depth, size->transposes_a},
+        {b, size->transposes_b ? size->depth : size->columns, size->transposes_b},
+        .c = c,
+        .c_stride = size->columns};
+}
+
+typedef struct dense_kernels {
+    void (*multiply)(const dense_product *job);
+} dense_kernels;
+
 typedef struct elementwise_kernels {
     /* `y` may be `a`. */
     void (*add)(float *y, const float *a, const float *b, int64_t count, bool relu);
@@ -47,9 +89,12 @@ typedef struct elementwise_kernels {
 typedef enum activation {
     ACTIVATION_NONE,
     ACTIVATION_RELU,
-    ACTIVATION_GELU, /* from here on they are smooth */
+    ACTIVATION_GELU, /* from here on they count as smooth: their gradient needs x */
+    ACTIVATION_GELU_TANH,
     ACTIVATION_SILU,
     ACTIVATION_SIGMOID,
+    ACTIVATION_HARDSIGMOID,
+    ACTIVATION_HARDSWISH,
 } activation;
 
 /* Where some channels lie in pixels that have `stride` of them. */
@@ -69,13 +114,15 @@ typedef struct pointwise_kernels {
     void (*activate_backward)(activation kind, float *dx, const float *dy, const float *x,
                               int64_t count);
     void (*multiply)(float *y, const float *a, const float *b, int64_t count);
-    void (*scale)(float *y, const float *x, float factor, int64_t count);
+    void (*scale)(float *y, const float *x, float by, int64_t count);
     void (*scale_channels)(float *y, const float *x, const float *factors, int64_t pixels,
                            int64_t channels);
     void (*copy_channels)(float *to, const float *from, const channel_copy *copy, int64_t pixels);
-    /* On one sample, whose element c * pixels + pixel lies at pixel * channels + c. */
-    void (*drop)(float *y, const float *x, const dropout_draws *draws, int64_t pixels,
-                 int64_t channels);
+    /* The factors of a sample's elements from `first` on. */
+    void (*draw)(float *factors, const dropout_draws *draws, int64_t first, int64_t count);
+    /* On one sample, whose element first + c * pixels + pixel lies at pixel * channels + c. */
+    void (*drop)(float *y, const float *x, const dropout_draws *draws, int64_t first,
+                 int64_t pixels, int64_t channels);
 } pointwise_kernels;
 
 /* The rows of coefficients, each [channels], for y = (x - MEAN) * SCALE + SHIFT ... */
@@ -140,6 +187,7 @@ typedef struct layer_rows {
     const float *x, *weight;
     int64_t rows, channels, stride;
     float epsilon;
+    bool is_centred; /* else it is an RMS norm, which has no bias */
 } layer_rows;
 
 typedef struct layer_norm_kernels {
@@ -172,6 +220,28 @@ typedef struct pooling_kernels {
     void (*average_backward)(float *dx, const float *dy, const window *w, int64_t channels);
 } pooling_kernels;
 
+enum {
+    QUERY_TILE = 48 /* the queries of one head that are scored together */
+};
+
+/* One sample's key head, with some tiles of the queries of the heads that share it. The tiles are
+ * counted head by head, and it takes every `parts`-th from `part` on. */
+typedef struct attention_job {
+    const attention_sizes *size;
+    int64_t key_head, part, parts;
+    const float *query, *key, *value, *mask; /* the sample's; the mask may be NULL */
+    const dropout_draws *draws;              /* or NULL */
+    float *y;                                /* backward, its gradient */
+    float *dquery, *dkey, *dvalue;           /* each may be NULL; the last two are of this part */
+    float *scratch;
+} attention_job;
+
+typedef struct attention_kernels {
+    int64_t (*scratch_floats)(const attention_sizes *size, bool is_backward);
+    void (*forward)(const attention_job *job);
+    void (*backward)(const attention_job *job);
+} attention_kernels;
+
 typedef struct loss_row {
     const float *scores;
     int64_t count;
@@ -181,9 +251,9 @@ typedef struct loss_row {
 } loss_row;
 
 typedef struct loss_kernels {
-    /* Returns the loss. The prediction is the first highest score, or the first NaN. */
-    double (*cross_entropy)(const loss_row *row, bool *is_correct);
-    void (*cross_entropy_backward)(float *gradient, const loss_row *row, float scale);
+    /* Returns the loss. The prediction is the first highest score, or the first NaN. Unless it is
+     * NULL, `gradient` gets the loss's, times `scale`; it may be the scores. */
+    double (*cross_entropy)(const loss_row *row, bool *is_correct, float *gradient, float scale);
 } loss_kernels;
 
 /* One sample at one time. Nothing is padded. */
@@ -227,6 +297,7 @@ typedef struct kernels {
     int64_t lanes; /* floats in a vector */
     const product_kernels *product;
     const product_kernels *product_bf16; /* its `multiply` is NULL in most builds */
+    const dense_kernels *dense;
     const packing_kernels *packing;
     const elementwise_kernels *elementwise;
     const channel_kernels *channel;
@@ -234,6 +305,7 @@ typedef struct kernels {
     const layer_norm_kernels *layer_norm;
     const depthwise_kernels *depthwise;
     const pooling_kernels *pooling;
+    const attention_kernels *attention;
     const loss_kernels *loss;
     const lstm_kernels *lstm;
     const arithmetic_kernels *arithmetic;

@@ -1,28 +1,10 @@
-/* Layer norm. A few rows go through each phase together, so that one's sums across lanes, square
- * root and division overlap with the others'. */
+/* Layer norm and RMS norm. A few rows go through each phase together, so that one's sums across
+ * lanes, square root and division overlap with the others'. */
 #include "streaming.h"
 
 enum {
     RUN = 8
 };
-
-/* `value`, with 0 from lane `count` on. */
-INLINE vector first_lanes(vector value, int64_t count)
-{
-    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return count >= LANES ? value : choose(load(numbers) < (float)count, value, splat(0));
-}
-
-INLINE float total_of(vector value)
-{
-    typedef float four __attribute__((vector_size(16)));
-    four quarters[LANES / 4];
-    memcpy(quarters, &value, sizeof value);
-    UNROLLED
-    for (int i = 1; i < LANES / 4; i++)
-        quarters[0] += quarters[i];
-    return (quarters[0][0] + quarters[0][2]) + (quarters[0][1] + quarters[0][3]);
-}
 
 /* x - origin - shift is x's distance from the mean. The shift is what the first sum has lost. */
 typedef struct spread {
@@ -40,7 +22,7 @@ INLINE void spreads_find(spread *of, const layer_rows *given, const float *x, in
     const float share = 1 / (float)channels;
     for (int64_t row = 0; row < rows; row++) {
         vector total = {0};
-        for (int64_t c = 0; c < channels; c += LANES) {
+        for (int64_t c = 0; given->is_centred && c < channels; c += LANES) {
             fetch(x + row * given->stride + c, ahead_of(given));
             total += load_some(x + row * given->stride + c, channels - c, 0);
         }
@@ -54,7 +36,8 @@ INLINE void spreads_find(spread *of, const layer_rows *given, const float *x, in
             total += distance;
             squares += distance * distance;
         }
-        float shift = total_of(total) * share, variance = total_of(squares) * share - shift * shift;
+        const float shift = given->is_centred ? total_of(total) * share : 0;
+        const float variance = total_of(squares) * share - shift * shift;
         of[row].shift = shift;
         of[row].inverse = 1 / sqrtf((variance < 0 ? 0 : variance) + given->epsilon);
     }
@@ -63,7 +46,7 @@ INLINE void spreads_find(spread *of, const layer_rows *given, const float *x, in
 /* `left` channels remain from `x` on. */
 INLINE vector normalized(const float *x, int64_t left, spread of)
 {
-    return first_lanes((load_some(x, left, 0) - of.origin - of.shift) * of.inverse, left);
+    return first_lanes_or((load_some(x, left, 0) - of.origin - of.shift) * of.inverse, left, 0);
 }
 
 static void forward(float *y, const layer_rows *rows_given, const float *bias)
@@ -78,7 +61,8 @@ static void forward(float *y, const layer_rows *rows_given, const float *bias)
             for (int64_t c = 0; c < given.channels; c += LANES) {
                 fetch(y + c, AHEAD);
                 vector value = normalized(x + c, given.channels - c, of[row]);
-                store_some(y + c, value * load(given.weight + c) + load(bias + c),
+                store_some(y + c,
+                           value * load(given.weight + c) + (bias ? load(bias + c) : splat(0)),
                            given.stride - c);
             }
     }
@@ -112,7 +96,7 @@ INLINE void input_gradients(float *dx, const layer_rows *given, const float *x, 
             total += gradient;
             weighted += gradient * normalized(x + at, channels - c, of[row]);
         }
-        means[row] = total_of(total) / (float)channels;
+        means[row] = given->is_centred ? total_of(total) / (float)channels : 0;
         gradient_terms[row] = total_of(weighted) / (float)channels;
     }
     for (int64_t row = 0; row < rows; row++)
@@ -121,7 +105,8 @@ INLINE void input_gradients(float *dx, const layer_rows *given, const float *x, 
             fetch(dx + at, AHEAD);
             gradient -=
                 means[row] + gradient_terms[row] * normalized(x + at, channels - c, of[row]);
-            store_some(dx + at, first_lanes(gradient * of[row].inverse, channels - c), stride - c);
+            store_some(dx + at, first_lanes_or(gradient * of[row].inverse, channels - c, 0),
+                       stride - c);
         }
 }
 

@@ -1,30 +1,38 @@
 /* Cross-entropy. */
-#include "vector.h"
+#include "streaming.h"
 
 #include <math.h>
 
 /* Passes over NaNs. */
-static float highest_of(const float *scores, int64_t count)
+static float highest_of(const float *scores, int64_t count, bool *has_nan)
 {
     enum {
         CHAINS = 4 /* independent, to hide a comparison's latency */
     };
     vector highest[CHAINS];
+    integers nans = {0};
     for (int chain = 0; chain < CHAINS; chain++)
         highest[chain] = splat(-INFINITY);
     int64_t k = 0;
     for (; k + CHAINS * LANES <= count; k += CHAINS * LANES) {
         UNROLLED
         for (int chain = 0; chain < CHAINS; chain++) {
+            fetch(scores, k + chain * LANES + AHEAD);
             vector next = load(scores + k + chain * LANES);
+            nans |= is_nan(next);
             highest[chain] = choose(next > highest[chain], next, highest[chain]);
         }
     }
     float result = -INFINITY;
     for (int i = 0; k > 0 && i < CHAINS * LANES; i++)
         result = highest[i / LANES][i % LANES] > result ? highest[i / LANES][i % LANES] : result;
-    for (; k < count; k++)
+    *has_nan = false;
+    for (int lane = 0; lane < LANES; lane++)
+        *has_nan |= nans[lane] != 0;
+    for (; k < count; k++) {
         result = scores[k] > result ? scores[k] : result;
+        *has_nan |= isnan(scores[k]) != 0;
+    }
     return result;
 }
 
@@ -48,15 +56,14 @@ INLINE double exponentials_sum(float *terms, const float *scores, int64_t count,
     return sum;
 }
 
-/* A `sum` of the exponentials that is no NaN spares the search for one. */
-static bool is_predicted(const loss_row *row, int64_t label, float highest, double sum)
+static bool is_predicted(const loss_row *row, int64_t label, float highest, bool has_nan)
 {
-    for (int64_t k = 0; isnan(sum) && k < row->count; k++)
+    for (int64_t k = 0; has_nan && k < row->count; k++)
         if (isnan(row->scores[k]))
             return k == label;
     if (row->scores[label] != highest)
         return false;
-    return label == 0 || highest_of(row->scores, label) < highest;
+    return label == 0 || highest_of(row->scores, label, &has_nan) < highest;
 }
 
 /* Of class k in a soft target. */
@@ -65,46 +72,50 @@ static double soft_weight(const loss_row *row, int64_t k)
     return (1 - row->smoothing) * (float)row->target[k] + row->smoothing / (double)row->count;
 }
 
-static double cross_entropy(const loss_row *row, bool *is_correct)
+/* What the loss needs of the scores, before their gradient may take their place. It is
+ * weight * log(the sum of e^(score - highest)) + gap. */
+typedef struct survey {
+    double weight, gap;
+    int64_t label;
+} survey;
+
+static survey survey_of(const loss_row *row, float highest)
 {
-    const float *scores = row->scores, highest = highest_of(scores, row->count);
-    double sum = exponentials_sum(NULL, scores, row->count, highest);
-    double normalizer = highest + log(sum), loss = 0;
-    int64_t label = row->is_soft ? 0 : *row->target;
-    if (row->is_soft) {
-        for (int64_t k = 0; k < row->count; k++) {
-            loss += soft_weight(row, k) * (normalizer - scores[k]);
-            label = (float)row->target[k] > (float)row->target[label] ? k : label;
-        }
-    } else {
-        loss = (1 - row->smoothing) * (normalizer - scores[label]);
-        for (int64_t k = 0; row->smoothing > 0 && k < row->count; k++)
-            loss += row->smoothing / (double)row->count * (normalizer - scores[k]);
+    survey found = {.weight = !row->is_soft, .label = row->is_soft ? 0 : *row->target};
+    if (!row->is_soft)
+        found.gap = (1 - row->smoothing) * ((double)highest - row->scores[found.label]);
+    for (int64_t k = 0; row->is_soft && k < row->count; k++) {
+        found.weight += soft_weight(row, k);
+        found.gap += soft_weight(row, k) * ((double)highest - row->scores[k]);
+        if ((float)row->target[k] > (float)row->target[found.label])
+            found.label = k;
     }
-    *is_correct = is_predicted(row, label, highest, sum);
-    return loss;
+    for (int64_t k = 0; !row->is_soft && row->smoothing > 0 && k < row->count; k++)
+        found.gap += row->smoothing / (double)row->count * ((double)highest - row->scores[k]);
+    return found;
 }
 
-static void cross_entropy_backward(float *gradient, const loss_row *row, float scale)
+static double cross_entropy(const loss_row *row, bool *is_correct, float *gradient, float scale)
 {
     const int64_t count = row->count;
-    float highest = highest_of(row->scores, count);
-    double sum = exponentials_sum(gradient, row->scores, count, highest);
-    if (row->is_soft) {
-        double total = 0;
-        for (int64_t k = 0; k < count; k++)
-            total += soft_weight(row, k);
-        for (int64_t k = 0; k < count; k++)
-            gradient[k] = (float)(scale * (total * gradient[k] / sum - soft_weight(row, k)));
-        return;
+    bool has_nan;
+    const float highest = highest_of(row->scores, count, &has_nan);
+    const survey found = survey_of(row, highest);
+    const double own = (double)row->scores[found.label] - highest;
+    *is_correct = is_predicted(row, found.label, highest, has_nan);
+    const double sum = gradient ? exponentials_sum(gradient, row->scores, count, highest)
+                                : exponentials_sum(NULL, row->scores, count, highest);
+    for (int64_t k = 0; gradient && row->is_soft && k < count; k++)
+        gradient[k] = (float)(scale * (found.weight * gradient[k] / sum - soft_weight(row, k)));
+    if (gradient && !row->is_soft) {
+        const double uniform = row->smoothing / (double)count;
+        const float share = (float)(scale / sum), offset = (float)(scale * uniform);
+        for (int64_t k = 0; k < count; k += LANES)
+            store_some(gradient + k, load_some(gradient + k, count - k, 0) * share - offset,
+                       count - k);
+        gradient[found.label] = (float)(scale * (exp(own) / sum - uniform - (1 - row->smoothing)));
     }
-    double uniform = row->smoothing / (double)count;
-    float factor = (float)(scale / sum), offset = (float)(scale * uniform);
-    for (int64_t k = 0; k < count; k += LANES)
-        store_some(gradient + k, load_some(gradient + k, count - k, 0) * factor - offset,
-                   count - k);
-    double probability = exp((double)row->scores[*row->target] - highest) / sum;
-    gradient[*row->target] = (float)(scale * (probability - uniform - (1 - row->smoothing)));
+    return found.weight * log(sum) + found.gap;
 }
 
-const loss_kernels VARIANT(loss) = {cross_entropy, cross_entropy_backward};
+const loss_kernels VARIANT(loss) = {cross_entropy};

@@ -2,6 +2,7 @@
 #include "activation.h"
 #include "streaming.h"
 
+#include <endian.h>
 #include <trainhost/helpers/random.h>
 
 INLINE void activate_as(activation kind, float *y, const float *x, int64_t count)
@@ -46,13 +47,13 @@ static void multiply(float *y, const float *a, const float *b, int64_t count)
         y[i] = a[i] * b[i];
 }
 
-static void scale(float *y, const float *x, float factor, int64_t count)
+static void scale(float *y, const float *x, float by, int64_t count)
 {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        store_stream(y + i, load_stream(x + i) * factor);
+        store_stream(y + i, load_stream(x + i) * by);
     for (; i < count; i++)
-        y[i] = x[i] * factor;
+        y[i] = x[i] * by;
 }
 
 static void scale_channels(float *y, const float *x, const float *factors, int64_t pixels,
@@ -87,37 +88,47 @@ enum {
     DRAWS = 256
 };
 
-/* The draws of `count` elements that lie `stride` apart. Neighbours share one 64-bit number. */
-static void draw(uint32_t *bits, uint64_t key, uint64_t first, uint64_t stride, int64_t count)
+/* A threshold of 2^32 has a factor of 0. */
+INLINE float factor_for(const dropout_draws *draws, uint32_t bits)
 {
-    if (stride == 1) {
-        for (int64_t i = 0; i < (count + 1) / 2; i++) {
-            const uint64_t both = th_random(key, first / 2 + i);
-            bits[2 * i] = (uint32_t)both;
-            bits[2 * i + 1] = (uint32_t)(both >> 32);
-        }
-        return;
-    }
-    for (int64_t i = 0; i < count; i++, first += stride)
-        bits[i] = (uint32_t)(th_random(key, first / 2) >> first % 2 * 32);
+    return bits >= (uint32_t)draws->threshold ? draws->kept : 0;
 }
 
-static void drop(float *y, const float *x, const dropout_draws *draws, int64_t pixels,
-                 int64_t channels)
+/* Neighbours share one 64-bit number, of which the first has the low half. */
+static void draw(float *factors, const dropout_draws *given, int64_t first, int64_t count)
 {
-    /* A threshold of 2^32 has a factor of 0. */
-    const uint32_t threshold = (uint32_t)draws->threshold;
-    const float kept = draws->kept;
-    uint32_t bits[DRAWS] = {0};
-    for (int64_t pixel = 0; pixel < pixels; pixel++, x += channels, y += channels)
-        for (int64_t first = 0; first < channels; first += DRAWS) {
-            const int64_t count = smaller(DRAWS, channels - first);
-            draw(bits, draws->key, first * pixels + pixel, pixels, count);
+    const dropout_draws draws = *given;
+    uint64_t both[DRAWS / 2 + 1];
+    for (; count > 0; count -= DRAWS, first += DRAWS, factors += DRAWS) {
+        const int64_t some = smaller(count, DRAWS), skipped = first % 2;
 #pragma omp simd
-            for (int64_t i = 0; i < count; i++)
-                y[first + i] = x[first + i] * ((float)(bits[i] >= threshold) * kept);
+        for (int64_t i = 0; i < (some + skipped + 1) / 2; i++)
+            both[i] = htole64(th_random(draws.key, first / 2 + i));
+#pragma omp simd
+        for (int64_t i = 0; i < some; i++) {
+            uint32_t bits;
+            memcpy(&bits, (const char *)both + (skipped + i) * sizeof bits, sizeof bits);
+            factors[i] = factor_for(&draws, le32toh(bits));
+        }
+    }
+}
+
+static void drop(float *y, const float *x, const dropout_draws *draws, int64_t first,
+                 int64_t pixels, int64_t channels)
+{
+    float factors[DRAWS];
+    for (int64_t pixel = 0; pixel < pixels; pixel++, x += channels, y += channels)
+        for (int64_t c = 0; c < channels; c += DRAWS) {
+            const int64_t count = smaller(DRAWS, channels - c);
+            uint64_t at = first + c * pixels + pixel;
+            if (pixels == 1)
+                draw(factors, draws, (int64_t)at, count);
+            else
+                for (int64_t i = 0; i < count; i++, at += pixels)
+                    factors[i] = factor_for(draws, th_random(draws->key, at / 2) >> at % 2 * 32);
+            multiply(y + c, x + c, factors, count);
         }
 }
 
 const pointwise_kernels VARIANT(pointwise) = {activate,       activate_backward, multiply, scale,
-                                              scale_channels, copy_channels,     drop};
+                                              scale_channels, copy_channels,     draw,     drop};

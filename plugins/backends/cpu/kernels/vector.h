@@ -98,6 +98,13 @@ INLINE vector choose(integers where, vector then, vector otherwise)
     return (vector)((where & (integers)then) | (~where & (integers)otherwise));
 }
 
+/* `value`, with `filler` from lane `count` on. */
+INLINE vector first_lanes_or(vector value, int64_t count, float filler)
+{
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return count >= LANES ? value : choose(load(numbers) < (float)count, value, splat(filler));
+}
+
 INLINE integers is_nan(vector value)
 {
     return value != value; /* NOLINT(misc-redundant-expression) */
@@ -145,7 +152,20 @@ INLINE double lanes_sum(vector value)
     return sum;
 }
 
+/* The same in fp32. */
+INLINE float total_of(vector value)
+{
+    typedef float four __attribute__((vector_size(16)));
+    four quarters[LANES / 4];
+    memcpy(quarters, &value, sizeof value);
+    UNROLLED
+    for (int i = 1; i < LANES / 4; i++)
+        quarters[0] += quarters[i];
+    return (quarters[0][0] + quarters[0][2]) + (quarters[0][1] + quarters[0][3]);
+}
+
 extern const product_kernels VARIANT(product), VARIANT(product_bf16);
+extern const dense_kernels VARIANT(dense);
 extern const packing_kernels VARIANT(packing);
 extern const elementwise_kernels VARIANT(elementwise);
 extern const channel_kernels VARIANT(channel);
@@ -153,6 +173,7 @@ extern const pointwise_kernels VARIANT(pointwise);
 extern const layer_norm_kernels VARIANT(layer_norm);
 extern const depthwise_kernels VARIANT(depthwise);
 extern const pooling_kernels VARIANT(pooling);
+extern const attention_kernels VARIANT(attention);
 extern const loss_kernels VARIANT(loss);
 extern const lstm_kernels VARIANT(lstm);
 extern const arithmetic_kernels VARIANT(arithmetic);

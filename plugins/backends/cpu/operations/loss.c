@@ -60,7 +60,7 @@ static void run_rows(const frame *at)
         if (is_ignored(at, &row))
             continue;
         bool is_correct;
-        sums[LOSS] += at->kernels->loss->cross_entropy(&row, &is_correct);
+        sums[LOSS] += at->kernels->loss->cross_entropy(&row, &is_correct, NULL, 0);
         sums[CORRECT] += is_correct;
     }
 }
@@ -94,7 +94,7 @@ static void run_backward(const frame *at)
         if (is_ignored(at, &row))
             memset(gradient, 0, row.count * sizeof *gradient);
         else
-            at->kernels->loss->cross_entropy_backward(gradient, &row, *at->operands[SCALE]);
+            at->kernels->loss->cross_entropy(&row, &(bool){0}, gradient, *at->operands[SCALE]);
     }
 }
 

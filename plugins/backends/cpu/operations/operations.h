@@ -4,6 +4,7 @@
 #define CPU_OPERATIONS_H
 
 #include "../plan/builder.h"
+#include "ir/loss_head.h"
 #include "ir/regions.h"
 
 void lower_convolution(builder *b, const th_node *node);
@@ -38,10 +39,13 @@ void lower_last_step(builder *b, const th_node *node);
 void lower_last_step_backward(builder *b, const th_node *node);
 void lower_lstm(builder *b, const th_node *node);
 void lower_lstm_backward(builder *b, const th_node *node);
+void lower_attention(builder *b, const th_node *node);
+void lower_attention_backward(builder *b, const th_node *node);
 void lower_cross_entropy(builder *b, const th_node *node);
 void lower_cross_entropy_backward(builder *b, const th_node *node);
 
 void lower_region(builder *b, const region *found);
+void lower_loss_head(builder *b, const loss_head *head);
 
 /* Copies a tensor from one value to another. At least one of the layouts is PLAIN. */
 void emit_move(builder *b, int32_t tensor, layout from, value_id origin, layout to,
@@ -61,6 +65,16 @@ void emit_input_gradient(builder *b, projection size, value_id dy, value_id weig
 void emit_weight_gradient(builder *b, projection size, value_id dy, value_id x, int32_t dweight);
 /* An LSTM has two biases, whose gradients are the same. */
 void emit_bias_gradients(builder *b, projection size, value_id dy, int32_t dbias, int32_t twin);
+
+/* Whether matrix products alone write the value. */
+bool multiplication_writes(const builder *b, value_id result);
+
+/* Makes the product that writes `result` add `addend` too, if it can. */
+bool multiplication_take_addend(builder *b, value_id result, value_id addend);
+
+/* For a weight that an embedding shares with a product: makes the former add its gradient to the
+ * `other`, which then is the tensor `sum`, if it can. */
+bool embedding_add_to(builder *b, value_id dweight, value_id other, int32_t sum);
 
 /* Sums `dy` over all its pixels into `dbias`, unless that is TH_NO_TENSOR. */
 void emit_channel_sums(builder *b, int32_t dy, int32_t dbias);

@@ -219,23 +219,46 @@ static void run_totals(const frame *at)
         frame_put(at, 1, i, totals[i]);
 }
 
-/* Whether each of so many pieces of the region reads only its own piece of the tensor. */
-static bool reads_own_piece(const region *of, const region_load *load, int64_t count,
-                            int64_t pieces)
+/* The region in equal pieces: whole indices of the axes before `axis`, and `along` parts of that.
+ */
+typedef struct cut {
+    int64_t pieces, axis, along;
+} cut;
+
+/* Into tokens if it can be, but not across what a reduction with results of its own joins. */
+static cut cut_of(const builder *b, const region *of)
 {
-    int64_t lowest = load->offset, highest = load->offset;
-    for (int axis = 0; axis < of->rank; axis++) {
+    const bool has_own_results = of->reduction && of->result_strides[0];
+    for (int64_t axis = 0, along = b->tokens; along && axis < of->rank; along /= of->dims[axis++]) {
+        if (has_own_results && !of->result_strides[axis])
+            break;
+        if (of->dims[axis] % along == 0)
+            return (cut){b->tokens, axis, along};
+        if (along % of->dims[axis])
+            break;
+    }
+    const int64_t pieces = builder_pieces(b, of->dims[0]);
+    return (cut){pieces, 0, pieces};
+}
+
+/* Whether each piece of the region reads only its own piece of a tensor of `count` elements. */
+static bool reads_own_piece(const region *of, const region_load *load, int64_t count, cut by)
+{
+    int64_t lowest = load->offset, highest = load->offset, outer = count;
+    for (int axis = 0; axis <= by.axis; outer = load->strides[axis++])
+        if (axis == load->padded_axis || load->strides[axis] * of->dims[axis] != outer)
+            return false;
+    for (int64_t axis = by.axis; axis < of->rank; axis++) {
         const span read = axis == load->padded_axis
                               ? load->inside
-                              : (span){0, of->dims[axis] / (axis ? 1 : pieces)};
+                              : (span){0, of->dims[axis] / (axis == by.axis ? by.along : 1)};
         lowest += read.begin * load->strides[axis];
         highest += (read.end - 1) * load->strides[axis];
     }
-    return load->padded_axis != 0 && load->strides[0] * of->dims[0] == count && lowest >= 0 &&
-           highest < count / pieces;
+    return lowest >= 0 && highest < count / by.pieces;
 }
 
-static void add_load(builder *b, region_job *job, int index, step *made)
+static void add_load(builder *b, region_job *job, int index, cut by, step *made)
 {
     const region *of = &job->of;
     const region_load *load = &of->loads[index];
@@ -247,7 +270,7 @@ static void add_load(builder *b, region_job *job, int index, step *made)
         job->is_dense[index] &= load->strides[axis] == dense;
         job->is_single[index] &= load->strides[axis] == 0;
     }
-    if (made->samples && reads_own_piece(of, load, th_shape_count(shape), made->samples))
+    if (made->samples && reads_own_piece(of, load, th_shape_count(shape), by))
         job->piece_floats[index] = th_shape_count(shape) / made->samples;
     made->operands[index] = (operand){job->piece_floats[index] ? READ_SLICE : READ,
                                       builder_input(b, load->tensor, PLAIN)};
@@ -270,13 +293,14 @@ void lower_region(builder *b, const region *found)
         return;
     job->of = *found;
     const bool joins_pieces = found->reduction && !found->result_strides[0];
+    const cut by = cut_of(b, found);
     step made = {.run = run_elementwise, .detail = job, .method = "region"};
     if (!joins_pieces || found->reduction == TH_OP_REDUCE_SUM)
-        made.samples = builder_pieces(b, found->dims[0]);
+        made.samples = by.pieces;
     const int64_t pieces = larger(made.samples, 1);
     job->piece_positions = region_positions(found) / pieces;
     for (int i = 0; i < found->load_count; i++)
-        add_load(b, job, i, &made);
+        add_load(b, job, i, by, &made);
     if (joins_pieces && made.samples) {
         emit_shared_sums(b, &made, found->stores[0].tensor);
         return;

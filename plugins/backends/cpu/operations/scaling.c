@@ -97,12 +97,18 @@ void lower_multiply_backward(builder *b, const th_node *node)
         emit_totals(b, sums, size.channels, db, TH_NO_TENSOR);
 }
 
+/* The sample of the n-th piece at hand, of a step that may have several for each. */
+static int64_t sample_at(const frame *at, int64_t n)
+{
+    return (at->samples.begin + n) / (at->step->samples / at->step->extent.batch);
+}
+
 static void run_stochastic_depth(const frame *at)
 {
     for (int64_t n = 0; n < span_length(at->samples); n++)
         at->kernels->pointwise->scale(
             frame_sample(at, 2, n), frame_sample(at, 0, n),
-            stochastic_depth_factor(at->host, at->run, at->step->node, at->samples.begin + n),
+            stochastic_depth_factor(at->host, at->run, at->step->node, sample_at(at, n)),
             step_sample_floats(at->step, frame_value(at, 0)));
 }
 
@@ -120,9 +126,10 @@ static void run_dropout(const frame *at, bool is_plain)
     const int64_t channels = step_sample_floats(at->step, frame_value(at, 0)) / pixels;
     for (int64_t n = 0; n < span_length(at->samples); n++) {
         const dropout_draws draws =
-            dropout_draws_of(at->host, at->run, at->step->node, at->samples.begin + n);
-        at->kernels->pointwise->drop(frame_sample(at, 2, n), frame_sample(at, 0, n), &draws, pixels,
-                                     channels);
+            dropout_draws_of(at->host, at->run, at->step->node, sample_at(at, n));
+        const int64_t piece = (at->samples.begin + n) % (at->step->samples / size.batch);
+        at->kernels->pointwise->drop(frame_sample(at, 2, n), frame_sample(at, 0, n), &draws,
+                                     piece * channels, pixels, channels);
     }
 }
 

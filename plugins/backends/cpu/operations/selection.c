@@ -37,7 +37,7 @@ static void clear_tiles(float *dweight, int64_t floats, span tiles, bool *is_use
 }
 
 /* dy, ids -> dweight. Tasks share its tiles, so each element's sum is taken in the rows' order. */
-static void run_embedding_backward(const frame *at)
+static void scatter_rows(const frame *at, bool adds)
 {
     const int64_t features = at->step->extent.channels, *ids = (const void *)at->operands[1];
     const value *gradient = frame_value(at, 2);
@@ -46,7 +46,7 @@ static void run_embedding_backward(const frame *at)
     span tiles =
         span_share((span){0, divide_up(gradient->floats, TILE_FLOATS)}, at->task, at->step->tasks);
     float *dweight = at->operands[2];
-    if (!frame_adds_to(at, 2))
+    if (!adds)
         clear_tiles(dweight, gradient->floats, tiles, is_used);
     for (int64_t row = 0, rows = frame_value(at, 0)->floats / features; row < rows; row++) {
         int64_t word = ids[row] * features, first = larger(word, tiles.begin * TILE_FLOATS);
@@ -59,6 +59,33 @@ static void run_embedding_backward(const frame *at)
         for (int64_t tile = first / TILE_FLOATS; is_used && tile * TILE_FLOATS < end; tile++)
             is_used[tile] = true;
     }
+}
+
+static void run_embedding_backward(const frame *at)
+{
+    scatter_rows(at, frame_adds_to(at, 2));
+}
+
+static void run_embedding_addition(const frame *at)
+{
+    scatter_rows(at, true);
+}
+
+bool embedding_add_to(builder *b, value_id dweight, value_id other, int32_t sum)
+{
+    step *scatter = step_writing(b, dweight);
+    if (scatter->run != run_embedding_backward || !multiplication_writes(b, other) ||
+        step_writing(b, other) > scatter)
+        return false;
+    scatter->run = run_embedding_addition;
+    scatter->operands[2].value = other;
+    const th_tensor *result = &b->plan->program->tensors[sum];
+    if (result->place == TH_PLACE_GRADIENT) {
+        b->plan->values[other].place = result->place;
+        b->plan->values[other].at = result->at;
+    }
+    builder_define(b, sum, PLAIN, other);
+    return true;
 }
 
 void lower_embedding_backward(builder *b, const th_node *node)

@@ -1,7 +1,5 @@
-/* Lowers a program node by node, and moves tensors between layouts and places. */
+/* Gives tensors their values, and moves them between layouts and places. */
 #include "../operations/operations.h"
-
-#include <stdlib.h>
 
 const th_shape *builder_shape(const builder *b, int32_t tensor)
 {
@@ -22,7 +20,17 @@ value_id builder_temporary(builder *b, int64_t floats)
 int64_t builder_pieces(const builder *b, int64_t rows)
 {
     const int64_t batch = b->plan->program->samples;
+    if (b->tokens && rows % b->tokens == 0)
+        return b->tokens;
     return batch >= b->machine->threads && rows % batch == 0 ? batch : rows;
+}
+
+int64_t builder_rows(const builder *b, int32_t tensor)
+{
+    const th_shape *shape = builder_shape(b, tensor);
+    return shape->rank > 2 && extent_of_rows(shape).batch == b->tokens
+               ? b->tokens
+               : builder_extent(b, tensor).batch;
 }
 
 value_id builder_sums(builder *b, int64_t doubles)
@@ -120,6 +128,14 @@ step *builder_fusable_step(const builder *b, int32_t tensor)
     return record->step && is_private && !writer->relu ? writer : NULL;
 }
 
+bool builder_is_private(const builder *b, int32_t tensor)
+{
+    const tensor_record *record = &b->tensors[tensor];
+    const uint32_t code = record->node ? record->node->operation : 0;
+    return record->readers == 1 && b->plan->program->tensors[tensor].place == TH_PLACE_TEMPORARY &&
+           (!is_reshape(code) || builder_is_private(b, record->node->inputs[0]));
+}
+
 void builder_fuse(builder *b, int32_t tensor, int32_t result)
 {
     const tensor_record *record = &b->tensors[tensor];
@@ -127,8 +143,7 @@ void builder_fuse(builder *b, int32_t tensor, int32_t result)
     b->tensors[result].step = record->step;
 }
 
-/* Copies a tensor that is not temporary to its place, unless it was written there. */
-static void store_output(builder *b, int32_t tensor)
+void builder_store(builder *b, int32_t tensor)
 {
     const tensor_record *record = &b->tensors[tensor];
     const th_tensor *described = &b->plan->program->tensors[tensor];
@@ -137,103 +152,4 @@ static void store_output(builder *b, int32_t tensor)
     if (described->place != TH_PLACE_TEMPORARY &&
         (held->place != described->place || held->at != described->at))
         emit_move(b, tensor, record->layout, holder, PLAIN, own_place(b, tensor));
-}
-
-static const struct {
-    uint32_t operation;
-    void (*lower)(builder *b, const th_node *node);
-} lowerings[] = {
-    {TH_OP_CONV2D, lower_convolution},
-    {TH_OP_CONV2D_BACKWARD_DATA, lower_convolution_backward_data},
-    {TH_OP_CONV2D_BACKWARD_WEIGHTS, lower_convolution_backward_weights},
-    {TH_OP_LINEAR, lower_linear},
-    {TH_OP_LINEAR_BACKWARD_DATA, lower_linear_backward_data},
-    {TH_OP_LINEAR_BACKWARD_WEIGHTS, lower_linear_backward_weights},
-    {TH_OP_BATCH_NORM, lower_batch_norm},
-    {TH_OP_BATCH_NORM_BACKWARD, lower_batch_norm_backward},
-    {TH_OP_LAYER_NORM, lower_layer_norm},
-    {TH_OP_LAYER_NORM_BACKWARD, lower_layer_norm_backward},
-    {TH_OP_RELU, lower_activation},
-    {TH_OP_RELU_BACKWARD, lower_activation_backward},
-    {TH_OP_GELU, lower_activation},
-    {TH_OP_GELU_BACKWARD, lower_activation_backward},
-    {TH_OP_SILU, lower_activation},
-    {TH_OP_SILU_BACKWARD, lower_activation_backward},
-    {TH_OP_SIGMOID, lower_activation},
-    {TH_OP_SIGMOID_BACKWARD, lower_activation_backward},
-    {TH_OP_MULTIPLY, lower_multiply},
-    {TH_OP_MULTIPLY_BACKWARD, lower_multiply_backward},
-    {TH_OP_STOCHASTIC_DEPTH, lower_stochastic_depth},
-    {TH_OP_CONCAT, lower_concat},
-    {TH_OP_CONCAT_BACKWARD, lower_concat_backward},
-    {TH_OP_AVG_POOL2D, lower_average_pool},
-    {TH_OP_AVG_POOL2D_BACKWARD, lower_average_pool},
-    {TH_OP_MAX_POOL2D, lower_max_pool},
-    {TH_OP_MAX_POOL2D_BACKWARD, lower_max_pool_backward},
-    {TH_OP_ADAPTIVE_AVG_POOL2D, lower_average_pool},
-    {TH_OP_ADAPTIVE_AVG_POOL2D_BACKWARD, lower_average_pool},
-    {TH_OP_FLATTEN, lower_reshape},
-    {TH_OP_FLATTEN_BACKWARD, lower_reshape},
-    {TH_OP_RESHAPE, lower_reshape},
-    {TH_OP_GATHER, lower_gather},
-    {TH_OP_SCATTER_ADD, lower_scatter_add},
-    {TH_OP_BATCHED_PRODUCT, lower_batched_product},
-    {TH_OP_ADD, lower_add},
-    {TH_OP_DROPOUT, lower_dropout},
-    {TH_OP_EMBEDDING, lower_embedding},
-    {TH_OP_EMBEDDING_BACKWARD, lower_embedding_backward},
-    {TH_OP_LAST_STEP, lower_last_step},
-    {TH_OP_LAST_STEP_BACKWARD, lower_last_step_backward},
-    {TH_OP_LSTM, lower_lstm},
-    {TH_OP_LSTM_BACKWARD, lower_lstm_backward},
-    {TH_OP_CROSS_ENTROPY, lower_cross_entropy},
-    {TH_OP_CROSS_ENTROPY_BACKWARD, lower_cross_entropy_backward},
-};
-
-static void lower_by_kernel(builder *b, const th_node *node)
-{
-    size_t row = 0;
-    while (row < TH_COUNT(lowerings) && lowerings[row].operation != node->operation)
-        row++;
-    if (row < TH_COUNT(lowerings))
-        lowerings[row].lower(b, node);
-    else
-        b->status = th_fail(b->error, TH_UNSUPPORTED, "%s: the cpu backend has no operation %u",
-                            node->name, node->operation);
-}
-
-static void lower_node(builder *b, const th_node *node, node_fate fate)
-{
-    b->node = node;
-    if (!fate.is_in_regions)
-        lower_by_kernel(b, node);
-    else if (fate.ended)
-        lower_region(b, fate.ended);
-    else
-        return;
-    for (uint32_t i = 0; i < node->output_count && b->status == TH_OK; i++)
-        if (node->outputs[i] != TH_NO_TENSOR) {
-            b->tensors[node->outputs[i]].node = node;
-            store_output(b, node->outputs[i]);
-        }
-}
-
-th_status plan_lower(plan *made, const machine *on, th_error *error)
-{
-    const th_program *program = made->program;
-    builder b = {made, on,    calloc(program->tensor_count + 1, sizeof(tensor_record)),
-                 NULL, TH_OK, error};
-    node_fate *fates = b.tensors ? regions_find(program) : NULL;
-    if (!fates) {
-        free(b.tensors);
-        return out_of_memory(error);
-    }
-    for (int32_t i = 0; i < program->node_count; i++)
-        for (uint32_t j = 0; j < program->nodes[i].input_count; j++)
-            b.tensors[program->nodes[i].inputs[j]].readers++;
-    for (int32_t i = 0; i < program->node_count && b.status == TH_OK && !made->out_of_memory; i++)
-        lower_node(&b, &program->nodes[i], fates[i]);
-    regions_free(program, fates);
-    free(b.tensors);
-    return made->out_of_memory ? out_of_memory(error) : b.status;
 }

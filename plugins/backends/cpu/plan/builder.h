@@ -24,6 +24,7 @@ typedef struct builder {
     const machine *machine;
     tensor_record *tensors;
     const th_node *node; /* being lowered */
+    int64_t tokens;      /* the rows of the latest norm on rows, or 0 */
     th_status status;    /* the first failure; building goes on, and its result is dropped */
     th_error *error;
 } builder;
@@ -49,6 +50,10 @@ value_id builder_temporary(builder *b, int64_t floats);
 /* The `samples` of a step that treats each of so many rows alone. It joins the stage of its
  * neighbours if the rows can be cut as the batch is, as those of [N x T, C] can. */
 int64_t builder_pieces(const builder *b, int64_t rows);
+
+/* The same for an element-wise step on a PLAIN tensor: its tokens if it has them, so that one
+ * sample is work for many threads, and else its first dimension. */
+int64_t builder_rows(const builder *b, int32_t tensor);
 
 /* For WRITE_PART. */
 value_id builder_sums(builder *b, int64_t doubles);
@@ -83,7 +88,18 @@ void builder_emit_fusable(builder *b, const step *emitted, int32_t tensor);
  * ReLU yet; else NULL. Valid until the next step is emitted. */
 step *builder_fusable_step(const builder *b, int32_t tensor);
 
+/* Whether the tensor is a temporary that only the caller's node sees, also under other shapes. */
+bool builder_is_private(const builder *b, int32_t tensor);
+
 /* After fusing a node into the step that writes `tensor`: that step now writes `result`. */
 void builder_fuse(builder *b, int32_t tensor, int32_t result);
+
+/* Copies a tensor that is not temporary to its place, unless it was written there. */
+void builder_store(builder *b, int32_t tensor);
+
+static inline bool is_reshape(uint32_t code)
+{
+    return code == TH_OP_RESHAPE || code == TH_OP_FLATTEN || code == TH_OP_FLATTEN_BACKWARD;
+}
 
 #endif

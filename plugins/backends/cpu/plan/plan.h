@@ -6,7 +6,7 @@
  * A step that needs the whole batch, such as finishing a batch norm's statistics, ends that; such
  * steps share a stage where none needs another's result, and their tasks then run side by side.
  *
- *     builder.c, operations/  nodes -> steps and values
+ *     lower.c, operations/    nodes -> steps and values
  *     schedule.c              steps -> stages
  *     placement.c             values -> memory
  *     execute.c               runs the stages
@@ -113,6 +113,9 @@ typedef struct plan {
     int64_t work_floats;
     bool out_of_memory; /* the calls that add something then return 0 or NULL */
 } plan;
+
+/* th_backend.claims */
+bool plan_claims(const th_program *program, const th_node *node, uint32_t precision);
 
 /* Fills a zeroed plan, which needs `plan_release` even after a failure. */
 th_status plan_compile(plan *made, const machine *on, const th_program *program, th_error *error);

@@ -3,8 +3,6 @@
 #include "ir/nodes.h"
 #include "update.h"
 
-#include <stdatomic.h>
-
 #define MAX_STREAMS 8
 #define MAX_PACKED 8
 #define FEWEST_TASK_ROWS 32 /* of a product */
@@ -203,45 +201,37 @@ static void run_loop(execution *running)
 }
 
 typedef struct multiplication {
-    batched_product size;
-    factor a, b;
-    float *y;
+    const kernels *kernels;
+    dense_product whole;
     int64_t tasks;
-    atomic_bool failed;
 } multiplication;
 
 static void multiply_rows(void *context, int64_t task, int thread)
 {
     (void)thread;
-    multiplication *job = context;
-    const span rows = span_share((span){0, job->size.rows}, task, job->tasks);
-    factor a = job->a;
-    a.values += rows.begin * (a.transposed ? 1 : a.stride);
-    if (!onednn_multiply(span_length(rows), job->size.columns, job->size.depth, a, job->b,
-                         job->y + rows.begin * job->size.columns, job->size.columns, false))
-        job->failed = true;
+    const multiplication *job = context;
+    dense_product part = job->whole;
+    const span rows = span_share((span){0, part.rows}, task, job->tasks);
+    part.rows = span_length(rows);
+    part.a = factor_from(part.a, rows.begin, 0);
+    part.c += rows.begin * part.c_stride;
+    job->kernels->dense->multiply(&part);
 }
 
-static th_status run_product(const execution *running, th_error *error)
+static void run_product(const execution *running)
 {
     const th_node *node = &running->update->nodes[running->loop->nodes.begin];
     const batched_product size = batched_product_of(running->update->program, node);
     multiplication job = {
-        size,
-        {address(running, node->inputs[0], 0, 0), size.transposes_a ? size.rows : size.depth,
-         size.transposes_a},
-        {address(running, node->inputs[1], 0, 0), size.transposes_b ? size.depth : size.columns,
-         size.transposes_b},
-        address(running, node->outputs[0], 0, 0),
-        smaller(running->machine->threads, divide_up(size.rows, FEWEST_TASK_ROWS)),
-        false};
+        running->machine->kernels,
+        dense_product_of(&size, address(running, node->inputs[0], 0, 0),
+                         address(running, node->inputs[1], 0, 0),
+                         address(running, node->outputs[0], 0, 0)),
+        smaller(running->machine->threads, divide_up(size.rows, FEWEST_TASK_ROWS))};
     parallel_for(running->machine->team, job.tasks, multiply_rows, &job);
-    return job.failed ? th_fail(error, TH_FAILED,
-                                "oneDNN failed in an update, probably for lack of memory")
-                      : TH_OK;
 }
 
-th_status update_run(const update *compiled, const machine *on, const th_run *run, th_error *error)
+void update_run(const update *compiled, const machine *on, const th_run *run)
 {
     execution running = {.update = compiled, .machine = on, .run = run};
     for (int32_t i = 0; i < compiled->program->tensor_count; i++)
@@ -250,9 +240,8 @@ th_status update_run(const update *compiled, const machine *on, const th_run *ru
     for (int32_t i = 0; i < compiled->loop_count; i++) {
         running.loop = &compiled->loops[i];
         if (running.loop->is_product)
-            TH_TRY(run_product(&running, error));
+            run_product(&running);
         else
             run_loop(&running);
     }
-    return TH_OK;
 }

@@ -45,7 +45,7 @@ typedef struct update {
 /* Fills a zeroed update, which needs `update_release` even after a failure. */
 th_status update_compile(update *made, const machine *on, const th_program *program,
                          th_error *error);
-th_status update_run(const update *compiled, const machine *on, const th_run *run, th_error *error);
+void update_run(const update *compiled, const machine *on, const th_run *run);
 void update_release(update *compiled);
 
 /* The first pass of `update_compile`: sets the nodes. */
