@@ -77,6 +77,8 @@ enum th_derived_operation {
     TH_OP_GELU_TANH_BACKWARD = 1027,
     TH_OP_HARDSIGMOID_BACKWARD = 1028,
     TH_OP_HARDSWISH_BACKWARD = 1029,
+    /* dy, y -> dx */
+    TH_OP_SOFTMAX_BACKWARD = 1030,
 };
 
 enum th_derived_attribute_key {

@@ -69,6 +69,12 @@ static th_value rms_norm(th_scope root, th_value x, const test_case *given)
     return th_rms_norm(root, "norm", x, 1e-6);
 }
 
+static th_value softmax(th_scope root, th_value x, const test_case *given)
+{
+    (void)root, (void)given;
+    return th_softmax(x, -1);
+}
+
 static th_value activation(th_scope root, th_value x, const test_case *given)
 {
     (void)root;
@@ -95,6 +101,19 @@ static th_value block(th_scope root, th_value x, const test_case *given)
     const th_value up = th_matmul(y, th_matrix(root, "up", width, 40, th_init_normal(0.3)));
     y = th_multiply(th_gelu_tanh(th_linear(root, "gate", y, 40)), th_dropout(up, 0.25));
     return th_add(th_stochastic_depth(x, 0.4), th_linear(root, "down", y, width));
+}
+
+/* Rolls each of three axes, and then swaps the last two. */
+static th_value rolled(th_scope root, th_value x, const test_case *given)
+{
+    (void)given;
+    for (int axis = 1; axis <= 3; axis++) {
+        const int64_t length = th_dim(x, axis), cut = length / 3;
+        x = th_cat(th_narrow(x, axis, cut, length - cut), th_narrow(x, axis, 0, cut), axis);
+    }
+    x = th_multiply(x,
+                    th_vector(root, "scale", TH_ROLE_PARAMETER, th_dim(x, 3), th_init_normal(1)));
+    return th_permute(x, 0, 1, 3, 2);
 }
 
 static th_value tied(th_scope root, th_value ids, const test_case *given)
@@ -155,6 +174,13 @@ static const test_case own_cases[] = {
     {.name = "rms norm", .layers = rms_norm, .dims = {2, 11, 37}, .operation = TH_OP_RMS_NORM},
     {.name = "rms norm: heads", .layers = rms_norm, .dims = {2, 3, 5, 16},
      .operation = TH_OP_RMS_NORM, .values = VALUES_WIDE},
+    {.name = "softmax", .layers = softmax, .dims = {3, 2, 5, 49}, .operation = TH_OP_SOFTMAX,
+     .values = VALUES_WIDE},
+    {.name = "softmax: long", .layers = softmax, .dims = {2, 1100}, .operation = TH_OP_SOFTMAX},
+    {.name = "softmax: NaN", .layers = softmax, .dims = {40, 9}, .operation = TH_OP_SOFTMAX,
+     .values = VALUES_NAN},
+    {.name = "regions with long runs", .layers = rolled, .dims = {2, 19, 37, 300},
+     .operation = TH_OP_CONCAT, .is_decomposed = true},
     ACTIVATION(GELU_TANH),
     ACTIVATION(HARDSIGMOID),
     ACTIVATION(HARDSWISH),

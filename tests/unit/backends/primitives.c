@@ -146,8 +146,8 @@ static bool is_small(const test_case *described)
 /* The reference has no kernels for these, so cpu_claims.c compares them. */
 static bool is_only_decomposed(uint32_t code)
 {
-    return code == TH_OP_RMS_NORM || code == TH_OP_GELU_TANH || code == TH_OP_HARDSIGMOID ||
-           code == TH_OP_HARDSWISH;
+    return code == TH_OP_SOFTMAX || code == TH_OP_RMS_NORM || code == TH_OP_GELU_TANH ||
+           code == TH_OP_HARDSIGMOID || code == TH_OP_HARDSWISH;
 }
 
 static void test_every_claim_was_compared(void **state)

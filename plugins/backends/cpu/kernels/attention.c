@@ -100,15 +100,6 @@ static factor head_rows(const attention_job *job, const float *of, int64_t width
     return (factor){of + job->key_head * width, job->size->key_heads * width, transposed};
 }
 
-INLINE float highest_lane(vector value)
-{
-    float highest = value[0];
-#pragma omp simd reduction(max : highest)
-    for (int lane = 0; lane < LANES; lane++)
-        highest = value[lane] > highest ? value[lane] : highest;
-    return highest;
-}
-
 /* Turns a row of products into powers of e, with zeros up to the tile's last vector, and returns
  * the inverse of their sum. */
 static float soften(const attention_job *job, query_tile tile, int64_t row, float *scores)

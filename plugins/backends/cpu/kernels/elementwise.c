@@ -21,13 +21,24 @@ static void bias_relu(float *y, const float *bias, int64_t pixels, int64_t chann
         }
 }
 
+/* A few rows at a time are summed in fp32. */
 static void column_sums(double *sums, const float *x, int64_t rows, int64_t columns, int64_t stride)
 {
-    for (int64_t row = 0; row < rows; row++, x += stride) {
-#pragma omp simd
-        for (int64_t c = 0; c < columns; c++)
-            sums[c] += x[c];
-    }
+    enum {
+        RUN = 8
+    };
+    for (; rows > 0; rows -= RUN, x += RUN * stride)
+        for (int64_t c = 0; c < columns; c += LANES) {
+            vector total = {0};
+            for (int64_t row = 0; row < smaller(rows, RUN); row++) {
+                fetch(x, (row + RUN) * stride + c);
+                total += load_some(x + row * stride + c, columns - c, 0);
+            }
+            if (c + LANES <= columns)
+                *(doubles *)(sums + c) += WIDENED(total);
+            for (int64_t lane = 0; c + LANES > columns && c + lane < columns; lane++)
+                sums[c + lane] += total[lane];
+        }
 }
 
 const elementwise_kernels VARIANT(elementwise) = {add, bias_relu, column_sums};

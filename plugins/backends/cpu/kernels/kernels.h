@@ -242,6 +242,23 @@ typedef struct attention_kernels {
     void (*backward)(const attention_job *job);
 } attention_kernels;
 
+/* On dense rows of `count` values. */
+typedef struct softmax_kernels {
+    void (*forward)(float *y, const float *x, int64_t rows, int64_t count);
+    void (*backward)(float *dx, const float *dy, const float *y, int64_t rows, int64_t count);
+} softmax_kernels;
+
+/* Elements that lie evenly along two axes, of which either stride may be 0. */
+typedef struct rectangle {
+    const float *values;
+    int64_t rows, columns, row_stride, column_stride;
+} rectangle;
+
+typedef struct movement_kernels {
+    /* Into rows that lie `stride` apart. */
+    void (*copy)(float *to, int64_t stride, const rectangle *from);
+} movement_kernels;
+
 typedef struct loss_row {
     const float *scores;
     int64_t count;
@@ -304,8 +321,12 @@ typedef struct kernels {
     const pointwise_kernels *pointwise;
     const layer_norm_kernels *layer_norm;
     const depthwise_kernels *depthwise;
+    const depthwise_kernels
+        *narrow_groups; /* any window; each tap has a vector for each of a group */
     const pooling_kernels *pooling;
     const attention_kernels *attention;
+    const softmax_kernels *softmax;
+    const movement_kernels *movement;
     const loss_kernels *loss;
     const lstm_kernels *lstm;
     const arithmetic_kernels *arithmetic;

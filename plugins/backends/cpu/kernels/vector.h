@@ -164,6 +164,16 @@ INLINE float total_of(vector value)
     return (quarters[0][0] + quarters[0][2]) + (quarters[0][1] + quarters[0][3]);
 }
 
+/* Of lanes that are no NaN. */
+INLINE float highest_lane(vector value)
+{
+    float highest = value[0];
+#pragma omp simd reduction(max : highest)
+    for (int lane = 0; lane < LANES; lane++)
+        highest = value[lane] > highest ? value[lane] : highest;
+    return highest;
+}
+
 extern const product_kernels VARIANT(product), VARIANT(product_bf16);
 extern const dense_kernels VARIANT(dense);
 extern const packing_kernels VARIANT(packing);
@@ -171,7 +181,9 @@ extern const elementwise_kernels VARIANT(elementwise);
 extern const channel_kernels VARIANT(channel);
 extern const pointwise_kernels VARIANT(pointwise);
 extern const layer_norm_kernels VARIANT(layer_norm);
-extern const depthwise_kernels VARIANT(depthwise);
+extern const depthwise_kernels VARIANT(depthwise), VARIANT(narrow_groups);
+extern const softmax_kernels VARIANT(softmax);
+extern const movement_kernels VARIANT(movement);
 extern const pooling_kernels VARIANT(pooling);
 extern const attention_kernels VARIANT(attention);
 extern const loss_kernels VARIANT(loss);

@@ -3,7 +3,8 @@
  * The channels that a pass computes are cut into blocks of whole vectors. A block reads only the
  * band of channels in its own groups, so it is a small dense convolution, with zeros in its packed
  * weights between different groups: [block][tap][band][block's width]. A depthwise convolution has
- * kernels of its own, in which each lane reads its own channel, and the band is 1 deep.
+ * kernels of its own, in which each lane reads its own channel, and the band is 1 deep. So have
+ * groups that divide a vector: see kernels/narrow_groups.c.
  */
 #include "convolution.h"
 
@@ -12,9 +13,9 @@
 typedef struct banding {
     pass pass;
     window window;
-    bool is_depthwise;
-    int64_t targets, sources; /* the channels that are cut into blocks, and the other side's */
-    int64_t width, depth;     /* of a block, and of the deepest band */
+    const depthwise_kernels *own; /* or NULL for bands */
+    int64_t targets, sources;     /* the channels that are cut into blocks, and the other side's */
+    int64_t width, depth;         /* of a block, and of the deepest band */
 } banding;
 
 static span band_of(const banding *of, int64_t block)
@@ -40,11 +41,17 @@ static banding banding_of(const builder *b, const window *w, pass which)
     banding made = {which, *w, .width = lanes, .depth = 1};
     made.targets = which == PASS_BACKWARD_DATA ? w->input_channels : w->output_channels;
     made.sources = w->input_channels + w->output_channels - made.targets;
-    made.is_depthwise = made.targets == w->groups && made.sources == w->groups &&
-                        (kernel == 3 || kernel == 5 || kernel == 7) && w->columns.stride <= 2;
-    if (made.targets / w->groups > lanes)
+    const int64_t group = made.targets / w->groups;
+    if (made.targets == made.sources && group == 1 && (kernel == 3 || kernel == 5 || kernel == 7) &&
+        w->columns.stride <= 2)
+        made.own = b->machine->kernels->depthwise;
+    if (made.targets == made.sources && group > 1 && lanes % group == 0) {
+        made.own = b->machine->kernels->narrow_groups;
+        made.depth = group;
+    }
+    if (group > lanes)
         made.width = kernels_panel(b->machine->kernels);
-    for (int64_t block = 0; !made.is_depthwise && block * made.width < made.targets; block++)
+    for (int64_t block = 0; !made.own && block * made.width < made.targets; block++)
         made.depth = larger(made.depth, span_length(band_of(&made, block)));
     return made;
 }
@@ -56,8 +63,9 @@ static int64_t filter_at(const banding *of, int64_t filter)
     int64_t each = w->input_channels / w->groups, output = filter / each;
     int64_t input = output / (w->output_channels / w->groups) * each + filter % each;
     int64_t target = of->pass == PASS_BACKWARD_DATA ? input : output, block = target / of->width;
-    int64_t depth = of->is_depthwise ? 0 : input + output - target - band_of(of, block).begin;
-    return block * block_floats(of) + depth * of->width + target % of->width;
+    const int64_t other = input + output - target;
+    const int64_t depth = of->own ? other ^ target : other - band_of(of, block).begin;
+    return block * block_floats(of) + depth * of->width + (of->own ? other : target) % of->width;
 }
 
 enum {
@@ -161,18 +169,17 @@ static depthwise sample_of(const frame *at, int64_t n, int weights)
 static void run_images(const frame *at)
 {
     const banding *of = at->step->detail;
-    const depthwise_kernels *lanewise = at->kernels->depthwise;
     const int result = of->pass == PASS_FORWARD ? IMAGE_Y : IMAGE_X;
-    if (!of->is_depthwise)
+    if (!of->own)
         memset(at->operands[result], 0, frame_floats(at, result) * sizeof(float));
     for (int64_t n = 0; n < span_length(at->samples); n++) {
         depthwise sample = sample_of(at, n, IMAGE_WEIGHTS);
-        if (of->is_depthwise)
-            (of->pass == PASS_FORWARD ? lanewise->forward : lanewise->backward_data)(&sample);
+        if (of->own)
+            (of->pass == PASS_FORWARD ? of->own->forward : of->own->backward_data)(&sample);
         else
             multiply_bands(at->kernels, of, &sample);
     }
-    if (!of->is_depthwise && at->operands[IMAGE_BIAS])
+    if (!of->own && at->operands[IMAGE_BIAS])
         at->kernels->elementwise->bias_relu(at->operands[IMAGE_Y], at->operands[IMAGE_BIAS],
                                             frame_pixels(at), frame_channels(at), false);
 }
@@ -186,8 +193,8 @@ static void run_weights(const frame *at)
     memset(at->operands[sums], 0, floats * sizeof(float));
     for (int64_t n = 0; n < span_length(at->samples); n++) {
         depthwise sample = sample_of(at, n, sums);
-        if (of->is_depthwise)
-            at->kernels->depthwise->backward_weights(&sample);
+        if (of->own)
+            of->own->backward_weights(&sample);
         else
             multiply_bands(at->kernels, of, &sample);
     }
@@ -212,7 +219,7 @@ void convolution_emit_grouped(builder *b, const convolution *c)
 
     step samples = convolution_step(c);
     samples.run = unpacks ? run_weights : run_images;
-    samples.method = of->is_depthwise ? "depthwise" : "bands";
+    samples.method = !of->own ? "bands" : of->depth > 1 ? "narrow groups" : "depthwise";
     samples.detail = of;
     samples.operands[IMAGE_WEIGHTS] = (operand){unpacks ? WRITE_PART : READ, packed};
     if (unpacks)

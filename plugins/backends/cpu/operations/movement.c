@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define CACHED_PIXELS 64
+
 /* A step that is not cut by samples gets the whole tensor at once. */
 static int64_t samples_at_hand(const frame *at)
 {
@@ -16,13 +18,17 @@ static void run_to_pixels(const frame *at)
     const int64_t pixels = size.height * size.width, channels = frame_channels(at);
     const float *from = at->operands[0];
     float *to = at->operands[1];
-    for (int64_t n = samples_at_hand(at); n > 0; n--, from += size.channels * pixels)
-        for (int64_t pixel = 0; pixel < pixels; pixel++, to += channels) {
-            for (int64_t c = 0; c < size.channels; c++)
-                to[c] = from[c * pixels + pixel];
-            for (int64_t c = size.channels; c < channels; c++)
-                to[c] = 0;
-        }
+    static const float zero = 0;
+    for (int64_t n = samples_at_hand(at); n > 0; n--) {
+        at->kernels->movement->copy(to, channels,
+                                    &(rectangle){from, pixels, size.channels, 1, pixels});
+        if (channels > size.channels)
+            at->kernels->movement->copy(
+                to + size.channels, channels,
+                &(rectangle){&zero, pixels, channels - size.channels, 0, 0});
+        from += size.channels * pixels;
+        to += channels * pixels;
+    }
 }
 
 /* pixels -> plain */
@@ -33,10 +39,17 @@ static void run_to_plain(const frame *at)
     const bool adds = frame_adds_to(at, 1);
     const float *from = at->operands[0];
     float *to = at->operands[1];
-    for (int64_t n = samples_at_hand(at); n > 0; n--, from += channels * pixels)
-        for (int64_t c = 0; c < size.channels; c++)
-            for (int64_t pixel = 0; pixel < pixels; pixel++, to++)
-                *to = adds ? *to + from[pixel * channels + c] : from[pixel * channels + c];
+    for (int64_t n = samples_at_hand(at); n > 0; n--) {
+        for (int64_t first = 0; !adds && first < pixels; first += CACHED_PIXELS)
+            at->kernels->movement->copy(to + first, pixels,
+                                        &(rectangle){from + first * channels, size.channels,
+                                                     smaller(pixels - first, CACHED_PIXELS), 1,
+                                                     channels});
+        for (int64_t i = 0; adds && i < size.channels * pixels; i++)
+            to[i] += from[i % pixels * channels + i / pixels];
+        from += channels * pixels;
+        to += size.channels * pixels;
+    }
 }
 
 /* plain -> plain */

@@ -201,8 +201,27 @@ void emit_column_sums(builder *b, int64_t rows, int64_t columns, matrix of, valu
                             .detail = kept});
 }
 
+/* dy -> sums */
+static void run_row_sums(const frame *at)
+{
+    const int64_t columns = at->step->extent.channels;
+    at->kernels->elementwise->column_sums(frame_sums(at, 1), at->operands[0],
+                                          frame_floats(at, 0) / columns, columns, columns);
+}
+
 void emit_bias_gradients(builder *b, projection size, value_id dy, int32_t dbias, int32_t twin)
 {
+    const int64_t pieces = step_writing(b, dy)->samples;
+    if (pieces && size.rows % pieces == 0 && dbias != TH_NO_TENSOR && twin == TH_NO_TENSOR) {
+        const value_id sums = builder_sums(b, builder_padded(b, size.outputs));
+        builder_emit(b, &(step){.run = run_row_sums,
+                                .operands = {{READ_SLICE, dy}, {WRITE_PART, sums}},
+                                .samples = pieces,
+                                .method = "bias",
+                                .extent.channels = size.outputs});
+        emit_totals(b, sums, size.outputs, dbias, TH_NO_TENSOR);
+        return;
+    }
     const value_id first = builder_output(b, dbias, PLAIN);
     emit_column_sums(b, size.rows, size.outputs, (matrix){dy, .stride = size.outputs}, first,
                      builder_output(b, twin, PLAIN), false);

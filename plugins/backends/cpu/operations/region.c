@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    TILE = 256,
+    TILE = 512,
+    LONG_RUN = 96, /* from here on a tile is a single run, and is read where it lies */
     FIRST_STORE = REGION_MOST_LOADS,           /* operands: the loads, the stores, and then */
     TOTALS = FIRST_STORE + REGION_MOST_STORES, /* a reduction's doubles */
 };
@@ -20,16 +21,25 @@ typedef struct region_job {
     bool is_single[REGION_MOST_LOADS]; /* it is the same at all */
 } region_job;
 
-/* Goes through a tile in runs along the last axis. */
+/* Goes through a tile in rectangles: `rows` runs along the last axis. */
 typedef struct walk {
     const region *of;
     int64_t position[TH_MAX_RANK];
-    int64_t done, count, run;
+    int64_t done, count, rows, run;
 } walk;
 
-static walk walk_begin(const region *of, int64_t first, int64_t count)
+static void walk_advance(walk *at, int axis, int64_t by)
 {
-    walk at = {.of = of, .count = count};
+    at->position[axis] += by;
+    for (; axis > 0 && at->position[axis] == at->of->dims[axis]; axis--) {
+        at->position[axis] = 0;
+        at->position[axis - 1]++;
+    }
+}
+
+static walk walk_begin(const region *of, int64_t first)
+{
+    walk at = {.of = of};
     for (int axis = of->rank - 1; axis >= 0; first /= of->dims[axis--])
         at.position[axis] = first % of->dims[axis];
     return at;
@@ -38,14 +48,37 @@ static walk walk_begin(const region *of, int64_t first, int64_t count)
 static bool walk_next(walk *at)
 {
     const int last = at->of->rank - 1;
-    at->done += at->run;
-    at->position[last] += at->run;
-    for (int axis = last; axis > 0 && at->position[axis] == at->of->dims[axis]; axis--) {
-        at->position[axis] = 0;
-        at->position[axis - 1]++;
+    const int64_t *dims = at->of->dims;
+    at->done += at->rows * at->run;
+    if (at->rows > 1)
+        walk_advance(at, last - 1, at->rows);
+    else
+        walk_advance(at, last, at->run);
+    const int64_t left = at->count - at->done;
+    at->run = smaller(left, dims[last] - at->position[last]);
+    at->rows =
+        last && at->run == dims[last] && left >= 2 * at->run
+            ? smaller((uint32_t)left / (uint32_t)at->run, dims[last - 1] - at->position[last - 1])
+            : 1;
+    return left > 0;
+}
+
+/* Begins the next tile where the walk stands. It has whole runs if they are short, and else a part
+ * of one in which no padding begins or ends. */
+static void walk_take_tile(walk *at, int64_t left)
+{
+    const region *of = at->of;
+    const int last = of->rank - 1;
+    const int64_t length = of->dims[last], here = at->position[last];
+    int64_t end = length;
+    for (const region_load *load = of->loads; load < of->loads + of->load_count; load++) {
+        const int64_t edge = here < load->inside.begin ? load->inside.begin : load->inside.end;
+        if (load->padded_axis == last && edge > here)
+            end = smaller(end, edge);
     }
-    at->run = smaller(at->count - at->done, at->of->dims[last] - at->position[last]);
-    return at->run > 0;
+    at->done = at->rows = at->run = 0;
+    at->count =
+        smaller(left, length < LONG_RUN ? TILE / length * length : smaller(end - here, TILE));
 }
 
 static int64_t walk_offset(const walk *at, const int64_t *strides)
@@ -56,33 +89,39 @@ static int64_t walk_offset(const walk *at, const int64_t *strides)
     return offset;
 }
 
-/* The part of the run that is not padding. */
-static span run_inside(const walk *at, const region_load *load)
+static int64_t row_stride_of(const region *of, const int64_t *strides)
 {
-    if (load->padded_axis < 0)
-        return (span){0, at->run};
-    const int64_t here = at->position[load->padded_axis];
-    if (load->padded_axis < at->of->rank - 1)
-        return (span){0, span_has(load->inside, here) ? at->run : 0};
-    const int64_t begin = smaller(larger(load->inside.begin - here, 0), at->run);
-    return (span){begin, smaller(larger(load->inside.end - here, begin), at->run)};
+    return of->rank > 1 ? strides[of->rank - 2] : 0;
 }
 
-static void fill(float *to, float with, int64_t count)
+/* The part of the rectangle's `length` along an axis that is not padding. */
+static span inside_along(const walk *at, const region_load *load, int axis, int64_t length)
 {
-    for (int64_t i = 0; i < count; i++)
-        to[i] = with;
+    if (load->padded_axis != axis || axis < 0)
+        return (span){0, length};
+    const int64_t begin = smaller(larger(load->inside.begin - at->position[axis], 0), length);
+    return (span){begin, smaller(larger(load->inside.end - at->position[axis], begin), length)};
 }
 
-static void copy_strided(float *to, const float *from, int64_t stride, int64_t count)
+static void fill(const frame *at, float *to, const float *with, int64_t count)
 {
-    if (stride == 1)
-        memcpy(to, from, count * sizeof *to);
-    else if (stride == 0)
-        fill(to, *from, count);
-    else
-        for (int64_t i = 0; i < count; i++)
-            to[i] = from[i * stride];
+    at->kernels->movement->copy(to, 0, &(rectangle){with, 1, count, 0, 0});
+}
+
+static void copy_integers(float *to, int64_t stride, const int64_t *from, const rectangle *sizes)
+{
+    for (int64_t row = 0; row < sizes->rows; row++)
+        for (int64_t i = 0; i < sizes->columns; i++)
+            to[row * stride + i] = (float)from[row * sizes->row_stride + i * sizes->column_stride];
+}
+
+/* The tile's values where they lie, and the next tile's on their way. */
+static source in_place(const float *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LINE_FLOATS)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        __builtin_prefetch((const void *)((uintptr_t)(values + i) + sizeof(float[TILE])));
+    return (source){values, true};
 }
 
 static source load_tile(const frame *at, int index, walk runs, int64_t first, float *tile)
@@ -94,19 +133,35 @@ static source load_tile(const frame *at, int index, walk runs, int64_t first, fl
     if (job->is_single[index])
         return (source){values + origin, false};
     if (job->is_dense[index])
-        return (source){values + (origin + first), true};
-    const int64_t stride = load->strides[job->of.rank - 1];
+        return in_place(values + (origin + first), runs.count);
+    const int last = job->of.rank - 1;
     while (walk_next(&runs)) {
-        const span inside = run_inside(&runs, load);
-        const int64_t from = origin + walk_offset(&runs, load->strides) + inside.begin * stride;
-        float *to = tile + runs.done;
-        fill(to, load->padding, inside.begin);
-        fill(to + inside.end, load->padding, runs.run - inside.end);
-        if (job->is_integer[index])
-            for (int64_t i = 0; i < span_length(inside); i++)
-                to[inside.begin + i] = (float)((const int64_t *)values)[from + i * stride];
-        else if (span_length(inside))
-            copy_strided(to + inside.begin, values + from, stride, span_length(inside));
+        const span rows = inside_along(&runs, load, last - 1, runs.rows);
+        const span columns = inside_along(&runs, load, last, runs.run);
+        rectangle part = {NULL, span_length(rows), span_length(columns),
+                          row_stride_of(&job->of, load->strides), load->strides[last]};
+        const int64_t count = runs.rows * runs.run;
+        const int64_t inside =
+            part.rows * part.columns *
+            span_length(inside_along(&runs, load,
+                                     load->padded_axis < last - 1 ? load->padded_axis : -1, 1));
+        if (!inside && count == runs.count)
+            return (source){&load->padding, false};
+        if (inside < count)
+            fill(at, tile + runs.done, &load->padding, count);
+        if (!inside)
+            continue;
+        const int64_t from = origin + walk_offset(&runs, load->strides) +
+                             rows.begin * part.row_stride + columns.begin * part.column_stride;
+        float *to = tile + runs.done + rows.begin * runs.run + columns.begin;
+        if (job->is_integer[index]) {
+            copy_integers(to, runs.run, (const int64_t *)values + from, &part);
+            continue;
+        }
+        part.values = values + from;
+        if (part.columns == runs.count && part.column_stride <= 1)
+            return part.column_stride ? in_place(part.values, count) : (source){part.values, false};
+        at->kernels->movement->copy(to, runs.run, &part);
     }
     return (source){tile, true};
 }
@@ -128,33 +183,37 @@ static double higher(double a, double b)
     return a > b || isnan(a) ? a : b;
 }
 
+static void reduce_run(const frame *at, const region *of, double *to, const float *from,
+                       int64_t count)
+{
+    const bool sums = of->reduction == TH_OP_REDUCE_SUM;
+    if (!of->result_strides[of->rank - 1])
+        *to = sums ? *to + at->kernels->arithmetic->sum(from, count)
+                   : higher(*to, at->kernels->arithmetic->highest(from, count));
+    else if (sums)
+        at->kernels->elementwise->column_sums(to, from, 1, count, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = higher(to[i], from[i]);
+}
+
 /* `totals` starts at element `first` of the result. */
 static void reduce_tile(const frame *at, walk runs, const float *tile, double *totals,
                         int64_t first)
 {
-    const region *of = runs.of;
-    const bool sums = of->reduction == TH_OP_REDUCE_SUM;
-    while (walk_next(&runs)) {
-        double *to = totals + (walk_offset(&runs, of->result_strides) - first);
-        const float *from = tile + runs.done;
-        if (!of->result_strides[of->rank - 1])
-            *to = sums ? *to + at->kernels->arithmetic->sum(from, runs.run)
-                       : higher(*to, at->kernels->arithmetic->highest(from, runs.run));
-        else if (sums)
-            at->kernels->elementwise->column_sums(to, from, 1, runs.run, runs.run);
-        else
-            for (int64_t i = 0; i < runs.run; i++)
-                to[i] = higher(to[i], from[i]);
-    }
+    const int64_t *strides = runs.of->result_strides;
+    while (walk_next(&runs))
+        for (int64_t row = 0, to = walk_offset(&runs, strides) - first; row < runs.rows;
+             row++, to += row_stride_of(runs.of, strides))
+            reduce_run(at, runs.of, totals + to, tile + runs.done + row * runs.run, runs.run);
 }
 
-static void store_tile(const frame *at, int index, source from, int64_t place, int64_t count)
+static void store_tile(const frame *at, int index, source from, float *to, int64_t count)
 {
-    float *to = at->operands[index] + place;
     if (frame_adds_to(at, index))
         at->kernels->arithmetic->apply(TH_OP_ADD, to, (source[]){{to, true}, from, from}, count);
-    else
-        copy_strided(to, from.values, from.is_array, count);
+    else if (!from.is_array || from.values != to)
+        at->kernels->movement->copy(to, 0, &(rectangle){from.values, 1, count, 0, from.is_array});
 }
 
 static void run_pieces(const frame *at, span pieces, double *totals)
@@ -164,23 +223,34 @@ static void run_pieces(const frame *at, span pieces, double *totals)
     _Alignas(64) float tiles[REGION_MOST_REGISTERS + 1][TILE];
     source registers[REGION_MOST_REGISTERS];
     const int64_t end = pieces.end * job->piece_positions;
-    for (int64_t first = pieces.begin * job->piece_positions; first < end; first += TILE) {
-        const int64_t count = smaller(end - first, TILE);
-        const walk runs = walk_begin(of, first, count);
+    const int store_count = totals ? 0 : of->store_count;
+    int64_t first = pieces.begin * job->piece_positions;
+    for (walk runs = walk_begin(of, first); first < end; first += runs.count) {
+        walk_take_tile(&runs, end - first);
+        const int64_t count = runs.count, place = first - at->samples.begin * job->piece_positions;
+        /* A register that is stored is computed where it belongs. */
+        float *homes[REGION_MOST_REGISTERS];
+        for (int i = 0; i < REGION_MOST_LOADS + of->instruction_count; i++)
+            homes[i] = tiles[i];
+        for (int i = 0; i < store_count; i++)
+            if (frame_value(at, FIRST_STORE + i)->place == TH_PLACE_TEMPORARY)
+                in_place(homes[of->stores[i].from] = at->operands[FIRST_STORE + i] + place, count);
         for (int i = 0; i < of->load_count; i++)
-            registers[i] = load_tile(at, i, runs, first, tiles[i]);
+            registers[i] = load_tile(at, i, runs, first, homes[i]);
         for (int i = 0, to = REGION_MOST_LOADS; i < of->instruction_count; i++, to++)
-            registers[to] = compute_tile(at, &of->instructions[i], registers, count, tiles[to]);
-        for (int i = 0; !totals && i < of->store_count; i++)
+            registers[to] = compute_tile(at, &of->instructions[i], registers, count, homes[to]);
+        for (int i = 0; i < store_count; i++)
             store_tile(at, FIRST_STORE + i, registers[of->stores[i].from],
-                       first - at->samples.begin * job->piece_positions, count);
-        if (!totals)
+                       at->operands[FIRST_STORE + i] + place, count);
+        if (totals) {
+            const source terms = registers[of->stores[0].from];
+            if (!terms.is_array)
+                fill(at, tiles[REGION_MOST_REGISTERS], terms.values, count);
+            reduce_tile(at, runs, terms.is_array ? terms.values : tiles[REGION_MOST_REGISTERS],
+                        totals, pieces.begin * job->piece_results);
+        }
+        while (walk_next(&runs))
             continue;
-        source terms = registers[of->stores[0].from];
-        if (!terms.is_array)
-            fill(tiles[REGION_MOST_REGISTERS], *terms.values, count);
-        reduce_tile(at, runs, terms.is_array ? terms.values : tiles[REGION_MOST_REGISTERS], totals,
-                    pieces.begin * job->piece_results);
     }
 }
 

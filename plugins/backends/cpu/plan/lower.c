@@ -34,6 +34,8 @@ static const struct {
     {TH_OP_HARDSWISH_BACKWARD, lower_activation_backward},
     {TH_OP_RMS_NORM, lower_layer_norm},
     {TH_OP_RMS_NORM_BACKWARD, lower_layer_norm_backward},
+    {TH_OP_SOFTMAX, lower_softmax},
+    {TH_OP_SOFTMAX_BACKWARD, lower_softmax},
     {TH_OP_ATTEND, lower_attention},
     {TH_OP_ATTEND_BACKWARD, lower_attention_backward},
     {TH_OP_MULTIPLY, lower_multiply},
@@ -77,11 +79,27 @@ static void lower_by_kernel(builder *b, const th_node *node)
                             node->name, node->operation);
 }
 
+/* Whether a primitive that only moves elements gives the tensor, which is then no image. */
+static bool is_rearranged(const th_program *program, int32_t tensor)
+{
+    const th_node *writer = program->nodes + program->node_count;
+    while (writer > program->nodes && (--writer)->outputs[0] != tensor)
+        continue;
+    return program->node_count && writer->outputs[0] == tensor &&
+           (writer->operation == TH_OP_SLICE || writer->operation == TH_OP_PERMUTE ||
+            writer->operation == TH_OP_RESHAPE);
+}
+
 bool plan_claims(const th_program *program, const th_node *node, uint32_t precision)
 {
     const uint32_t rank = node_input_shape(program, node, 0)->rank;
     if (node->operation == TH_OP_ATTEND)
         return attention_may_be_claimed(program, node);
+    if (node->operation == TH_OP_SOFTMAX)
+        return rank >= 2 && node_integer(node, TH_ATTRIBUTE_AXIS) == rank - 1;
+    if (node->operation == TH_OP_CONCAT && is_rearranged(program, node->inputs[0]) &&
+        is_rearranged(program, node->inputs[1]))
+        return false;
     if (node->operation == TH_OP_RMS_NORM || activation_of(node) != ACTIVATION_NONE)
         return rank >= 2 && rank <= 4;
     return claims_layers(program, node, precision);
