@@ -1,7 +1,7 @@
 /* {"settings": {"section.key": "value"}, "defaults": {"section.key": true}, "data": {"train": PLAN,
  * "eval": PLAN}, "kept": DEFAULTS, "doubts": 1, "graphs": {"version": "1.1.0", "model": "hash",
- * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2], "trained_whole": [NAME]}. 1.0 wrote
- * only the first three. train/run_pins.h adds "pins".
+ * "task": "hash", "optimizer": "hash"}, "class_counts": [1, 2], "trained_whole": [NAME],
+ * "recomputes": true}. 1.0 wrote only the first three. train/run_pins.h adds "pins".
  *
  * A key that only one side has counts unless it holds its default there, so an option that a later
  * version adds does not estrange older runs. */
@@ -97,6 +97,11 @@ json_t *identity_trained_whole(const json_t *identity)
     return json_object_get(identity, "trained_whole");
 }
 
+bool identity_recomputes(const json_t *identity)
+{
+    return json_is_true(json_object_get(identity, "recomputes"));
+}
+
 json_t *identity_describe(const engine *model, int doubts)
 {
     const run_config *config = model->config;
@@ -117,6 +122,8 @@ json_t *identity_describe(const engine *model, int doubts)
     add_setting(identity, "model", "classes", text_format("%" PRId64, model->task->context.classes),
                 false);
     add_trained_whole(identity, model);
+    if (model->recomputes)
+        json_object_set_new(identity, "recomputes", json_true());
     add_component(identity, "task", &config->task, 0);
     add_class_counts(identity, &model->task->context);
     add_component(identity, "optimizer", &config->optimizer, 0);

@@ -20,6 +20,9 @@ const json_t *identity_class_counts(const json_t *identity);
 /* The names of the tensors that a LoRA run trains beside its adapters; NULL for another run. */
 json_t *identity_trained_whole(const json_t *identity);
 
+/* Whether that start recomputed activations. No comparison looks at it. */
+bool identity_recomputes(const json_t *identity);
+
 /* Zeroed, nothing may differ. */
 typedef struct leniency {
     bool changes; /* of the optimizer and the schedule, and of what a rebuilt plugin describes */

@@ -41,7 +41,8 @@ static void keep_split(json_t *kept, const split_config *split)
 
 json_t *kept_describe(const run_config *config)
 {
-    static const char *const of_run[] = {"seed", "batch_size", "precision", "microbatch"};
+    static const char *const of_run[] = {"seed", "batch_size", "precision", "microbatch",
+                                         "recompute"};
     json_t *kept = json_object();
     for (size_t i = 0; i < TH_COUNT(of_run); i++)
         keep_option(kept, config->run, options_find(config->run, of_run[i]));

@@ -25,6 +25,10 @@ const th_option *const run_keys[] = {
               "batch_size, over the number of ranks and their devices", .range = BATCH_RANGE),
     TH_OPTION("microbatch", TH_OPTION_INTEGER, "accumulate over pieces of at most this size",
               .range = BATCH_RANGE),
+    TH_OPTION("recompute", TH_OPTION_CHOICE,
+              "compute activations again instead of storing them; auto where memory is short",
+              .fallback = "auto",
+              .choices = "auto|true|false"), /* in the order of enum recompute */
     TH_OPTION("seed", TH_OPTION_INTEGER, "the source of all randomness", .fallback = "42"),
     TH_OPTION("backend", TH_OPTION_TEXT, "auto, or a backend's name", .fallback = "auto"),
     TH_OPTION("precision", TH_OPTION_CHOICE, "of the arithmetic", .fallback = "fp32",

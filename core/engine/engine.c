@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "engine/crosscheck.h"
 #include "engine/programs.h"
+#include "graph/recompute.h"
 #include "plugin/services.h"
 
 #define NORM_FLOATS 16 /* one aligned place, which the ranks do not sum */
@@ -25,6 +26,17 @@ static th_backend_context context_of(const engine *model)
                                     (uint32_t)options_integer(model->config->run, "precision")};
 }
 
+static th_status open_backend(engine *model, th_error *error)
+{
+    const component *part = &model->config->backend;
+    const th_backend_context context = context_of(model);
+    const th_status status = part->plugin->backend.create(&context, &model->backend, error);
+    if (status != TH_OK)
+        return component_blame(part, status, error);
+    model->table = &part->plugin->backend;
+    return programs_compile(model, error);
+}
+
 th_status engine_open(engine *model, th_error *error)
 {
     const run_config *config = model->config;
@@ -40,13 +52,22 @@ th_status engine_open(engine *model, th_error *error)
         return component_blame(&config->backend, status, error);
     TH_TRY(programs_describe(model, error));
     model->counters = memory_new((size_t)model->variables.counters * sizeof *model->counters);
+    return open_backend(model, error);
+}
 
-    const th_backend_context context = context_of(model);
-    status = config->backend.plugin->backend.create(&context, &model->backend, error);
-    if (status != TH_OK)
-        return component_blame(&config->backend, status, error);
-    model->table = &config->backend.plugin->backend;
-    return programs_compile(model, error);
+/* A backend frees no plan, and its work space only grows, so another takes its place. */
+th_status engine_recompute(engine *model, th_error *error)
+{
+    model->table->destroy(model->backend);
+    model->table = NULL;
+    model->recomputes = true;
+    for (size_t i = 0; i < model->programs.count; i++) {
+        program *each = &model->programs.items[i];
+        each->plan = NULL;
+        if (each->made.graph->kind == TH_PROGRAM_TRAIN)
+            recompute_activations(each->made.graph);
+    }
+    return open_backend(model, error);
 }
 
 void engine_close(engine *model)

@@ -31,6 +31,7 @@ typedef struct engine {
     const split *eval;
     bool predicts;                 /* it has the model alone, for the shapes of `eval` */
     const sample_watcher *watcher; /* or NULL */
+    bool recomputes;               /* its training programs do, for their activations */
     LIST(program) programs;
     uint32_t model_hash, task_hash, optimizer_hash; /* of their graphs, where it trains */
     int64_t microbatch;                             /* on one device */
@@ -58,9 +59,13 @@ th_status engine_blame_model(const run_config *config, const split *data, th_sta
                              th_error *error);
 
 /* Describes and compiles, but allocates nothing large. The caller has set `config`, `task`, the
- * splits, `predicts` and `watcher`, and closes the engine, also after a failure. */
+ * splits, `predicts`, `recomputes` and `watcher`, and closes the engine, also after a failure. */
 th_status engine_open(engine *model, th_error *error);
 void engine_close(engine *model);
+
+/* Makes it one that `recomputes`, and compiles again. It may follow an `engine_open` that has set
+ * `table`, and then failed for lack of memory. */
+th_status engine_recompute(engine *model, th_error *error);
 
 /* Allocates the state, which is then to be initialised or loaded. It is a meeting. */
 th_status engine_reserve(engine *model, th_error *error);

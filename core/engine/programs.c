@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "engine/device.h"
 #include "engine/update.h"
+#include "graph/recompute.h"
 
 #define HASHED_SAMPLES 2
 #define ONLY_INPUT "input"
@@ -116,6 +117,8 @@ static th_status add_program(engine *model, uint32_t kind, int64_t batch_size, t
     const model_recipe recipe = programs_recipe(model, kind);
     program added = {.batch_size = batch_size};
     TH_TRY(describe(model, &recipe, kind, batch_size, &added.made, error));
+    if (model->recomputes && kind == TH_PROGRAM_TRAIN)
+        recompute_activations(added.made.graph);
     *list_add(&model->programs) = added;
     if (objective_agrees(engine_objective(model, kind), &added.made.objective))
         return TH_OK;

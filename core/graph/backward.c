@@ -97,10 +97,18 @@ static void add_gradients(graph *built, const operation *row, const th_node *for
             contribute(built, &flows[forward->inputs[i]], (int32_t)parts[i].id);
 }
 
+/* Of the tensors that were added since the last call. */
+static void note_derived(graph *built, int32_t result)
+{
+    while (built->derived_for.count < built->tensors.count)
+        *list_add(&built->derived_for) = result;
+}
+
 void backward_derive(graph *built, int32_t output, int32_t output_gradient)
 {
     const int32_t forward_tensors = (int32_t)built->tensors.count;
     flow *flows = find_needs(built);
+    note_derived(built, TH_NO_TENSOR);
     if (built->status == TH_OK && flows[output].is_needed)
         flows[output].gradient = output_gradient;
     for (size_t i = built->nodes.count; built->status == TH_OK && i-- > 0;) {
@@ -115,6 +123,7 @@ void backward_derive(graph *built, int32_t output, int32_t output_gradient)
              step++)
             add_step(built, &forward, &row->backward[step], flows);
         built->origin = NULL;
+        note_derived(built, forward.outputs[0]);
     }
     for (int32_t tensor = 0; tensor < forward_tensors; tensor++) {
         variable *parameter = graph_tensor_variable(built, tensor);

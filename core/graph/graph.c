@@ -25,6 +25,7 @@ void graph_free(graph *built)
     free(built->tensor_variables.items);
     free(built->nodes.items);
     free(built->pairs.items);
+    free(built->derived_for.items);
     free(built->described.items);
     text_list_free(&built->scopes);
     pool_free(&built->names);

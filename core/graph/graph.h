@@ -27,6 +27,9 @@ typedef struct graph {
     const char *layer;       /* the last one with weights, to place an error */
     const th_node *origin;   /* that is being decomposed or differentiated, or NULL */
     LIST(pair_of_outputs) pairs;
+    /* For each tensor up to the backward pass's last: the forward result whose gradient it helps to
+     * pass on, or TH_NO_TENSOR. */
+    LIST(int32_t) derived_for;
     int64_t dropouts; /* so far */
     pool names;       /* and the constants' values */
     th_status status; /* the first error */

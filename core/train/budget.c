@@ -1,6 +1,7 @@
 #include "train/budget.h"
 
 #include "base/machine.h"
+#include "base/message.h"
 #include "checkpoint/saver.h"
 
 #define FIXED_BYTES (128 * MIB)    /* the program, its libraries, the logs and the connections */
@@ -8,6 +9,13 @@
 #define DECODING_BYTES (96 * MIB)  /* of a thread that prepares a photo of 24 million pixels */
 #define MOVING_BYTES (256 * MIB)   /* of frozen weights on their way from a store, or to one */
 #define PLAN_BYTES (3 * KIB)       /* for each shard, with the checkpoints that list it */
+
+/* [run] recompute */
+enum recompute {
+    RECOMPUTE_AUTO,
+    RECOMPUTE_ALWAYS,
+    RECOMPUTE_NEVER
+};
 
 static uint64_t cached_bytes(const split *data)
 {
@@ -60,14 +68,73 @@ budget budget_of(const job *work)
     return own;
 }
 
-th_status budget_check(const job *work, th_error *error)
+static uint64_t least_of_machine(const job *work)
 {
-    uint64_t needed = budget_of(work).least * team_place()->local_count;
-    if (needed <= machine_memory())
-        return TH_OK;
+    return budget_of(work).least * team_place()->local_count;
+}
+
+static enum recompute recompute_setting(const job *work)
+{
+    return job_split(&work->train) ? options_integer(work->config.run, "recompute")
+                                   : RECOMPUTE_NEVER;
+}
+
+static th_status refuse(const job *work, uint64_t needed, th_error *error)
+{
+    const bool could_recompute = job_split(&work->train) && !work->engine.recomputes;
     return th_fail(
         error, TH_INVALID,
-        "the run needs %s of memory, and this machine allows %s; set [run] microbatch "
+        "the run needs %s of memory, and this machine allows %s%s; set [run] %smicrobatch "
         "or a smaller batch_size or [cache] limit, or use smaller images or a smaller model",
-        text_bytes(needed).text, text_bytes(machine_memory()).text);
+        text_bytes(needed).text, text_bytes(machine_memory()).text,
+        work->engine.recomputes ? "; recomputing activations is not enough" : "",
+        could_recompute ? "recompute = auto, " : "");
+}
+
+th_status budget_check(const job *work, th_error *error)
+{
+    const uint64_t needed = least_of_machine(work);
+    return needed <= machine_memory() ? TH_OK : refuse(work, needed, error);
+}
+
+bool budget_recomputes_anyway(const job *work)
+{
+    const enum recompute setting = recompute_setting(work);
+    return setting == RECOMPUTE_ALWAYS || (setting == RECOMPUTE_AUTO && work->has_recomputed);
+}
+
+/* `before` is what the machine's ranks have needed so far, or 0 where a device was too small. */
+static th_status recompute(job *work, uint64_t before, th_error *error)
+{
+    TH_TRY(engine_recompute(&work->engine, error));
+    const uint64_t after = least_of_machine(work), allowed = machine_memory();
+    if (after > allowed) /* a backend that reuses no memory needs more than before */
+        return refuse(work, before > allowed ? MIN(before, after) : after, error);
+    if (before > allowed)
+        message_info("recomputing activations, so the run needs %s of memory instead of %s; this "
+                     "machine allows %s",
+                     text_bytes(after).text, text_bytes(before).text, text_bytes(allowed).text);
+    else
+        message_info("recomputing activations, since %s has too little memory to store them",
+                     before ? "another rank" : "the device");
+    return TH_OK;
+}
+
+th_status budget_make_room(job *work, th_status opened, th_error *error)
+{
+    const engine *model = &work->engine;
+    if (recompute_setting(work) != RECOMPUTE_AUTO)
+        return opened;
+    if (model->recomputes) {
+        message_info("recomputing activations, as at the run's last start");
+        return opened;
+    }
+    if (opened != TH_OK && (opened != TH_NO_MEMORY || !model->table))
+        return opened;
+    const uint64_t needed = opened == TH_OK ? least_of_machine(work) : 0;
+    bool is_short = opened != TH_OK || needed > machine_memory();
+    TH_TRY(team_meet(TH_OK, &is_short, sizeof is_short, error));
+    for (int rank = 0; rank < team_count(); rank++)
+        is_short |= *(const bool *)team_parcel(rank).data;
+    return is_short ? recompute(work, needed, error) : TH_OK;
 }

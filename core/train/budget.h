@@ -1,4 +1,4 @@
-/* The most memory that a rank takes of its machine. */
+/* The most memory that a rank takes of its machine, and what it does where that is too much. */
 #ifndef CORE_TRAIN_BUDGET_H
 #define CORE_TRAIN_BUDGET_H
 
@@ -15,5 +15,13 @@ budget budget_of(const job *work);
 
 /* Refuses one that certainly does not fit. */
 th_status budget_check(const job *work, th_error *error);
+
+/* Whether the engine is to recompute activations however much memory there is: where [run]
+ * recompute says so, or so that a run goes on as it was. */
+bool budget_recomputes_anyway(const job *work);
+
+/* Takes the status of `engine_open`. Where any rank's machine or device is too small for the run,
+ * all recompute, if [run] recompute lets them. It is a meeting. */
+th_status budget_make_room(job *work, th_status opened, th_error *error);
 
 #endif

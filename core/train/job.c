@@ -57,6 +57,7 @@ th_status job_keep_defaults(job *work, const json_t *stored, th_error *error)
     all->kept = NULL;
     json_decref(kept);
     work->kept_class_counts = json_deep_copy(identity_class_counts(stored));
+    work->has_recomputed = identity_recomputes(stored);
     work->doubts = identity_doubts(stored);
     work->config.has_begun = work->doubts < DOUBTS_VERSION ? work->doubts + 1 : 0;
     return settings_report(all, error);
@@ -186,8 +187,9 @@ static th_status open_engine(job *work, bool predicts, th_error *error)
                             .train = job_split(&work->train),
                             .eval = job_split(&work->eval),
                             .predicts = predicts,
+                            .recomputes = budget_recomputes_anyway(work),
                             .watcher = work->watcher};
-    return engine_open(&work->engine, error);
+    return budget_make_room(work, engine_open(&work->engine, error), error);
 }
 
 th_status job_build(job *work, th_error *error)

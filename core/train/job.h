@@ -23,6 +23,7 @@ typedef struct job {
     blob model_source; /* until the run has its copy: model_file.h */
     bound_task task;
     json_t *kept_class_counts;     /* of a run that has begun, or NULL */
+    bool has_recomputed;           /* at its last start */
     const sample_watcher *watcher; /* for the engine; set it before job_build */
     engine engine;
     int doubts; /* the DOUBTS_VERSION that the run began under */

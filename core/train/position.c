@@ -43,11 +43,12 @@ static json_t *describe_environment(const job *work)
 {
     const engine *model = &work->engine;
     int64_t microbatch = MIN(model->microbatch, work->config.train.batch_size);
-    return json_pack("{ss ss so ss si si sI}", "version", TRAINHOST_VERSION, "backend",
+    return json_pack("{ss ss so ss si si sI sb}", "version", TRAINHOST_VERSION, "backend",
                      work->config.backend.plugin->name, "variant",
                      json_printable(model->table->variant(model->backend)), "precision",
                      precision_in_use(model), "threads", work->config.threads, "ranks",
-                     team_expected(), "microbatch", (json_int_t)microbatch);
+                     team_expected(), "microbatch", (json_int_t)microbatch, "recompute",
+                     model->recomputes);
 }
 
 /* A list of numbers under each sum's name. */

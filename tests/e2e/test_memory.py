@@ -1,15 +1,13 @@
 """The memory that `check` names is an upper bound, also with checkpoints behind a slow store."""
 
 import re
-import subprocess
 
-import pytest
+from support.small_memory import bytes_of, with_memory
 from support.small_run import faulty
 
 # A copy of its state takes 153 MiB.
 SETTINGS = {"model.plugin": "mlp", "model.hidden": 25000, "checkpoint.every": "1ba"}
 SETTINGS |= {"checkpoint.keep": "all", "run.duration": "5ba"} | faulty("slow", 1, "state.json")
-UNITS = {"MiB": 2**20, "GiB": 2**30}
 
 
 def promise(run, **options):
@@ -17,7 +15,7 @@ def promise(run, **options):
     figure, unit, copies = re.search(
         r"memory +([\d.]+) (\w+) needed at most, with (\d)", said
     ).groups()
-    return float(figure) * UNITS[unit], int(copies)
+    return bytes_of(figure, unit), int(copies)
 
 
 def peak(run, wrapper=()):
@@ -34,14 +32,8 @@ def test_a_run_stays_within_the_figure_of_check(run):
 
 
 def test_a_run_waits_for_the_store_rather_than_exceed_its_memory(run):
-    """It is shown the limit of a cgroup, which nothing enforces."""
-    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("no mount namespaces")
     limit = promise(run)[0] - 250 * 2**20
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        run.host.write(f"cgroup/{name}", f"{limit:.0f}\n")
-    script = 'mount --bind cgroup /sys/fs/cgroup && exec "$@"'
-    wrapper = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    wrapper = with_memory(run.host, limit)
     most, copies = promise(run, wrapper=wrapper)
     assert copies == 1
     assert peak(run, wrapper) <= most <= limit

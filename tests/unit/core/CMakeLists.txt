@@ -1,3 +1,3 @@
-foreach(part IN ITEMS agenda base builder objective order relay site url)
+foreach(part IN ITEMS agenda base builder objective order recompute relay site url)
   trainhost_add_test(core_${part} SOURCES ${part}.c)
 endforeach()
