@@ -57,15 +57,21 @@ typedef struct moments {
     hlo centred; /* x less the mean */
 } moments;
 
-/* It averages the distances from the first value, which keep the digits that a large mean lacks. */
+/* XLA may fuse a product into some of its readers as a multiply-add, so that they see different
+ * values. This gives them all the same one. */
+static hlo pinned(hlo x)
+{
+    return hlo_apply("reduce_precision", OPERANDS(x), x.type,
+                     "{exponent_bits = 8 : i32, mantissa_bits = 22 : i32}");
+}
+
+/* A first mean lacks digits where it is large. The mean of the distances from it restores them. */
 static moments moments_of(const norm *by, hlo x)
 {
-    hlo first = x;
-    for (uint32_t i = 0; i < by->pooled.rank; i++)
-        first = hlo_slice(first, by->pooled.dims[i], 0, 1, 1);
-    const hlo distances = with("subtract", x, first, by->statistic), usual = mean_of(by, distances);
-    const hlo centred = with("subtract", distances, usual, by->statistic);
-    return (moments){hlo_binary("add", usual, hlo_reshape(first, usual.type.shape)),
+    const hlo rough = pinned(mean_of(by, x)), distances = with("subtract", x, rough, by->statistic);
+    const hlo rest = mean_of(by, distances);
+    const hlo centred = with("subtract", distances, rest, by->statistic);
+    return (moments){hlo_binary("add", rough, rest),
                      mean_of(by, hlo_binary("multiply", centred, centred)), centred};
 }
 

@@ -66,7 +66,8 @@ static bool is_taken(const test_case *described)
            (described->is_small &&
             (layers == conv || layers == embedding || layers == concat || layers == dropout ||
              layers == window_pool || layers == max_pool)) ||
-           (described->values == VALUES_LARGE_MEAN && (layers == norm || layers == layer_norm)) ||
+           ((described->values == VALUES_LARGE_MEAN || described->values == VALUES_CORNERS) &&
+            (layers == norm || layers == layer_norm)) ||
            (layers == max_pool && described->values);
 }
 
