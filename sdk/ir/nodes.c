@@ -49,6 +49,7 @@ bool claims_layers(const th_program *program, const th_node *node, uint32_t prec
     const th_shape *x = node_input_shape(program, node, 0);
     switch (node->operation) {
     case TH_OP_ATTEND:
+    case TH_OP_ROTATE:
     case TH_OP_SOFTMAX:
     case TH_OP_RMS_NORM:
     case TH_OP_GELU_TANH:

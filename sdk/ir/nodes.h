@@ -10,10 +10,11 @@
 th_status program_check(const th_program *program, th_error *error);
 
 /* A th_backend's `claims` for the layers that all our backends have kernels for: those with a
- * `backward` in the table, and MULTIPLY_BACKWARD, but not attention, softmax, the RMS norm, the
- * tanh form of GELU or the hard activations. An activation must have rank 2 to 4, a concat join the
- * channels of rows or images, and an embedding's ids and a cross-entropy's targets be an input of
- * int64; the latter has rows or sequences, the classes last, and no class weights. */
+ * `backward` in the table, and MULTIPLY_BACKWARD, but not attention, rotation, softmax, the RMS
+ * norm, the tanh form of GELU or the hard activations. An activation must have rank 2 to 4, a
+ * concat join the channels of rows or images, and an embedding's ids and a cross-entropy's targets
+ * be an input of int64; the latter has rows or sequences, the classes last, and no class weights.
+ */
 bool claims_layers(const th_program *program, const th_node *node, uint32_t precision);
 
 /* TH_INVALID unless the run's ids and classes lie inside what they index. */

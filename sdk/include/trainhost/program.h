@@ -79,6 +79,10 @@ enum th_derived_operation {
     TH_OP_HARDSWISH_BACKWARD = 1029,
     /* dy, y -> dx */
     TH_OP_SOFTMAX_BACKWARD = 1030,
+    /* TH_OP_ROTARY on x [N, T, H, D], with constant cosines and sines [T, D / 2] -> y */
+    TH_OP_ROTATE = 1031,
+    /* dy, cosines, sines -> dx */
+    TH_OP_ROTATE_BACKWARD = 1032,
 };
 
 enum th_derived_attribute_key {

@@ -1,4 +1,4 @@
-/* Scaled dot-product attention. */
+/* Scaled dot-product attention, and the rotary embedding. */
 #include "ir/attention.h"
 #include "families.h"
 
@@ -96,6 +96,46 @@ static double attend_backward_flops(const th_program *of, const th_node *node)
     return 2 * attend_flops(of, node);
 }
 
+static th_status infer_rotary(const th_node *node, const th_shape *in, th_shape *out,
+                              th_error *error)
+{
+    (void)node;
+    *out = in[0];
+    return out->rank >= 2 && out->dims[out->rank - 1] % 2 == 0
+               ? TH_OK
+               : th_fail(error, TH_INVALID, "needs [..., T, D] with an even D, but gets %s",
+                         shape_text(out).text);
+}
+
+static th_value rotary(const application *op)
+{
+    const th_value x = op->in[0],
+                   base = th_number(x, th_node_attribute(op->node, TH_ATTRIBUTE_BASE));
+    const int64_t half = th_last_dim(x) / 2, steps = op->shape.dims[op->shape.rank - 2];
+    const th_value halves = th_number(x, (double)half), one = th_number(x, 1);
+    const th_value rates =
+        th_divide(one, th_pow(base, th_divide(th_arange(op->graph, half), halves)));
+    const th_value times =
+        th_shift(th_arange(op->graph, steps), (double)setting(op, TH_ATTRIBUTE_START));
+    const th_value angles = th_multiply(th_reshape(times, -1, 1), rates);
+    const bool has_heads = op->shape.rank == 4;
+    const th_value inputs[] = {has_heads ? swap_heads(x) : th_reshape(x, -1, steps, 1, 2 * half),
+                               th_cos(angles), th_sin(angles)};
+    const th_value y = op->graph->apply(op->graph, TH_OP_ROTATE, inputs, 3, NULL, 0);
+    return has_heads ? swap_heads(y) : th_reshape_to(y, op->shape);
+}
+
+static th_value rotate(const application *op)
+{
+    const int64_t half = op->shapes[1].dims[1];
+    const th_value x = op->in[0], cosine = th_reshape(op->in[1], -1, 1, half),
+                   sine = th_reshape(op->in[2], -1, 1, half);
+    const th_value first = th_narrow(x, -1, 0, half), second = th_narrow(x, -1, half, half);
+    const th_value kept = th_multiply(x, th_cat(cosine, cosine, -1));
+    const th_value swapped = th_cat(second, first, -1);
+    return th_add(kept, th_multiply(swapped, th_cat(negated(sine), sine, -1)));
+}
+
 static const attribute_rule rule_causal = {TH_ATTRIBUTE_CAUSAL, "causal flag", WHOLE, 0, 0, 1};
 static const attribute_rule rule_scale = {TH_ATTRIBUTE_SCALE, "scale", REAL, 0, -FLT_MAX, FLT_MAX};
 static const attribute_rule rule_dropout = {TH_ATTRIBUTE_PROBABILITY, "dropout", REAL, 0, 0, 1};
@@ -112,6 +152,12 @@ const operation attention_operations[] = {
     {TH_OP_ATTEND_BACKWARD, "attention backward", "xxxxxxx", .optional_inputs = 1,
      .further_outputs = 2, .attributes = {&rule_causal, &rule_scale, &rule_dropout, &rule_stream},
      .flops = attend_backward_flops},
+    {TH_OP_ROTARY, "rotary", "x",
+     .attributes = {RULE(BASE, "base", REAL, 10000, FLT_MIN, FLT_MAX), &rule_start},
+     .infer = infer_rotary, .decompose = rotary},
+    {TH_OP_ROTATE, "rotary", "xxx", .infer = infer_rotary, .decompose = rotate,
+     .backward = {{TH_OP_ROTATE_BACKWARD, {DY, IN1, IN2}, {IN0}}}},
+    {TH_OP_ROTATE_BACKWARD, "rotary backward", .inputs = "xxx"},
     {0},
 };
 /* clang-format on */

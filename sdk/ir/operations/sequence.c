@@ -1,8 +1,6 @@
 /* The layers of models that read sequences. */
 #include "families.h"
 
-#include <float.h>
-
 static th_status infer_embedding(const th_node *node, const th_shape *in, th_shape *out,
                                  th_error *error)
 {
@@ -98,35 +96,6 @@ static th_value last_step(const application *op)
     return th_reshape_to(th_narrow(op->in[0], 1, op->shapes[0].dims[1] - 1, 1), op->shape);
 }
 
-static th_status infer_rotary(const th_node *node, const th_shape *in, th_shape *out,
-                              th_error *error)
-{
-    (void)node;
-    *out = in[0];
-    return out->rank >= 2 && out->dims[out->rank - 1] % 2 == 0
-               ? TH_OK
-               : th_fail(error, TH_INVALID, "needs [..., T, D] with an even D, but gets %s",
-                         shape_text(out).text);
-}
-
-static th_value rotary(const application *op)
-{
-    const th_value x = op->in[0],
-                   base = th_number(x, th_node_attribute(op->node, TH_ATTRIBUTE_BASE));
-    const int64_t half = th_last_dim(x) / 2, steps = op->shape.dims[op->shape.rank - 2];
-    const th_value halves = th_number(x, (double)half), one = th_number(x, 1);
-    const th_value rates =
-        th_divide(one, th_pow(base, th_divide(th_arange(op->graph, half), halves)));
-    const th_value times =
-        th_shift(th_arange(op->graph, steps), (double)setting(op, TH_ATTRIBUTE_START));
-    const th_value angles = th_multiply(th_reshape(times, -1, 1), rates);
-    const th_value cosine = th_cos(angles), sine = th_sin(angles);
-    const th_value first = th_narrow(x, -1, 0, half), second = th_narrow(x, -1, half, half);
-    const th_value kept = th_multiply(x, th_cat(cosine, cosine, 1));
-    const th_value swapped = th_cat(second, first, -1);
-    return th_add(kept, th_multiply(swapped, th_cat(negated(sine), sine, 1)));
-}
-
 /* clang-format off */
 const operation sequence_operations[] = {
     {TH_OP_EMBEDDING, "embedding", "ix", .infer = infer_embedding, .decompose = embedding,
@@ -141,9 +110,6 @@ const operation sequence_operations[] = {
     {TH_OP_LAST_STEP, "last_step", "x", .infer = infer_last_step, .decompose = last_step,
      .backward = {{TH_OP_LAST_STEP_BACKWARD, {DY}, {IN0}}}},
     {TH_OP_LAST_STEP_BACKWARD, "last_step backward", .inputs = "x"},
-    {TH_OP_ROTARY, "rotary", "x",
-     .attributes = {RULE(BASE, "base", REAL, 10000, FLT_MIN, FLT_MAX), &rule_start},
-     .infer = infer_rotary, .decompose = rotary},
     {0},
 };
 /* clang-format on */

@@ -75,6 +75,12 @@ static th_value softmax(th_scope root, th_value x, const test_case *given)
     return th_softmax(x, -1);
 }
 
+static th_value rotary(th_scope root, th_value x, const test_case *given)
+{
+    (void)root, (void)given;
+    return th_rotary(x, 50);
+}
+
 static th_value activation(th_scope root, th_value x, const test_case *given)
 {
     (void)root;
@@ -181,6 +187,8 @@ static const test_case own_cases[] = {
      .values = VALUES_NAN},
     {.name = "regions with long runs", .layers = rolled, .dims = {2, 19, 37, 300},
      .operation = TH_OP_CONCAT, .is_decomposed = true},
+    {.name = "rotary", .layers = rotary, .dims = {2, 3, 7, 38}, .operation = TH_OP_ROTATE},
+    {.name = "rotary: no heads", .layers = rotary, .dims = {3, 5, 4}, .operation = TH_OP_ROTATE},
     ACTIVATION(GELU_TANH),
     ACTIVATION(HARDSIGMOID),
     ACTIVATION(HARDSWISH),

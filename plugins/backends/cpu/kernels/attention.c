@@ -131,6 +131,20 @@ static float soften(const attention_job *job, query_tile tile, int64_t row, floa
     return sum == 0 ? 0 : 1 / sum;
 }
 
+/* Asks for a row of what the tile will write, and of what the next will read. */
+static void fetch_rows(const attention_job *job, query_tile tile, int64_t row)
+{
+    const attention_sizes *size = job->size;
+    const int64_t here = tile.at + row * size->heads, next = here + QUERY_TILE * size->heads;
+    for (int64_t i = 0; i < size->key_width; i += LINE_FLOATS) {
+        fetch(job->query, next * size->key_width + i);
+        if (job->dquery)
+            fetch(job->dquery, here * size->key_width + i);
+    }
+    for (int64_t i = 0; i < size->value_width; i += LINE_FLOATS)
+        fetch(job->y, (job->dquery ? next : here) * size->value_width + i);
+}
+
 /* NULL without dropout. */
 static const float *draw_row(const attention_job *job, const desk *on, query_tile tile, int64_t row)
 {
@@ -160,6 +174,7 @@ static void forward(const attention_job *job)
         score(job, &on, tile);
         for (int64_t row = 0; row < tile.rows; row++) {
             float *shares = on.shares + row * on.stride;
+            fetch_rows(job, tile, row);
             const float inverse = soften(job, tile, row, shares);
             const float *kept = draw_row(job, &on, tile, row);
             for (int64_t s = 0; s < tile.keys; s += LANES)
@@ -181,6 +196,7 @@ static void forward(const attention_job *job)
 static void turn_back(const attention_job *job, const desk *on, query_tile tile, int64_t row)
 {
     float *shares = on->shares + row * on->stride, *slopes = on->slopes + row * on->stride;
+    fetch_rows(job, tile, row);
     const float inverse = soften(job, tile, row, shares), scale = job->size->scale;
     const float *kept = draw_row(job, on, tile, row);
     vector total = {0};

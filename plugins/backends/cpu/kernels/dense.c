@@ -13,27 +13,23 @@ static forecast forecast_of(factor of, int64_t rows, int64_t columns, int64_t tu
 {
     forecast made = {of.values, of.stride, of.transposed ? columns : rows,
                      .floats = of.transposed ? rows : columns};
-    made.pace = divide_up(made.runs * divide_up(made.floats, LINE_FLOATS), turns);
+    made.pace =
+        round_up(divide_up(made.floats, larger(turns / larger(made.runs, 1), 1)), LINE_FLOATS);
     return made;
 }
 
 static int64_t turns_of(const tiling *job)
 {
     return divide_up(job->rows, TILE_ROWS) * divide_up(job->columns, STRIP) *
-           divide_up(job->depth, LINE_FLOATS);
+           divide_up(job->depth, TURN_DEPTH);
 }
 
-/* To [tile][depth][TILE_ROWS]. */
+/* To [depth][GROUP_ROWS]. Rows that lie far apart would push each other out of the cache. */
 static void copy_transposed(float *to, factor a, int64_t rows, int64_t depth)
 {
-    for (int64_t d = 0; d < depth; d++, to += TILE_ROWS) {
-        const float *from = a.values + d * a.stride;
-        int64_t row = 0;
-        for (; row + TILE_ROWS <= rows; row += TILE_ROWS)
-            memcpy(to + row * depth, from + row, sizeof(float[TILE_ROWS]));
-        if (row < rows)
-            memcpy(to + row * depth, from + row, (rows - row) * sizeof *to);
-    }
+    for (int64_t d = 0; d < depth; d++, to += GROUP_ROWS)
+        for (int64_t row = 0; row < rows; row += LANES)
+            store(to + row, load_some(a.values + d * a.stride + row, rows - row, 0));
 }
 
 /* `block` has all but a. */
@@ -48,17 +44,16 @@ static void multiply_block(tiling block, factor a)
         group.addend = block.addend ? block.addend + row * block.c_stride : NULL;
         group.a = a.transposed ? copy : own.values;
         group.a_row_stride = a.transposed ? 1 : a.stride;
-        group.a_depth_stride = a.transposed ? TILE_ROWS : 1;
-        group.a_tile_stride = TILE_ROWS * (a.transposed ? block.depth : a.stride);
+        group.a_depth_stride = a.transposed ? GROUP_ROWS : 1;
+        group.a_tile_stride = TILE_ROWS * group.a_row_stride;
         if (a.transposed)
             copy_transposed(copy, own, group.rows, block.depth);
         const int64_t later = smaller(block.rows - row - group.rows, GROUP_ROWS);
-        forecast next;
-        if (later) {
+        forecast next = {0};
+        if (later)
             next =
                 forecast_of(factor_from(own, GROUP_ROWS, 0), later, block.depth, turns_of(&group));
-            group.ahead[1] = &next;
-        }
+        group.ahead[1] = &next;
         VARIANT(tiles_multiply)(&group);
     }
 }

@@ -118,6 +118,9 @@ typedef struct pointwise_kernels {
     void (*scale_channels)(float *y, const float *x, const float *factors, int64_t pixels,
                            int64_t channels);
     void (*copy_channels)(float *to, const float *from, const channel_copy *copy, int64_t pixels);
+    /* One token's heads, each of 2 * `half` values. `sense` is 1, or -1 to turn back. */
+    void (*rotate)(float *y, const float *x, const float *cosines, const float *sines, float sense,
+                   int64_t heads, int64_t half);
     /* The factors of a sample's elements from `first` on. */
     void (*draw)(float *factors, const dropout_draws *draws, int64_t first, int64_t count);
     /* On one sample, whose element first + c * pixels + pixel lies at pixel * channels + c. */

@@ -23,16 +23,21 @@ typedef struct reach {
     int64_t tap, source, count;
 } reach;
 
+INLINE int64_t quotient(int64_t count, int64_t stride)
+{
+    return stride <= 2 ? count >> (stride - 1) : count / stride;
+}
+
 INLINE reach reach_of(const window_axis *along, int64_t at, bool is_forward)
 {
     if (is_forward) {
         const span taps = axis_taps(along, at);
         return (reach){taps.begin, axis_source(along, at, taps.begin), span_length(taps)};
     }
-    const uint32_t padded = at + along->padding, stride = along->stride;
-    const int64_t last = smaller(padded / stride, along->output - 1), tap = padded - last * stride;
+    const int64_t last = smaller(quotient(at + along->padding, along->stride), along->output - 1);
+    const int64_t tap = at + along->padding - last * along->stride;
     const int64_t count =
-        tap < along->kernel ? (uint32_t)(along->kernel - 1 - tap) / stride + 1 : 0;
+        tap < along->kernel ? quotient(along->kernel - 1 - tap, along->stride) + 1 : 0;
     return (reach){tap, last, smaller(count, last + 1)};
 }
 
@@ -69,11 +74,9 @@ INLINE void convolve(const depthwise *job, int group, bool is_forward)
                                 value * load(job->weights + by + k * column_step + j * LANES);
                     }
                 UNROLLED
-                for (int half = 1; half < group; half *= 2) {
-                    UNROLLED
-                    for (int j = 0; j < group; j += 2 * half)
-                        sums[j] += swapped(sums[j + half], half);
-                }
+                for (int j = 1; j < group; j++)
+                    sums[j % 2] = j > 1 ? sums[j % 2] + swapped(sums[j], j) : swapped(sums[j], j);
+                sums[0] += sums[1];
                 store(targets + to, bias ? sums[0] + load(bias + c) : sums[0]);
             }
     }

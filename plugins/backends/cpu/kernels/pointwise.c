@@ -84,6 +84,22 @@ static void copy_channels(float *to, const float *from, const channel_copy *copy
     }
 }
 
+static void rotate(float *y, const float *x, const float *cosines, const float *sines, float sense,
+                   int64_t heads, int64_t half)
+{
+    for (; heads > 0; heads--, x += 2 * half, y += 2 * half)
+        for (int64_t i = 0, left = half; left > 0; i += LANES, left -= LANES) {
+            const vector cosine = load_some(cosines + i, left, 0);
+            const vector sine = load_some(sines + i, left, 0) * sense;
+            const vector first = load_some(x + i, left, 0),
+                         second = load_some(x + half + i, left, 0);
+            fetch(y + i, AHEAD);
+            fetch(y + half + i, AHEAD);
+            store_some(y + i, first * cosine - second * sine, left);
+            store_some(y + half + i, second * cosine + first * sine, left);
+        }
+}
+
 enum {
     DRAWS = 256
 };
@@ -130,5 +146,6 @@ static void drop(float *y, const float *x, const dropout_draws *draws, int64_t f
         }
 }
 
-const pointwise_kernels VARIANT(pointwise) = {activate,       activate_backward, multiply, scale,
-                                              scale_channels, copy_channels,     draw,     drop};
+const pointwise_kernels VARIANT(pointwise) = {
+    activate, activate_backward, multiply, scale, scale_channels, copy_channels, rotate, draw,
+    drop};

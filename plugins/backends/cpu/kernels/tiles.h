@@ -9,6 +9,7 @@ enum {
     TILE_ROWS = 6,
     STRIP_VECTORS = LANES == 16 ? 4 : 2, /* the sums take three quarters of the registers */
     STRIP = STRIP_VECTORS * LANES,
+    TURN_DEPTH = 32, /* between two rounds of fetching */
 };
 
 /* Lines to fetch while the arithmetic goes on: `runs` of `floats`, which lie `stride` apart. */
@@ -16,7 +17,7 @@ typedef struct forecast {
     const float *values;
     int64_t stride, runs, floats;
     int64_t done; /* of the first run */
-    int64_t pace; /* lines for each LINE_FLOATS of a tile's depth */
+    int64_t pace; /* floats for each turn, of one run */
 } forecast;
 
 typedef struct tiling {
@@ -29,7 +30,7 @@ typedef struct tiling {
     float *c;
     const float *addend, *bias; /* as in a dense_product */
     int64_t c_stride;
-    forecast *ahead[2]; /* or NULL */
+    forecast *ahead[2]; /* NULL where all is in the cache, c too */
 } tiling;
 
 /* Copies b [depth, columns] to [strip][depth][STRIP], with zeros up to the end of a vector. */

@@ -40,6 +40,7 @@ void lower_last_step_backward(builder *b, const th_node *node);
 void lower_lstm(builder *b, const th_node *node);
 void lower_lstm_backward(builder *b, const th_node *node);
 void lower_softmax(builder *b, const th_node *node);
+void lower_rotation(builder *b, const th_node *node);
 void lower_attention(builder *b, const th_node *node);
 void lower_attention_backward(builder *b, const th_node *node);
 void lower_cross_entropy(builder *b, const th_node *node);

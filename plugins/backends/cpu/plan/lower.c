@@ -36,6 +36,8 @@ static const struct {
     {TH_OP_RMS_NORM_BACKWARD, lower_layer_norm_backward},
     {TH_OP_SOFTMAX, lower_softmax},
     {TH_OP_SOFTMAX_BACKWARD, lower_softmax},
+    {TH_OP_ROTATE, lower_rotation},
+    {TH_OP_ROTATE_BACKWARD, lower_rotation},
     {TH_OP_ATTEND, lower_attention},
     {TH_OP_ATTEND_BACKWARD, lower_attention_backward},
     {TH_OP_MULTIPLY, lower_multiply},
@@ -100,7 +102,8 @@ bool plan_claims(const th_program *program, const th_node *node, uint32_t precis
     if (node->operation == TH_OP_CONCAT && is_rearranged(program, node->inputs[0]) &&
         is_rearranged(program, node->inputs[1]))
         return false;
-    if (node->operation == TH_OP_RMS_NORM || activation_of(node) != ACTIVATION_NONE)
+    if (node->operation == TH_OP_ROTATE || node->operation == TH_OP_RMS_NORM ||
+        activation_of(node) != ACTIVATION_NONE)
         return rank >= 2 && rank <= 4;
     return claims_layers(program, node, precision);
 }
