@@ -52,7 +52,10 @@ static th_status add_step(normalizer *self, character_rule rule, int form, th_er
 {
     if (self->count == MOST_STEPS)
         return th_fail(error, TH_UNSUPPORTED, "has a normalizer of over %d steps", MOST_STEPS);
-    self->steps[self->count++] = (struct normalizer_step){rule, form};
+    struct normalizer_step *step = &self->steps[self->count++];
+    *step = (struct normalizer_step){.rule = rule, .form = form};
+    for (int32_t character = 0, made[3]; rule && character < 0x80; character++)
+        step->of_ascii[character] = rule(character, made) == 1 && *made < 0x80 ? (int8_t)*made : -1;
     return TH_OK;
 }
 
@@ -95,7 +98,8 @@ th_status normalizer_read(normalizer *self, const json_t *part, th_error *error)
     return stage_read_each(part, "normalizers", read_one, self, error);
 }
 
-static th_status apply_rule(character_rule rule, text_view text, byte_buffer *into, th_error *error)
+static th_status apply_rule(const struct normalizer_step *step, text_view text, byte_buffer *into,
+                            th_error *error)
 {
     enum {
         MOST_GROWTH = 2
@@ -103,8 +107,12 @@ static th_status apply_rule(character_rule rule, text_view text, byte_buffer *in
     TH_TRY(bytes_resize(into, text.bytes * MOST_GROWTH, error));
     uint8_t *next = into->data;
     for (uint64_t at = 0; at < text.bytes;) {
+        if (text.at[at] < 0x80 && step->of_ascii[text.at[at]] >= 0) {
+            *next++ = step->of_ascii[text.at[at++]];
+            continue;
+        }
         int32_t made[3];
-        int count = rule(character_next(text, &at), made);
+        int count = step->rule(character_next(text, &at), made);
         for (int i = 0; i < count; i++)
             next += utf8proc_encode_char(made[i], next);
     }
@@ -148,7 +156,7 @@ th_status normalizer_apply(const normalizer *self, text_view *text, token_scratc
     for (int i = 0; i < self->count; i++) {
         const struct normalizer_step *step = &self->steps[i];
         byte_buffer *into = &work->normalized[i % 2];
-        TH_TRY(step->rule ? apply_rule(step->rule, *text, into, error)
+        TH_TRY(step->rule ? apply_rule(step, *text, into, error)
                           : apply_form(step->form, *text, into, error));
         *text = view_of_buffer(into);
     }

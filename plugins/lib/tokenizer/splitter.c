@@ -55,14 +55,18 @@ static th_status translate(const char *pattern, byte_buffer *into, th_error *err
     return TH_OK;
 }
 
-static th_status compile(const char *pattern, uint32_t options, pcre2_code **code, th_error *error)
+static th_status compile(const char *pattern, uint32_t options, step *one, th_error *error)
 {
     int fault;
     PCRE2_SIZE place;
-    *code = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, PCRE2_UTF | options, &fault,
-                          &place, NULL);
-    if (*code) {
-        pcre2_jit_compile(*code, PCRE2_JIT_COMPLETE); /* where that fails, it is only slower */
+    one->pattern = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, PCRE2_UTF | options,
+                                 &fault, &place, NULL);
+    if (one->pattern) {
+        size_t bytes = 0;
+        pcre2_jit_compile(one->pattern,
+                          PCRE2_JIT_COMPLETE); /* where that fails, it is only slower */
+        pcre2_pattern_info(one->pattern, PCRE2_INFO_JITSIZE, &bytes);
+        one->is_native = bytes > 0;
         return TH_OK;
     }
     PCRE2_UCHAR cause[128];
@@ -75,9 +79,8 @@ static th_status add_pattern(splitter *self, const char *pattern, step one, th_e
     byte_buffer own = {0};
     th_status status = translate(pattern, &own, error);
     if (status == TH_OK)
-        status =
-            compile((const char *)own.data, PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
-                    &one.pattern, error);
+        status = compile((const char *)own.data,
+                         PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &one, error);
     free(own.data);
     return status == TH_OK ? add_step(self, one, error) : status;
 }
@@ -105,7 +108,7 @@ static th_status read_split(splitter *self, const json_t *part, th_error *error)
         return add_pattern(self, pattern, one, error);
     if (!literal)
         return th_fail(error, TH_DAMAGED, "has a Split without a pattern");
-    TH_TRY(compile(literal, PCRE2_LITERAL, &one.pattern, error));
+    TH_TRY(compile(literal, PCRE2_LITERAL, &one, error));
     return add_step(self, one, error);
 }
 
@@ -162,8 +165,8 @@ static th_status split(const tokenizer *self, int index, text_view text, token_s
     const PCRE2_SIZE *found = pcre2_get_ovector_pointer(work->match);
     uint64_t done = 0;
     for (uint64_t from = 0; from < text.bytes;) {
-        int result = pcre2_match(one->pattern, text.at, text.bytes, from, PCRE2_NO_UTF_CHECK,
-                                 work->match, NULL);
+        int result = (one->is_native ? pcre2_jit_match : pcre2_match)(
+            one->pattern, text.at, text.bytes, from, PCRE2_NO_UTF_CHECK, work->match, NULL);
         if (result == PCRE2_ERROR_NOMATCH)
             break;
         if (result < 0)
@@ -189,8 +192,11 @@ static th_status write_bytes_as_characters(text_view text, byte_buffer *into, th
     for (uint64_t at = 0; at < text.bytes; at++)
         if (text.at[at] > ' ' && text.at[at] <= '~')
             *next++ = text.at[at];
-        else
-            next += utf8proc_encode_char(character_of_byte(text.at[at]), next);
+        else {
+            int32_t character = character_of_byte(text.at[at]); /* two bytes in UTF-8 */
+            *next++ = (uint8_t)(0xC0 | character >> 6);
+            *next++ = (uint8_t)(0x80 | (character & 0x3F));
+        }
     into->bytes = next - into->data;
     return TH_OK;
 }

@@ -36,7 +36,12 @@ th_status token_list_prepare(token_list *list, th_error *error);
 
 static inline th_status scratch_add_id(token_scratch *work, int32_t id, th_error *error)
 {
-    return bytes_append(&work->ids, &id, sizeof id, error);
+    byte_buffer *ids = &work->ids;
+    if (ids->bytes + sizeof id >= ids->capacity)
+        return bytes_append(ids, &id, sizeof id, error);
+    memcpy(ids->data + ids->bytes, &id, sizeof id); /* nothing reads a NUL after them */
+    ids->bytes += sizeof id;
+    return TH_OK;
 }
 
 /* Appends a text's ids to the scratch's. */
@@ -75,6 +80,7 @@ typedef struct normalizer {
     struct normalizer_step {
         character_rule rule;
         utf8proc_option_t form; /* where there is no rule */
+        int8_t of_ascii[128];   /* the rule's answers; -1 where that is not one ASCII character */
     } steps[MOST_STEPS];
     int count;
 } normalizer;
@@ -95,6 +101,7 @@ typedef struct splitter {
             STEP_BYTES
         } kind;
         pcre2_code *pattern;
+        bool is_native; /* PCRE2's JIT has compiled it */
         bool drops_matches, drops_gaps;
     } steps[MOST_STEPS];
     int count;

@@ -38,8 +38,14 @@ static th_status take_longest(const tokenizer *self, text_view word, uint64_t *s
 th_status wordpiece_encode(const tokenizer *self, text_view word, token_scratch *work,
                            th_error *error)
 {
+    int64_t most = self->wordpiece.most_characters;
+    if ((int64_t)word.bytes > most && count_characters(word) > most)
+        return scratch_add_id(work, self->unknown, error);
+    int32_t id = token_map_get(&self->vocabulary, word); /* most words are one token */
+    if (id >= 0)
+        return scratch_add_id(work, id, error);
     uint64_t before = work->ids.bytes;
-    int32_t id = count_characters(word) > self->wordpiece.most_characters ? -1 : 0;
+    id = 0;
     for (uint64_t start = 0; start < word.bytes && id >= 0;) {
         TH_TRY(take_longest(self, word, &start, &work->piece, &id, error));
         TH_TRY(scratch_add_id(work, id, error));
