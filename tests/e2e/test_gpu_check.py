@@ -119,6 +119,14 @@ def test_timings_come_in_order_and_are_compared(check):
     assert ratio == pytest.approx(7000 / ours, abs=0.01)
 
 
+def test_a_model_that_cannot_be_exported_is_not_timed(check):
+    python = check.program("python", "#!/bin/sh\nexit 1\n")
+    verdicts = check.run("speed/unet", "--python", python, status=0)
+    assert (
+        verdicts["speed/unet/bf16, export"] == verdicts["speed/unet/bf16, trainhost"] == "not run"
+    )
+
+
 def test_a_stretch_of_steps_is_weighed_across_an_epochs_edge():
     def row(step, ms):
         return {"step": step, "train/samples_per_second": 8000 / ms, "train/data_wait_ms": ms / 10}

@@ -155,9 +155,17 @@ WORKLOADS = MAIN | FAMILIES | TRANSFORMERS | IMPORTED
 LAUNCHED = MAIN | TRANSFORMERS  # whose start, peak memory and GFLOP are measured
 
 PHOTOS = "resnet50-224"  # ImageNet's usual step, which trainhost makes from JPEGs
-ON_GPU = MAIN | {
-    PHOTOS: Workload("resnet50", 256, Images(3, 224), "sgd", MOMENTUM, steps=1, classes=1000)
+LARGE = {  # the sizes that a GPU is used for
+    PHOTOS: Workload("resnet50", 256, Images(3, 224), "sgd", MOMENTUM, steps=1, classes=1000),
+    "gpt2-124m": replace(
+        GPT2,
+        batch_size=16,
+        data=Tokens(50257, 1024),
+        config=DISTILGPT2 | {"n_layer": 12},
+        title="GPT-2",
+    ),
 }
+ON_GPU = LARGE | MAIN | TRANSFORMERS | IMPORTED
 
 EPOCH = "resnet18-32"  # whose step the whole epoch from S3 has
 EVAL_BATCH_SIZE = 64

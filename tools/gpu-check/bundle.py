@@ -25,8 +25,9 @@ SOURCES = (
 )
 MODULES = (
     *("backend_*", "collective_nccl", "cuda/*", "model_*", "optimizer_*", "schedule_*"),
-    *("dataset_mnist", "dataset_wikitext", "dataset_webdataset", "transform_*", "store_file"),
+    *("dataset_mnist", "dataset_wikitext", "dataset_tokens", "dataset_webdataset", "transform_*"),
     *("logger_console", "logger_file", "logger_jsonl", "logger_tensorboard", "task_*"),
+    "store_file",
 )
 # A machine with a compiler has these, and its own suit its glibc.
 SYSTEM_LIBRARIES = r"lib(c|m|dl|pthread|rt|gcc_s|gomp|stdc\+\+)\.so"

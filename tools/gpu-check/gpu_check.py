@@ -46,7 +46,8 @@ def shortest_parts(wanted: Iterable[str], names: list[str]) -> list[str]:
 
 
 class Plan:
-    """What is picked, in order: correctness, our timings, PyTorch's, the sanitizers, pjrt."""
+    """What is picked, in order: correctness, our timings, PyTorch's, the sanitizers, the later
+    timings, pjrt."""
 
     def __init__(self, machine: Machine, arguments: argparse.Namespace) -> None:
         parts = arguments.part or ["*"]
@@ -59,13 +60,17 @@ class Plan:
         self.on_gpu = [each for each in on_gpu if is_picked(each.name, parts)]
         self.on_cpu = [each for each in on_cpu if is_picked(each.name, parts)]
         self.on_pjrt = Stage([each for each in on_pjrt if is_picked(each.name, parts)])
+        later = [each for each in self.on_gpu if each.workload in gpu_speed.LATER]
+        first = [each for each in self.on_gpu if each not in later]
         self.stages = [
             Stage([each for each in checks if is_picked(each.name, parts)], arguments.at_once),
-            gpu_speed.trainhost_stage(self.on_gpu),
+            *gpu_speed.trainhost_stages(first, arguments.at_once),
             cpu_speed.trainhost_stage(self.on_cpu),
-            *gpu_speed.pytorch_stages(self.on_gpu, arguments.at_once),
+            *gpu_speed.pytorch_stages(first, arguments.at_once),
             cpu_speed.pytorch_stage(self.on_cpu),
             Stage([each for each in sanitizers if is_picked(each.name, parts)], arguments.at_once),
+            *gpu_speed.trainhost_stages(later, arguments.at_once),
+            *gpu_speed.pytorch_stages(later, arguments.at_once),
         ]
 
     def tables(self) -> list[str]:

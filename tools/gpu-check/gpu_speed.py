@@ -16,12 +16,13 @@ from correctness import PRECISIONS
 from data_workloads import MEAN, STD
 from machine import Machine
 from sections import FailedError, NotRunError, Process, Section, Shell, Stage, end
-from workloads import MAIN, ON_GPU, PHOTOS
+from workloads import IMPORTED, LARGE, MAIN, ON_GPU, PHOTOS, TRANSFORMERS, Tokens, Workload
 
 WAYS = ("eager", "eager, graph", "compiled", "compiled, graph")
 HEADER = ["workload", "precision", "trainhost ms", "its wait for data", *WAYS, "best / ours"]
 WINDOWS = 6  # the first warms up
 PHOTO_SHARDS = 8
+LATER = TRANSFORMERS | IMPORTED  # timed last, lest they use up the deadline
 BENCH = harness.ROOT / "tools/bench"
 
 
@@ -37,6 +38,13 @@ def means_by_window(rows: Iterable[dict[str, float]], batch_size: int, window: i
     return [statistics.median(each[1:]) for each in (steps, waits)]
 
 
+def packages_of(workload: Workload) -> list[str]:
+    """What PyTorch's side imports."""
+    if isinstance(workload.data, Tokens):
+        return ["transformers", *["peft"] * bool(workload.lora)]
+    return ["torchvision", *["timm"] * (workload.model == "vit")]
+
+
 class Trial:
     """One workload in one precision. PyTorch's process lasts from its first section to its last."""
 
@@ -50,6 +58,7 @@ class Trial:
         self.theirs: dict[str, float] = {}
         self.peer: Process | None = None
         self.peer_log = Path()
+        self.file: Path | None = None  # of an imported model
 
     def photos(self, shell: Shell) -> dict[str, object]:
         write = f"photos.write_shards(Path(sys.argv[1]), {PHOTO_SHARDS})"
@@ -62,12 +71,22 @@ class Trial:
             "train.transforms": f"random_resized_crop(224), random_flip, normalize({MEAN}, {STD})",
         }
 
+    def export(self, shell: Shell) -> None:
+        probe = "import torchvision, torch.export.pt2_archive"
+        if shell.status_of([self.python, "-c", probe], {}):
+            raise NotRunError("exporting needs PyTorch 2.9 and torchvision")
+        file = shell.folder / "model.pt2"
+        shell.run(alone.export_command(ON_GPU[self.workload], file, self.python), {})
+        self.file = file
+
     def time_trainhost(self, shell: Shell) -> str:
         workload, window = ON_GPU[self.workload], max(self.steps // (WINDOWS - 1), 1)
+        if workload.imported and not self.file:
+            raise NotRunError("the model was not exported")
         settings = self.photos(shell) if self.workload == PHOTOS else {}
         settings |= {"run.backend": "cuda", "run.precision": self.precision}
         settings |= {"run.log_every": f"{window}ba"}
-        with alone.prepared(workload, "fp32", WINDOWS * window) as (command, folder):
+        with alone.prepared(workload, "fp32", WINDOWS * window, self.file) as (command, folder):
             shell.run([*command, *harness.set_flags(settings)], self.machine.environment())
             files = sorted(folder.rglob("*.jsonl"))
             lines = [line for path in files for line in path.read_text().splitlines()]
@@ -93,9 +112,10 @@ class Trial:
         return answer
 
     def start_pytorch(self, shell: Shell) -> None:
-        probe = "import torch, torchvision; assert torch.cuda.is_available()"
+        packages = ", ".join(packages_of(ON_GPU[self.workload]))
+        probe = f"import torch, {packages}; assert torch.cuda.is_available()"
         if shell.status_of([self.python, "-c", probe], {}):
-            raise NotRunError("it needs PyTorch for CUDA, and torchvision")
+            raise NotRunError(f"it needs PyTorch for CUDA, and {packages}")
         script = [BENCH / "torch_gpu.py", self.workload, self.precision, self.steps]
         self.peer_log = shell.log
         self.peer = shell.start(
@@ -131,12 +151,18 @@ class Trial:
 
 def trials(machine: Machine, python: str, steps: int) -> list[Trial]:
     """The ones that most users will meet come first."""
-    cases = [(PHOTOS, "bf16"), *((name, each) for each in reversed(PRECISIONS) for name in MAIN)]
+    cases = [(name, "bf16") for name in LARGE]
+    cases += [(name, each) for each in reversed(PRECISIONS) for name in MAIN]
+    cases += [(name, "bf16") for name in LATER]
     return [Trial(machine, name, precision, python, steps) for name, precision in cases]
 
 
-def trainhost_stage(picked: list[Trial]) -> Stage:
-    return Stage([Section(each.name, 60, each.time_trainhost, "trainhost") for each in picked])
+def trainhost_stages(picked: list[Trial], at_once: int) -> list[Stage]:
+    imported = [t for t in picked if ON_GPU[t.workload].imported]
+    return [
+        Stage([Section(t.name, 120, t.export, "export") for t in imported], at_once),
+        Stage([Section(t.name, 120, t.time_trainhost, "trainhost") for t in picked]),
+    ]
 
 
 def pytorch_stages(picked: list[Trial], at_once: int) -> list[Stage]:
