@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import re
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 
 import alone
 import harness
@@ -11,8 +13,9 @@ import peer
 import pytest
 import report
 import steps
+import torch_steps
 import tune
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Scenes, Tokens
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +88,7 @@ def test_bf16_stands_against_pytorchs_faster_precision(monkeypatch, factor, ms, 
     assert (compared["fp32"]["ours"], compared["fp32"]["theirs"]) == ([40, 40], [100, 100])
     assert (compared["bf16"]["ours"], compared["bf16"]["theirs"]) == ([20, 20], [ms, ms])
     assert compared["bf16"]["setting"].startswith(rival)
+    assert compared["bf16"]["our_fp32"] == [40, 40]
 
 
 def test_pytorch_is_launched_without_compiling(monkeypatch):
@@ -103,6 +107,8 @@ def test_the_report_goes_into_the_page_and_the_chart(tmp_path, monkeypatch):
         "peak": {"fp32": 400},
         "gflop": {"mnist": 30, "lstm": 0.5},
         "fp32": {"lstm": compared([5], [40]), "mnist": compared([90, 100, 400], [180, 200, 200])},
+        "transformers-bf16": {"gpt2": compared([400], [1000]) | {"our_fp32": [600]}},
+        "imported": {"unet": compared([100], [300])},
         "launch": {"lstm": compared([1], [5])},
         "memory": {"lstm": compared([300], [600])},
     }
@@ -130,11 +136,40 @@ def test_the_report_goes_into_the_page_and_the_chart(tmp_path, monkeypatch):
     assert "| 100 | 200 | **2.00** (0.50 to 2.00) | 300 (75%) | fused |" in words
     assert "The geometric mean of these 2 of the 5 is **4.00**, and the least 2.00." in words
     assert "| `lstm` | 1.00 | 5.00 | **20%** | 300 | 600 | **50%** |" in words
-    *_, mnist, lstm = ET.parse(report.CHART).iterfind("{*}rect")
-    assert float(lstm.get("width")) == 4 * float(mnist.get("width"))
+    assert "| `gpt2` | 400 | 1,000 | **2.50** | 1.50 | fused |" in words
+    assert "| `unet` | `unet`, 8 x 3x128x128, AdamW | 100 | 300 | **3.00** | fused |" in words
+    _, mnist, lstm, unet, _, gpt2 = ET.parse(report.CHART).iterfind("{*}rect")
+    lengths = [float(bar.get("width")) / float(mnist.get("width")) for bar in (lstm, unet, gpt2)]
+    assert lengths == pytest.approx([4, 1.5, 1.25], rel=0.01)
 
 
 def test_the_real_binary_runs_a_workload_of_text():
     gates, scores = 35 * 4 * 128 * (100 + 128), 128 * 35
     expected = 3 * 2 * 32 * (gates + scores) * 1e-9
     assert alone.step_gflop(WORKLOADS["lstm"]) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [
+        ("gpt2", {"n_layer": 1, "n_embd": 24}),
+        ("llama-lora", {"num_hidden_layers": 1, "hidden_size": 36}),
+        ("vit", {}),
+    ],
+)
+def test_both_sides_train_as_many_parameters(name, config):
+    workload = replace(WORKLOADS[name], config=WORKLOADS[name].config | config, batch_size=1)
+    if isinstance(workload.data, Tokens):
+        workload = replace(workload, data=Tokens(100, 8))
+    with alone.prepared(workload, "fp32", 1) as (command, _):
+        said = harness.output_of([*command, "check"]).replace(",", "")
+    ours = re.search(r"(\d+) parameters (\d+) of them trained", said).groups()
+    model, _ = torch_steps.model_and_batches(workload)
+    trained = torch_steps.optimizer_of(model, workload).param_groups[0]["params"]
+    theirs = [sum(each.numel() for each in group) for group in (model.parameters(), trained)]
+    assert list(map(int, ours)) == theirs
+
+
+def test_the_real_binary_trains_on_generated_masks():
+    workload = replace(WORKLOADS["unet"], data=Scenes(3, 16), imported=False, config={"width": 4})
+    assert alone.take_turn(workload, "fp32") > 0

@@ -113,6 +113,18 @@ def cache_folder() -> Path:
     return folder
 
 
+def python_with(package: str) -> Path:
+    """That of an environment of its own, which gets the pins of requirements-PACKAGE.txt."""
+    folder = cache_folder().parents[1] / package
+    python = folder / "bin/python"
+    if not python.exists():
+        note(f"Installing {package} into {folder}")
+        output_of([sys.executable, "-m", "venv", folder])
+    pins = Path(__file__).with_name(f"requirements-{package}.txt")
+    output_of([python, "-m", "pip", "install", "--quiet", "--no-deps", "-r", pins])
+    return python
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Empty where there is no file yet."""
     content: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}

@@ -16,6 +16,7 @@ import report
 import scaling
 import sharing
 import speed
+import text
 import transfers
 import tune
 import xla
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "imports": imports,
     "xla": xla,
     "data": data,
+    "text": text,
     "checkpoints": checkpoints,
     "transfers": transfers,
     "scaling": scaling,

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import os
 import statistics
-import sys
 from pathlib import Path
 
 import alone
@@ -21,18 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=7, help="of a turn")
     parser.add_argument("--batch-size", type=int, help="by default the workload's")
-
-
-def install_jax() -> Path:
-    """Returns the Python that has it."""
-    folder = harness.cache_folder().parents[1] / "jax"
-    python = folder / "bin/python"
-    if not python.exists():
-        harness.note(f"Installing JAX into {folder}")
-        harness.output_of([sys.executable, "-m", "venv", folder])
-    pins = HERE / "requirements-jax.txt"
-    harness.output_of([python, "-m", "pip", "install", "--quiet", "--no-deps", "-r", pins])
-    return python
 
 
 def our_turn(workload: Workload, steps: int) -> float:
@@ -60,7 +47,7 @@ def compare(python: Path, name: str, arguments: argparse.Namespace) -> list[str]
 
 
 def run(arguments: argparse.Namespace) -> None:
-    python = install_jax()
+    python = harness.python_with("jax")
     rows = [compare(python, name, arguments) for name in arguments.workload]
     layouts = [f"JAX, {layout}" for layout in LAYOUTS]
     harness.print_table(["workload", "`pjrt`", *layouts, "time over JAX's best"], rows)
