@@ -5,6 +5,7 @@
 #include "engine/device.h"
 #include "engine/update.h"
 #include "graph/recompute.h"
+#include "ir/attention.h"
 
 #define HASHED_SAMPLES 2
 #define ONLY_INPUT "input"
@@ -156,11 +157,18 @@ static th_status arrange_for_sums(engine *model, th_error *error)
     return TH_OK;
 }
 
+/* Attention's decomposition would fold a mask of T x T for each layer. */
+static bool stays_whole_in_hash(const th_program *so_far, const th_node *node, uint32_t precision)
+{
+    return node->operation == TH_OP_ATTEND ? attention_may_be_claimed(so_far, node)
+                                           : claims_layers(so_far, node, precision);
+}
+
 /* At one batch size, whatever the ranks, the microbatch and the backend. */
 static th_status hash_model(engine *model, bool is_alone, uint32_t *hash, th_error *error)
 {
     model_recipe recipe = programs_recipe(model, TH_PROGRAM_TRAIN);
-    recipe.backend = NULL;
+    recipe.backend = &(th_backend){.claims = stays_whole_in_hash};
     recipe.is_alone = is_alone;
     model_program made;
     TH_TRY(describe(model, &recipe, TH_PROGRAM_TRAIN, HASHED_SAMPLES, &made, error));
