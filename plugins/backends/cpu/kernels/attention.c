@@ -14,47 +14,70 @@ typedef struct stripped {
     int64_t depth;
 } stripped;
 
-/* The parts of the scratch memory. Forward, the last four stay empty. */
+/* The parts of the scratch memory, in order. Forward it ends before KEYS. */
+enum {
+    KEYS_ACROSS,
+    VALUES,
+    SHARES,
+    FACTORS,
+    KEYS,
+    TILE,
+    SLOPES,
+    SUMS,
+    END
+};
+
 typedef struct desk {
     stripped keys_across, values; /* the first is transposed, and backward the second too */
     float *shares, *factors;      /* a tile's rows, and dropout's for one row */
-    int64_t stride; /* of those rows: an odd number of lines, to spread in the cache */
+    int64_t stride;               /* of those rows */
     stripped keys, tile;
     float *slopes, *sums; /* the shares' gradient; those of the keys and of the values */
-    int64_t floats;
 } desk;
 
-static float *take(desk *from, float *scratch, int64_t floats)
+/* An odd number of lines, so that the rows spread over the cache. */
+static int64_t stride_for(const attention_sizes *size)
 {
-    from->floats += round_up(floats, LINE_FLOATS);
-    return scratch ? scratch + from->floats - round_up(floats, LINE_FLOATS) : NULL;
+    return (divide_up(size->keys, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
-static stripped take_strips(desk *from, float *scratch, int64_t depth, int64_t columns)
+static int64_t start_of(const attention_sizes *size, bool is_backward, int part)
 {
-    return (stripped){take(from, scratch, depth * round_up(columns, STRIP)), depth};
-}
-
-static desk desk_of(const attention_sizes *size, bool is_backward, float *scratch)
-{
-    desk made = {.stride = (divide_up(size->keys, LINE_FLOATS) | 1) * LINE_FLOATS};
-    made.keys_across = take_strips(&made, scratch, size->key_width, size->keys);
-    made.values = is_backward ? take_strips(&made, scratch, size->value_width, size->keys)
-                              : take_strips(&made, scratch, size->keys, size->value_width);
-    made.shares = take(&made, scratch, QUERY_TILE * made.stride);
-    made.factors = take(&made, scratch, made.stride);
-    if (!is_backward)
-        return made;
-    made.keys = take_strips(&made, scratch, size->keys, size->key_width);
-    made.tile = take_strips(&made, scratch, QUERY_TILE, larger(size->key_width, size->value_width));
-    made.slopes = take(&made, scratch, QUERY_TILE * made.stride);
-    made.sums = take(&made, scratch, size->keys * (size->key_width + size->value_width));
-    return made;
+    const int64_t d = size->key_width, e = size->value_width, keys = size->keys;
+    const int64_t floats[END] = {[KEYS_ACROSS] = d * round_up(keys, STRIP),
+                                 [VALUES] = is_backward ? e * round_up(keys, STRIP)
+                                                        : keys * round_up(e, STRIP),
+                                 [SHARES] = QUERY_TILE * stride_for(size),
+                                 [FACTORS] = stride_for(size),
+                                 [KEYS] = keys * round_up(d, STRIP),
+                                 [TILE] = QUERY_TILE * round_up(larger(d, e), STRIP),
+                                 [SLOPES] = QUERY_TILE * stride_for(size),
+                                 [SUMS] = keys * (d + e)};
+    int64_t start = 0;
+    for (int i = 0; i < (is_backward ? part : smaller(part, KEYS)); i++)
+        start += round_up(floats[i], LINE_FLOATS);
+    return start;
 }
 
 static int64_t scratch_floats(const attention_sizes *size, bool is_backward)
 {
-    return desk_of(size, is_backward, NULL).floats;
+    return start_of(size, is_backward, END);
+}
+
+static desk desk_of(const attention_sizes *size, bool is_backward, float *scratch)
+{
+    float *at[END];
+    for (int part = 0; part < END; part++)
+        at[part] = scratch + start_of(size, is_backward, part);
+    return (desk){{at[KEYS_ACROSS], size->key_width},
+                  {at[VALUES], is_backward ? size->value_width : size->keys},
+                  at[SHARES],
+                  at[FACTORS],
+                  stride_for(size),
+                  {at[KEYS], size->keys},
+                  {at[TILE], QUERY_TILE},
+                  at[SLOPES],
+                  at[SUMS]};
 }
 
 /* `job` has all but its b. Only its addend may be c. */

@@ -1,12 +1,10 @@
 /* Runs a region (ir/regions.h): a tile of positions at a time goes through all its instructions. */
 #include "operations.h"
+#include "region_walk.h"
 
 #include <math.h>
-#include <string.h>
 
 enum {
-    TILE = 512,
-    LONG_RUN = 96, /* from here on a tile is a single run, and is read where it lies */
     FIRST_STORE = REGION_MOST_LOADS,           /* operands: the loads, the stores, and then */
     TOTALS = FIRST_STORE + REGION_MOST_STORES, /* a reduction's doubles */
 };
@@ -20,88 +18,6 @@ typedef struct region_job {
     bool is_dense[REGION_MOST_LOADS];  /* its elements lie in the order of the positions */
     bool is_single[REGION_MOST_LOADS]; /* it is the same at all */
 } region_job;
-
-/* Goes through a tile in rectangles: `rows` runs along the last axis. */
-typedef struct walk {
-    const region *of;
-    int64_t position[TH_MAX_RANK];
-    int64_t done, count, rows, run;
-} walk;
-
-static void walk_advance(walk *at, int axis, int64_t by)
-{
-    at->position[axis] += by;
-    for (; axis > 0 && at->position[axis] == at->of->dims[axis]; axis--) {
-        at->position[axis] = 0;
-        at->position[axis - 1]++;
-    }
-}
-
-static walk walk_begin(const region *of, int64_t first)
-{
-    walk at = {.of = of};
-    for (int axis = of->rank - 1; axis >= 0; first /= of->dims[axis--])
-        at.position[axis] = first % of->dims[axis];
-    return at;
-}
-
-static bool walk_next(walk *at)
-{
-    const int last = at->of->rank - 1;
-    const int64_t *dims = at->of->dims;
-    at->done += at->rows * at->run;
-    if (at->rows > 1)
-        walk_advance(at, last - 1, at->rows);
-    else
-        walk_advance(at, last, at->run);
-    const int64_t left = at->count - at->done;
-    at->run = smaller(left, dims[last] - at->position[last]);
-    at->rows =
-        last && at->run == dims[last] && left >= 2 * at->run
-            ? smaller((uint32_t)left / (uint32_t)at->run, dims[last - 1] - at->position[last - 1])
-            : 1;
-    return left > 0;
-}
-
-/* Begins the next tile where the walk stands. It has whole runs if they are short, and else a part
- * of one in which no padding begins or ends. */
-static void walk_take_tile(walk *at, int64_t left)
-{
-    const region *of = at->of;
-    const int last = of->rank - 1;
-    const int64_t length = of->dims[last], here = at->position[last];
-    int64_t end = length;
-    for (const region_load *load = of->loads; load < of->loads + of->load_count; load++) {
-        const int64_t edge = here < load->inside.begin ? load->inside.begin : load->inside.end;
-        if (load->padded_axis == last && edge > here)
-            end = smaller(end, edge);
-    }
-    at->done = at->rows = at->run = 0;
-    at->count =
-        smaller(left, length < LONG_RUN ? TILE / length * length : smaller(end - here, TILE));
-}
-
-static int64_t walk_offset(const walk *at, const int64_t *strides)
-{
-    int64_t offset = 0;
-    for (int axis = 0; axis < at->of->rank; axis++)
-        offset += at->position[axis] * strides[axis];
-    return offset;
-}
-
-static int64_t row_stride_of(const region *of, const int64_t *strides)
-{
-    return of->rank > 1 ? strides[of->rank - 2] : 0;
-}
-
-/* The part of the rectangle's `length` along an axis that is not padding. */
-static span inside_along(const walk *at, const region_load *load, int axis, int64_t length)
-{
-    if (load->padded_axis != axis || axis < 0)
-        return (span){0, length};
-    const int64_t begin = smaller(larger(load->inside.begin - at->position[axis], 0), length);
-    return (span){begin, smaller(larger(load->inside.end - at->position[axis], begin), length)};
-}
 
 static void fill(const frame *at, float *to, const float *with, int64_t count)
 {
@@ -222,16 +138,15 @@ static void run_pieces(const frame *at, span pieces, double *totals)
     const region *of = &job->of;
     _Alignas(64) float tiles[REGION_MOST_REGISTERS + 1][TILE];
     source registers[REGION_MOST_REGISTERS];
+    float *homes[REGION_MOST_REGISTERS]; /* one that is stored is computed where it belongs */
+    for (int i = 0; i < REGION_MOST_REGISTERS; i++)
+        homes[i] = tiles[i];
     const int64_t end = pieces.end * job->piece_positions;
     const int store_count = totals ? 0 : of->store_count;
     int64_t first = pieces.begin * job->piece_positions;
     for (walk runs = walk_begin(of, first); first < end; first += runs.count) {
         walk_take_tile(&runs, end - first);
         const int64_t count = runs.count, place = first - at->samples.begin * job->piece_positions;
-        /* A register that is stored is computed where it belongs. */
-        float *homes[REGION_MOST_REGISTERS];
-        for (int i = 0; i < REGION_MOST_LOADS + of->instruction_count; i++)
-            homes[i] = tiles[i];
         for (int i = 0; i < store_count; i++)
             if (frame_value(at, FIRST_STORE + i)->place == TH_PLACE_TEMPORARY)
                 in_place(homes[of->stores[i].from] = at->operands[FIRST_STORE + i] + place, count);
