@@ -69,6 +69,7 @@ const test_case cases[] = {
     {"linear: small", linear, {3, 5}, 4, SMALL},
     {"linear: tall", linear, {301, 67}, 19},
     {"linear: wide", linear, {5, 259}, 131, .no_bias = true},
+    {"linear: no thin side", linear, {43, 49}, 77},
     {"linear: sequences", linear, {2, 3, 5}, 4, SMALL},
     {"linear: long sequences", linear, {7, 11, 19}, 2101},
     {"linear: images", linear_per_pixel, {2, 5, 2, 3}, 3, SMALL},

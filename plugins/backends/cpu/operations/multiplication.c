@@ -17,6 +17,9 @@ enum {
 #define LARGE_TASK (1 << 28)
 #define MOST_TASKS_PER_THREAD 8
 
+/* In a thinner product, rounding the factors takes longer than it saves. */
+#define LEAST_BF16_SIDE 40
+
 typedef struct shared_multiplication {
     multiplication of;
     int64_t column_tasks;
@@ -109,7 +112,9 @@ void emit_multiplication(builder *b, multiplication wanted)
     shared_multiplication *kept = plan_add_detail(b->plan, sizeof *kept);
     if (!kept || !wanted.result.value)
         return;
-    *kept = (shared_multiplication){wanted, .in_bf16 = b->machine->uses_bf16};
+    const int64_t side = smaller(smaller(wanted.rows, wanted.columns), wanted.depth);
+    *kept = (shared_multiplication){wanted,
+                                    .in_bf16 = b->machine->uses_bf16 && side >= LEAST_BF16_SIDE};
     const int64_t most = tasks_for(b, wanted.rows * wanted.columns * wanted.depth);
     builder_emit(b, &(step){.run = run_multiplication,
                             .operands = {[LEFT] = {READ, wanted.left.value},

@@ -131,9 +131,9 @@ step *builder_fusable_step(const builder *b, int32_t tensor)
 bool builder_is_private(const builder *b, int32_t tensor)
 {
     const tensor_record *record = &b->tensors[tensor];
-    const uint32_t code = record->node ? record->node->operation : 0;
     return record->readers == 1 && b->plan->program->tensors[tensor].place == TH_PLACE_TEMPORARY &&
-           (!is_reshape(code) || builder_is_private(b, record->node->inputs[0]));
+           (!record->node || !is_reshape(record->node->operation) ||
+            builder_is_private(b, record->node->inputs[0]));
 }
 
 void builder_fuse(builder *b, int32_t tensor, int32_t result)

@@ -114,7 +114,7 @@ static void lower_node(builder *b, const th_node *node, node_fate fate, loss_hea
     loss_head found;
     if (!head->layer && loss_head_find(b->plan->program, node, &found))
         *head = found;
-    if (node == head->layer)
+    if (head->layer && node == head->layer)
         lower_loss_head(b, head);
     else if (fate.ended)
         lower_region(b, fate.ended);
