@@ -5,7 +5,6 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,26 +16,37 @@ import tune
 from results import Comparison
 from workloads import WORKLOADS
 
-STEPS = 3  # the optimizer's state exists from the second on
-FIRST_STEP = re.compile(r"\bstep 1/")
+STEPS = 4  # the optimizer's state exists from the second on
+STEP = re.compile(r"\bstep (\d+)/")
+
+
+def peak_mb(process: int) -> float:
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
 def watch(command: Sequence[object], environment: Mapping[str, str]) -> tuple[float, float]:
-    """Seconds until it tells of its first step, and its peak resident memory in MB."""
-    with tempfile.NamedTemporaryFile("r") as report:
-        start = time.perf_counter()
-        with subprocess.Popen(
-            [str(part) for part in harness.with_peak_memory(command, report.name)],
-            env={**os.environ, **environment},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ) as process:
-            lines = [(time.perf_counter() - start, line) for line in process.stdout or ()]
-        first = [seconds for seconds, line in lines if FIRST_STEP.search(line)]
-        if process.returncode != 0 or not first:
-            raise harness.FailedError("".join(line for _, line in lines[-5:]))
-        return first[0], int(report.read()) * 1024 / 1e6
+    """Seconds until it tells of its first step, and its peak resident memory in MB once it tells
+    of the last but one: after the last, trainhost copies the model to save it."""
+    start = time.perf_counter()
+    lines, seconds, peak = [], 0.0, 0.0
+    with subprocess.Popen(
+        [str(part) for part in command],
+        env={**os.environ, **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        for line in process.stdout or ():
+            lines.append(line)
+            step = int(found[1]) if (found := STEP.search(line)) else 0
+            if step == 1:
+                seconds = time.perf_counter() - start
+            if step == STEPS - 1:
+                peak = peak_mb(process.pid)
+    if process.returncode != 0 or not seconds or not peak:
+        raise harness.FailedError("".join(lines[-5:]))
+    return seconds, peak
 
 
 def compare(name: str) -> dict[str, Comparison]:
@@ -47,7 +57,7 @@ def compare(name: str) -> dict[str, Comparison]:
     ours, theirs = [], {}
     for setting in (eager, eager | {"tcmalloc"}):
         with alone.prepared(WORKLOADS[name], "fp32", STEPS) as (command, _):
-            ours.append(watch(command, {}))
+            ours.append(watch([*command, "--set", "run.log_every=1ba"], {}))
         trial = best._replace(setting=setting)
         command = [sys.executable, "-B", script, STEPS, *trial.words()]
         theirs[peer.describe(setting)] = watch(command, trial.environment())
