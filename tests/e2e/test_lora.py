@@ -34,11 +34,11 @@ def mlp(classes=10, hidden=24):
     return nn.Sequential(collections.OrderedDict(layers))
 
 
-def second_steps(host, base, settings, *arguments):
+def second_steps(host, base, settings, *arguments, samples=SAMPLES):
     """Our output and step, PEFT's model before that step, and the batch."""
-    images, labels = one_step.samples(host, SAMPLES, 0)
+    images, labels = one_step.samples(host, samples, 0)
     host.write("step.ini", one_step.CONFIG)
-    settings = settings | {"run.batch_size": SAMPLES, "optimizer.lr": 0.5}
+    settings = settings | {"run.batch_size": samples, "optimizer.lr": 0.5}
     output, ours = lora_step.our_step(host, "run", settings, *arguments)
     return (
         output,
@@ -85,8 +85,9 @@ def test_a_step_with_a_new_head_agrees_with_peft(host, way):
 
 @needs_bf16
 def test_bf16_rounds_about_as_autocast_does(host):
-    save_file(mlp().state_dict(), host.folder / "weights")
-    _, ours, model, batch = second_steps(host, mlp(), LORA | BF16)
+    save_file(mlp(hidden=48).state_dict(), host.folder / "weights")
+    settings = LORA | BF16 | {"model.hidden": "48, 20"}  # thinner products stay in fp32
+    _, ours, model, batch = second_steps(host, mlp(hidden=48), settings, samples=40)
     exact = lora_step.with_our_names(one_step.their_step(model, *batch))[2]
     theirs = lora_step.with_our_names((0, {}, autocast_gradients(model, *batch)))[2]
 

@@ -61,9 +61,10 @@ def test_a_language_models_gradients(host):
 @needs_bf16
 @pytest.mark.sanitized
 def test_a_resume_is_exact(run):
-    run.named("pieces", BF16 | {"run.stop_after": "2ba"}, status=75)
-    pieces, whole = run.named("pieces", BF16), run.named("whole", BF16)
-    assert pieces.model_bytes() == whole.model_bytes() != run.named("fp32").model_bytes()
+    wide = {"model.plugin": "mlp", "run.batch_size": 40}  # thinner products stay in fp32
+    run.named("pieces", wide | BF16 | {"run.stop_after": "2ba"}, status=75)
+    pieces, whole = run.named("pieces", wide | BF16), run.named("whole", wide | BF16)
+    assert pieces.model_bytes() == whole.model_bytes() != run.named("fp32", wide).model_bytes()
 
 
 @pytest.mark.parametrize("precision", ["bf16", "tf32"])
