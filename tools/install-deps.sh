@@ -103,7 +103,7 @@ install_toolkit() {
     [ ! -x "$TRAINHOST_TOOLKIT/bin/nvcc" ] || return 0
     echo "Installing CUDA 12.8 into $TRAINHOST_TOOLKIT"
     from_conda_forge "$TRAINHOST_TOOLKIT" cuda-version=12.8 cuda-nvcc-impl cuda-cudart-dev \
-        libcublas-dev cudnn=9 nccl
+        cuda-nvrtc libcublas-dev cudnn=9 nccl
 }
 
 # One wheel has both. Its library is for x86-64, and its header for any machine.

@@ -13,17 +13,31 @@ static int64_t summed_floats(const engine *model)
     return model_program_gradient_floats(&model->programs.items[0].made);
 }
 
-static th_backend_context context_of(const engine *model)
+static th_backend_context context_without_sizes(const engine *model)
 {
     return (th_backend_context){.size = sizeof(th_backend_context),
                                 .threads = (uint32_t)model->config->threads,
                                 .host = &host_services,
                                 .options = &model->config->backend.options->reader,
-                                .state_floats = model->variables.state_floats,
-                                .gradient_floats = summed_floats(model) + NORM_FLOATS,
                                 .local_rank = team_place()->local_rank,
                                 .precision =
                                     (uint32_t)options_integer(model->config->run, "precision")};
+}
+
+static th_backend_context context_of(const engine *model)
+{
+    th_backend_context context = context_without_sizes(model);
+    context.state_floats = model->variables.state_floats;
+    context.gradient_floats = summed_floats(model) + NORM_FLOATS;
+    return context;
+}
+
+static void prepare_claims(const engine *model)
+{
+    const th_backend *table = &model->config->backend.plugin->backend;
+    const th_backend_context context = context_without_sizes(model);
+    if (table->prepare_claims)
+        table->prepare_claims(&context);
 }
 
 static th_status open_backend(engine *model, th_error *error)
@@ -50,6 +64,7 @@ th_status engine_open(engine *model, th_error *error)
     th_status status = run_config_count_devices(config, &model->devices, error);
     if (status != TH_OK)
         return component_blame(&config->backend, status, error);
+    prepare_claims(model);
     TH_TRY(programs_describe(model, error));
     model->counters = memory_new((size_t)model->variables.counters * sizeof *model->counters);
     return open_backend(model, error);

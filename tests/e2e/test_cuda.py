@@ -183,6 +183,43 @@ def test_lower_precision_is_used_and_stays_close(gpu, precision):
     assert ours == pytest.approx(exact, rel=0.02)
 
 
+LLAMA = {"model.plugin": "llama", "model.hidden_size": 32, "model.intermediate_size": 16}
+LLAMA |= {"model.num_attention_heads": 4, "model.num_key_value_heads": 2}
+LLAMA |= {"model.num_hidden_layers": 1, "model.max_position_embeddings": 16}
+
+
+@pytest.fixture
+def llama(gpu):
+    choose_model(gpu, "lstm_lm")
+    gpu.host.write("run.ini", re.sub(r"\[model\][^[]*", "", (gpu.folder / "run.ini").read_text()))
+    return LLAMA | {"run.precision": "bf16"}
+
+
+def test_attention_is_fused_in_bf16_and_resumes_exactly(gpu, llama):
+    fused = gpu.named("fused", llama)
+    exact = gpu.named("exact", llama | ON_CPU | {"run.precision": "fp32"})
+    plain = gpu.named("plain", llama | {"backend.cuda.fused_attention": "false"})
+    assert fused.model_bytes() != plain.model_bytes()
+    for name in ("train/loss", "eval/loss"):
+        assert fused.metric(name) == pytest.approx(exact.metric(name), rel=1e-3)
+    gpu.train(llama | {"run.stop_after": "2ba"}, status=75)
+    gpu.train(llama)
+    assert gpu.output.model_bytes() == fused.model_bytes()
+
+
+@pytest.mark.parametrize(
+    ("machine", "reason"),
+    [
+        ({"EMULATED_NVRTC": "0"}, "cuDNN has no engine"),
+        ({"EMULATED_CUDNN": "91002"}, "before cuDNN 9.15.1"),
+        ({"EMULATED_CAPABILITY": "100"}, "on this GPU it needs"),
+    ],
+)
+def test_attention_is_decomposed_without_an_engine(gpu, llama, machine, reason):
+    said = gpu.train(llama | {"run.duration": "1ba"}, env=machine).stderr
+    assert said.count(f"attention is not fused: {reason}") == 1
+
+
 def test_a_gpu_without_bf16_says_so_and_uses_fp32(gpu):
     machine = {"EMULATED_CAPABILITY": "75"}
     if "this build needs" in gpu.command("check", env=machine, status=None).stderr:

@@ -89,6 +89,7 @@ def test_a_package_names_the_nvidia_libraries_that_it_links(component, module, l
     config = (BUILD / "CPackConfig.cmake").read_text()
     depends = re.search(rf'{component}_PACKAGE_DEPENDS "(.*)"', config)[1]
     assert all(f"lib{library}" in depends for library in libraries)
+    assert ("libnvrtc" in depends) == ("cudnn" in libraries)  # which opens it
 
 
 def test_a_missing_store_names_its_package(host):

@@ -17,8 +17,8 @@ add_compile_options(-Wall -Wextra -Wno-unknown-pragmas -Wno-deprecated-declarati
 set(cuda ${PROJECT_SOURCE_DIR}/plugins/backends/cuda)
 set(folder ${PROJECT_BINARY_DIR}/emulated-gpu)
 
-add_library(emulated_gpu SHARED convolution.cpp cublas.cpp cudnn.cpp grid.cpp runtime.cpp
-            streams.cpp)
+add_library(emulated_gpu SHARED convolution.cpp cublas.cpp cudnn.cpp fusion.cpp grid.cpp
+            runtime.cpp streams.cpp)
 target_include_directories(emulated_gpu BEFORE PUBLIC include)
 target_include_directories(emulated_gpu SYSTEM PRIVATE
   $<TARGET_PROPERTY:cuda_host,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)

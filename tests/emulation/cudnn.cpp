@@ -1,9 +1,10 @@
-/* cuDNN's graph interface, for one convolution in NHWC. The heuristics offer unsuitable engines
- * first, and these compute as their notes say. */
-#include "convolution.h"
+/* cuDNN's graph interface, for one convolution in NHWC or for operations to be fused. The
+ * heuristics offer unsuitable engines first, and for a convolution these compute as their notes
+ * say. */
 #include "emulation.h"
+#include "fusion.h"
 
-#include <cudnn.h>
+#include <algorithm>
 #include <map>
 #include <set>
 #include <stdlib.h>
@@ -61,15 +62,20 @@ static descriptor *linked(const descriptor *of, int name, cudnnBackendDescriptor
     return finished((void *)value_of(of, name), type);
 }
 
-/* The attributes that the manual requires of each kind of descriptor, with their types. */
+/* The attributes that the manual gives each kind of descriptor, with their types. */
 struct rule {
     cudnnBackendAttributeName_t name;
     cudnnBackendAttributeType_t type;
+    bool is_optional = false;
 };
 
 #define RULE(name, type)                                                                           \
     {                                                                                              \
         CUDNN_ATTR_##name, CUDNN_TYPE_##type                                                       \
+    }
+#define OPTIONAL(name, type)                                                                       \
+    {                                                                                              \
+        CUDNN_ATTR_##name, CUDNN_TYPE_##type, true                                                 \
     }
 #define LINK(name) RULE(name, BACKEND_DESCRIPTOR)
 #define OPERATION(way, x, w, y)                                                                    \
@@ -91,7 +97,28 @@ static const std::map<cudnnBackendDescriptorType_t, std::vector<rule>> rules = {
     {CUDNN_BACKEND_TENSOR_DESCRIPTOR,
      {RULE(TENSOR_DATA_TYPE, DATA_TYPE), RULE(TENSOR_DIMENSIONS, INT64),
       RULE(TENSOR_STRIDES, INT64), RULE(TENSOR_UNIQUE_ID, INT64),
-      RULE(TENSOR_BYTE_ALIGNMENT, INT64)}},
+      RULE(TENSOR_BYTE_ALIGNMENT, INT64), RULE(TENSOR_IS_VIRTUAL, BOOLEAN),
+      RULE(TENSOR_IS_BY_VALUE, BOOLEAN)}},
+    {CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
+     {RULE(POINTWISE_MODE, POINTWISE_MODE), RULE(POINTWISE_MATH_PREC, DATA_TYPE),
+      OPTIONAL(POINTWISE_AXIS, INT64)}},
+    {CUDNN_BACKEND_REDUCTION_DESCRIPTOR,
+     {RULE(REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE), RULE(REDUCTION_COMP_TYPE, DATA_TYPE)}},
+    {CUDNN_BACKEND_MATMUL_DESCRIPTOR, {RULE(MATMUL_COMP_TYPE, DATA_TYPE)}},
+    /* These four have the result first, and then the inputs in their order. */
+    {CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
+     {LINK(OPERATION_POINTWISE_YDESC), LINK(OPERATION_POINTWISE_XDESC),
+      OPTIONAL(OPERATION_POINTWISE_BDESC, BACKEND_DESCRIPTOR),
+      OPTIONAL(OPERATION_POINTWISE_TDESC, BACKEND_DESCRIPTOR),
+      LINK(OPERATION_POINTWISE_PW_DESCRIPTOR)}},
+    {CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
+     {LINK(OPERATION_REDUCTION_YDESC), LINK(OPERATION_REDUCTION_XDESC),
+      LINK(OPERATION_REDUCTION_DESC)}},
+    {CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
+     {LINK(OPERATION_MATMUL_CDESC), LINK(OPERATION_MATMUL_ADESC), LINK(OPERATION_MATMUL_BDESC),
+      LINK(OPERATION_MATMUL_DESC)}},
+    {CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR,
+     {LINK(OPERATION_RESHAPE_YDESC), LINK(OPERATION_RESHAPE_XDESC)}},
     {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
      {RULE(CONVOLUTION_COMP_TYPE, DATA_TYPE), RULE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE),
       RULE(CONVOLUTION_SPATIAL_DIMS, INT64), RULE(CONVOLUTION_PRE_PADDINGS, INT64),
@@ -123,9 +150,18 @@ static strided read_tensor(const descriptor *tensor)
     strided made = {};
     memcpy(made.dims, values_of(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, 4), sizeof made.dims);
     memcpy(made.strides, values_of(tensor, CUDNN_ATTR_TENSOR_STRIDES, 4), sizeof made.strides);
-    int64_t type = value_of(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE), dense = 1;
-    made.is_bf16 = type == CUDNN_DATA_BFLOAT16;
-    REQUIRE(type == CUDNN_DATA_FLOAT || (made.is_bf16 && setting("EMULATED_CAPABILITY", 90) >= 80));
+    made.is_bf16 = value_of(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_BFLOAT16;
+    REQUIRE(made.is_bf16 ? setting("EMULATED_CAPABILITY", 90) >= 80
+                         : value_of(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_FLOAT ||
+                               value_of(tensor, CUDNN_ATTR_TENSOR_IS_VIRTUAL));
+    return made;
+}
+
+static strided read_image(const descriptor *tensor)
+{
+    const strided made = read_tensor(tensor);
+    int64_t dense = 1;
+    REQUIRE(!value_of(tensor, CUDNN_ATTR_TENSOR_IS_VIRTUAL));
     REQUIRE(value_of(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) % 16 == 0); /* for tensor cores */
     for (int axis : {1, 3, 2, 0}) {
         REQUIRE(made.dims[axis] >= 1 && made.strides[axis] == dense);
@@ -160,7 +196,7 @@ static convolution read_graph(const descriptor *graph)
                     ? X
                     : W;
     for (role each : {X, W, Y})
-        op.operands[each] = read_tensor(tensor_of(operation, each));
+        op.operands[each] = read_image(tensor_of(operation, each));
     read_window(linked(operation, names[WINDOW_RULE].name, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR),
                 op);
     const strided &x = op.operands[X], &w = op.operands[W], &y = op.operands[Y];
@@ -170,6 +206,42 @@ static convolution read_graph(const descriptor *graph)
     REQUIRE(value_of(operation, names[ALPHA_RULE].name) == 0x3F800000); /* 1 */
     REQUIRE(value_of(operation, names[BETA_RULE].name) == 0);
     return op;
+}
+
+static bool is_fusion(const descriptor *graph)
+{
+    return graph->attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() > 1;
+}
+
+/* Also lists each tensor's descriptor by its id. */
+static fusion read_fusion(const descriptor *graph, std::map<int64_t, const descriptor *> &named)
+{
+    fusion made;
+    for (int64_t handle : graph->attributes.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
+        const descriptor *operation = alive((void *)handle);
+        fused_operation op = {operation->type, 0, 0, {}, 0};
+        for (const rule &each : rules.at(operation->type)) {
+            if (!operation->attributes.count(each.name))
+                continue;
+            const descriptor *part = alive((void *)value_of(operation, each.name));
+            if (part->type != CUDNN_BACKEND_TENSOR_DESCRIPTOR) {
+                op.mode = value_of(part, rules.at(part->type)[0].name);
+                if (part->attributes.count(CUDNN_ATTR_POINTWISE_AXIS))
+                    op.axis = value_of(part, CUDNN_ATTR_POINTWISE_AXIS);
+                continue;
+            }
+            const int64_t id = value_of(part, CUDNN_ATTR_TENSOR_UNIQUE_ID);
+            REQUIRE(named.emplace(id, part).first->second == part);
+            made.tensors[id] = {read_tensor(part),
+                                value_of(part, CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0, 0};
+            op.inputs.push_back(id);
+        }
+        op.output = op.inputs[0];
+        op.inputs.erase(op.inputs.begin());
+        made.operations.push_back(op);
+    }
+    check_shapes(made);
+    return made;
 }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
@@ -202,9 +274,10 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
     REQUIRE(is_allowed && !self->is_final && count >= 1 && values);
     bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR ||
                    type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+    const size_t bytes = is_wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
     std::vector<int64_t> &kept = self->attributes[name] = std::vector<int64_t>(count);
     for (int64_t i = 0; i < count; i++) {
-        memcpy(&kept[i], (const char *)values + i * (is_wide ? 8 : 4), is_wide ? 8 : 4);
+        memcpy(&kept[i], (const char *)values + i * bytes, bytes);
         REQUIRE(type != CUDNN_TYPE_BACKEND_DESCRIPTOR || alive((void *)kept[i])->is_final);
     }
     return CUDNN_STATUS_SUCCESS;
@@ -226,11 +299,14 @@ static descriptor *graph_of(const descriptor *self)
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle)
 {
     descriptor *self = alive(handle);
-    REQUIRE(!self->is_final && self->attributes.size() == rules.at(self->type).size());
-    if (self->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+    REQUIRE(!self->is_final);
+    for (const rule &each : rules.at(self->type))
+        REQUIRE(each.is_optional || self->attributes.count(each.name));
+    if (self->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && !is_fusion(self))
         read_graph(self);
     if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-        configuration_of(self)->chosen == UNSUPPORTED)
+        (configuration_of(self)->chosen == UNSUPPORTED ||
+         (is_fusion(graph_of(configuration_of(self))) && !setting("EMULATED_NVRTC", 1))))
         return CUDNN_STATUS_NOT_SUPPORTED;
     self->is_final = true;
     return CUDNN_STATUS_SUCCESS;
@@ -239,7 +315,8 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle)
 /* Returns how many there are. For groups only the fallback has an engine that suits all. */
 static int64_t offer_engines(const descriptor *heuristics, int64_t wanted, void **into)
 {
-    const convolution op = read_graph(graph_of(heuristics));
+    const descriptor *graph = graph_of(heuristics);
+    const convolution op = is_fusion(graph) ? convolution{} : read_graph(graph);
     bool has_groups = op.operands[X].dims[1] != op.operands[W].dims[1];
     bool is_fallback = value_of(heuristics, CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
     int64_t count = has_groups && !is_fallback ? PLAIN : PLAIN + 1;
@@ -287,22 +364,52 @@ static float shaken(float value)
     return value * (rand_r(&pattern) % 2 ? 1 : 1 + 0x1p-22f);
 }
 
-static float narrowed(float value)
+static void *bound_address(const descriptor *pack, const descriptor *tensor)
 {
-    uint16_t bits;
-    element_write(&bits, 0, true, value);
-    return element_read(&bits, 0, true);
+    const std::vector<int64_t> &ids = pack->attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+    const int64_t id = value_of(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID);
+    REQUIRE(std::count(ids.begin(), ids.end(), id) == 1);
+    const int64_t *addresses = values_of(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, ids.size());
+    return (void *)addresses[std::find(ids.begin(), ids.end(), id) - ids.begin()];
 }
 
-static void *bound_memory(const descriptor *pack, const descriptor *tensor, size_t bytes)
+static void bind(const descriptor *pack, const descriptor *tensor, strided &operand)
 {
-    const int64_t *ids = values_of(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, 3);
-    REQUIRE(ids[0] != ids[1] && ids[1] != ids[2] && ids[0] != ids[2]);
-    int at = 0;
-    while (ids[at] != value_of(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID))
-        REQUIRE(++at < 3);
-    return device_memory((void *)values_of(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, 3)[at],
-                         bytes, value_of(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+    operand.memory =
+        device_memory(bound_address(pack, tensor), extent_of(operand) * (operand.is_bf16 ? 2 : 4),
+                      value_of(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+}
+
+static std::function<void()> bound_convolution(const descriptor *graph, const descriptor *pack,
+                                               engine chosen)
+{
+    convolution op = read_graph(graph);
+    values_of(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, 3);
+    for (role each : {X, W, Y})
+        bind(pack, tensor_of(alive((void *)value_of(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS)), each),
+             op.operands[each]);
+    float (*const preparations[])(float) = {shaken, rounded_to_bf16, nullptr, rounded_to_tf32,
+                                            nullptr};
+    op.prepare = preparations[chosen];
+    return [=] { convolve(op); };
+}
+
+static std::function<void()> bound_fusion(const descriptor *graph, const descriptor *pack)
+{
+    std::map<int64_t, const descriptor *> named;
+    fusion op = read_fusion(graph, named);
+    size_t bound = 0;
+    for (auto &[id, tensor] : op.tensors) {
+        if (value_of(named[id], CUDNN_ATTR_TENSOR_IS_VIRTUAL))
+            continue;
+        bound++;
+        if (tensor.is_constant)
+            tensor.constant = *(const float *)bound_address(pack, named[id]);
+        else
+            bind(pack, named[id], tensor);
+    }
+    values_of(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, bound);
+    return [=] { run_fused(op); };
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
@@ -312,20 +419,14 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const descriptor *configuration =
         configuration_of(finished(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR));
     const descriptor *graph = graph_of(configuration);
-    convolution op = read_graph(graph);
-    for (role each : {X, W, Y}) {
-        strided &operand = op.operands[each];
-        operand.memory = bound_memory(
-            pack, tensor_of(alive((void *)value_of(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS)), each),
-            operand.dims[0] * operand.strides[0] * (operand.is_bf16 ? 2 : 4));
-    }
-    float (*const preparations[])(float) = {shaken, narrowed, nullptr, rounded_to_tf32, nullptr};
-    op.prepare = preparations[configuration->chosen];
+    const std::function<void()> work = is_fusion(graph)
+                                           ? bound_fusion(graph, pack)
+                                           : bound_convolution(graph, pack, configuration->chosen);
     void *workspace = device_memory((void *)value_of(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
                                     WORKSPACE_BYTES, 128);
     enqueue_kernel(handle->stream, [=] {
         memset(workspace, 0xFF, WORKSPACE_BYTES);
-        convolve(op);
+        work();
         memset(workspace, 0xFF, WORKSPACE_BYTES);
     });
     return CUDNN_STATUS_SUCCESS;
@@ -353,7 +454,7 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
 
 size_t cudnnGetVersion()
 {
-    return CUDNN_VERSION;
+    return setting("EMULATED_CUDNN", 91900);
 }
 
 const char *cudnnGetErrorString(cudnnStatus_t)

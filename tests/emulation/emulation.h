@@ -8,6 +8,8 @@
  *   EMULATED_MEMORY      of each, in MiB (16384)
  *   EMULATED_DRIVER      the CUDA that the driver is for, such as 12080 (13010, the runtime's)
  *   EMULATED_CUBLAS      its version, such as 130100 (the toolkit's)
+ *   EMULATED_CUDNN       its version (91900)
+ *   EMULATED_NVRTC       0: it is missing, so cuDNN has no fused engine
  *   EMULATED_FAULT       1: matrix products are wrong
  *   EMULATED_HANG        1: sums between GPUs never end; 2: nor does queueing the first
  *   EMULATED_SUMS        how many end; later ones report a lost rank, and end only by an abort
@@ -59,5 +61,12 @@ void finish_all();
 float element_read(const void *memory, size_t index, bool is_bf16);
 void element_write(void *memory, size_t index, bool is_bf16, float value);
 float rounded_to_tf32(float value);
+
+inline float rounded_to_bf16(float value)
+{
+    uint16_t bits;
+    element_write(&bits, 0, true, value);
+    return element_read(&bits, 0, true);
+}
 
 #endif

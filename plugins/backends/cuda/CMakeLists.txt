@@ -28,10 +28,11 @@ cuda_keep_options_for_c()
 
 # All but the kernels and NVIDIA's libraries, for which the tests have stand-ins.
 add_library(cuda_host OBJECT
-  arena.c backend.c convolver.c device.c state_copy.c
-  operations/elementwise.c operations/indexed.c operations/layers.c operations/loss.c
-  operations/lstm.c operations/movement.c operations/normalization.c operations/pooling.c
-  operations/products.c operations/region.c operations/sums.c operations/update.c operations/winograd.c
+  arena.c attender.c backend.c claims.c convolver.c device.c dnn.c state_copy.c
+  operations/attention.c operations/elementwise.c operations/indexed.c operations/layers.c
+  operations/loss.c operations/lstm.c operations/movement.c
+  operations/normalization.c operations/pooling.c operations/products.c operations/region.c
+  operations/sums.c operations/update.c operations/winograd.c
   plan/builder.c plan/execute.c plan/merge.c plan/placement.c plan/plan.c plan/streams.c
   plan/upload.c)
 target_include_directories(cuda_host PUBLIC .)
@@ -43,7 +44,7 @@ list(APPEND capabilities 75) # for `all` and `native`
 list(GET capabilities 0 oldest)
 set_source_files_properties(device.c PROPERTIES COMPILE_DEFINITIONS OLDEST_CAPABILITY=${oldest})
 # cuDNN 9.19 deprecates a graph's and a plan's handle, which earlier versions require.
-set_source_files_properties(convolver.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
+set_source_files_properties(dnn.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 set(folder ${PROJECT_BINARY_DIR}/${TRAINHOST_PLUGIN_DIR})
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
@@ -63,5 +64,6 @@ endif()
 install(TARGETS cuda_backend DESTINATION ${TRAINHOST_PLUGIN_DIR}/cuda COMPONENT backend-cuda)
 
 trainhost_add_plugin(backend_cuda SOURCES front.c LIBRARIES trainhost_ir ${CMAKE_DL_LIBS}
-  DEPENDS ${CUDART_PACKAGE} ${CUBLAS_PACKAGE} libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR})
+  DEPENDS ${CUDART_PACKAGE} ${CUBLAS_PACKAGE} libcudnn9-cuda-${CUDAToolkit_VERSION_MAJOR}
+          ${NVRTC_PACKAGE}) # which cuDNN opens, to compile its attention
 add_dependencies(backend_cuda cuda_backend)

@@ -1,4 +1,5 @@
 /* The backend proper, which front.c opens. */
+#include "claims.h"
 #include "plan/plan.h"
 #include "sibling.h"
 #include "state_copy.h"
@@ -201,6 +202,8 @@ SIBLING_EXPORT const th_backend cuda_backend = {.size = sizeof cuda_backend,
                                                 .create = create,
                                                 .destroy = destroy,
                                                 .variant = variant,
+                                                .prepare_claims = claims_prepare,
+                                                .claims = claims_node,
                                                 .compile = compile,
                                                 .memory_needed = memory_needed,
                                                 .reserve = reserve,

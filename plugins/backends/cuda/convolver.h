@@ -1,15 +1,12 @@
-/* Convolutions in NHWC, through cuDNN's graph interface. */
+/* Convolutions in NHWC, through cuDNN. */
 #ifndef CUDA_CONVOLVER_H
 #define CUDA_CONVOLVER_H
 
-#include "device.h"
+#include "dnn.h"
 #include "ir/nodes.h"
 
-th_status dnn_status(cudnnStatus_t result, const char *call, th_error *error);
-
-#define DNN_TRY(function, ...) TH_TRY(dnn_status(function(__VA_ARGS__), #function, error))
-
-/* Which of x, the weight and y is computed from the two others. */
+/* Which of x, the weight and y is computed from the two others. They are the call's operands, in
+ * this order. */
 enum convolution_result {
     COMPUTES_X,
     COMPUTES_WEIGHT,
@@ -17,20 +14,9 @@ enum convolution_result {
     CONVOLUTION_OPERANDS
 };
 
-typedef struct convolver convolver;
-
-/* Takes the first engine of cuDNN's heuristics that suits the device's precision, so the choice
- * does not depend on timing. The device owns the result. */
 th_status convolver_find(device *gpu, const window *sizes, enum convolution_result result,
-                         const convolver **found, th_error *error);
-void convolvers_free(convolver *first);
+                         const dnn_graph **found, th_error *error);
 
-int64_t convolver_workspace_bytes(const convolver *chosen);
-
-typedef struct convolution {
-    view operands[CONVOLUTION_OPERANDS], workspace;
-    const convolver *chosen;
-} convolution;
-extern const method convolution_method;
+extern const method convolution_method; /* of a dnn_call */
 
 #endif

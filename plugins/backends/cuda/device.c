@@ -1,6 +1,6 @@
 #include "device.h"
 
-#include "convolver.h"
+#include "dnn.h"
 
 #define TENSOR_CORE_CAPABILITY 80 /* the first with TF32 and bf16 */
 #define EARLY_START_VERSION 12030 /* the first whose graphs can hold pass.starts_early */
@@ -116,25 +116,27 @@ th_status device_open(device *gpu, const th_backend_context *context, th_error *
     TH_TRY(find_device(context->local_rank, &gpu->number, &about, error));
     gpu->total_bytes = about.totalGlobalMem;
     gpu->is_deterministic = th_option_integer(context->options, "deterministic");
+    gpu->capability = capability_of(&about);
     gpu->precision =
-        capability_of(&about) < TENSOR_CORE_CAPABILITY ? TH_PRECISION_FP32 : context->precision;
+        gpu->capability < TENSOR_CORE_CAPABILITY ? TH_PRECISION_FP32 : context->precision;
     int runtime, blas;
     CUDA_TRY(cudaSetDevice, gpu->number);
     CUDA_TRY(cudaRuntimeGetVersion, &runtime);
     TH_TRY(load_kernels(gpu, &about, runtime, error));
     TH_TRY(open_streams(gpu, error));
     BLAS_TRY(cublasGetVersion, gpu->streams[MAIN_STREAM].blas, &blas);
-    gpu->has_one_stream = blas_must_run_alone(blas, capability_of(&about));
+    gpu->has_one_stream = blas_must_run_alone(blas, gpu->capability);
     announce_limits(gpu, context);
-    snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s",
+    snprintf(gpu->variant, sizeof gpu->variant, "%s, CUDA %d.%d, cuBLAS %d, cuDNN %zu%s%s",
              about.name, runtime / 1000, runtime % 1000 / 10, blas, cudnnGetVersion(),
-             gpu->is_deterministic ? "" : ", not deterministic");
+             gpu->is_deterministic ? "" : ", not deterministic",
+             th_option_integer(context->options, "fused_attention") ? "" : ", no fused attention");
     return TH_OK;
 }
 
 void device_close(device *gpu)
 {
-    convolvers_free(gpu->convolvers);
+    dnn_graphs_free(gpu->dnn_graphs);
     for (const compute_stream *each = gpu->streams; each < gpu->streams + STREAMS; each++) {
         if (each->dnn)
             cudnnDestroy(each->dnn);

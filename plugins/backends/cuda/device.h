@@ -24,13 +24,14 @@ enum {
 
 typedef struct device {
     int number;
+    int capability;     /* such as 86 */
     uint32_t precision; /* enum th_precision */
     bool is_deterministic, starts_early;
     bool has_one_stream; /* no kernel may run beside those of the main stream */
     uint64_t total_bytes;
     compute_stream streams[STREAMS];
     cudaEvent_t fork;
-    struct convolver *convolvers; /* one for each shape so far */
+    struct dnn_graph *dnn_graphs; /* one for each shape so far */
     char variant[400];
 } device;
 

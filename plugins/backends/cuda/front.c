@@ -47,6 +47,19 @@ static th_status create(const th_backend_context *context, void **backend, th_er
     return proper->create(context, backend, error);
 }
 
+/* Without a GPU, `create` fails and says why. */
+static void prepare_claims(const th_backend_context *context)
+{
+    th_error ignored;
+    if (probe(&ignored) == TH_OK)
+        proper->prepare_claims(context);
+}
+
+static bool claims(const th_program *program, const th_node *node, uint32_t precision)
+{
+    return (proper ? proper->claims : claims_layers)(program, node, precision);
+}
+
 #define FORWARD(type, slot, parameters, ...)                                                       \
     static type forward_##slot parameters                                                          \
     {                                                                                              \
@@ -98,7 +111,8 @@ static const th_backend table = {.size = sizeof table,
                                  .create = create,
                                  .destroy = forward_destroy,
                                  .variant = forward_variant,
-                                 .claims = claims_layers,
+                                 .prepare_claims = prepare_claims,
+                                 .claims = claims,
                                  .compile = forward_compile,
                                  .memory_needed = forward_memory_needed,
                                  .reserve = forward_reserve,
@@ -117,10 +131,12 @@ static const th_backend table = {.size = sizeof table,
                                  .copy_destroy = forward_copy_destroy};
 
 static const th_option *const options[] = {
-    TH_OPTION(
-        "deterministic", TH_OPTION_BOOL,
-        "use only convolutions that give the same bits each time, which an exact resume needs",
-        .fallback = "true"),
+    TH_OPTION("deterministic", TH_OPTION_BOOL,
+              "use only those of cuDNN's engines that give the same bits each time, which an exact "
+              "resume needs",
+              .fallback = "true"),
+    TH_OPTION("fused_attention", TH_OPTION_BOOL,
+              "in bf16, use cuDNN's fused attention where it applies", .fallback = "true"),
     NULL,
 };
 

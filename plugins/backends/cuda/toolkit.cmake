@@ -13,6 +13,7 @@ if(TRAINHOST_CUDA AND NOT TRAINHOST_SANITIZE) # the driver does not start under 
     set(release ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
     set(CUDART_PACKAGE "cuda-cudart-${release} | libcudart${CUDAToolkit_VERSION_MAJOR}")
     set(CUBLAS_PACKAGE "libcublas-${release} | libcublas${CUDAToolkit_VERSION_MAJOR}")
+    set(NVRTC_PACKAGE "cuda-nvrtc-${release} | libnvrtc${CUDAToolkit_VERSION_MAJOR}")
   endif()
 endif()
 

@@ -143,6 +143,10 @@ typedef struct th_backend {
     /* Before `create`. How many devices it will have with these options; NULL means one. */
     th_status (*count_devices)(const th_options *options, uint32_t *count, th_error *error);
 
+    /* Before `claims`, whose answers may then depend on the device and the options. The context is
+     * that of `create`, but without the sizes, and what it points to outlives the claims. */
+    void (*prepare_claims)(const th_backend_context *context);
+
     /* Lets the device read this memory of the host directly, in place of any that was pinned
      * before; NULL for none. Inputs that lie in it must then stay as they are until `inputs_wait`
      * returns.

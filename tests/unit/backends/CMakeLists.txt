@@ -10,7 +10,7 @@ trainhost_add_test(backends_definitions SOURCES definitions.c LIBRARIES backend_
 trainhost_add_test(backends_primitives SOURCES primitives.c LIBRARIES backend_trials)
 
 # Built even without a toolkit, for tools/gpu-check.sh to take to a machine that has one.
-add_executable(backends_cuda cuda.c cuda_device.c cuda_nccl.c cuda_primitives.c)
+add_executable(backends_cuda cuda.c cuda_attention.c cuda_device.c cuda_nccl.c cuda_primitives.c)
 target_link_libraries(backends_cuda PRIVATE backend_trials)
 set_target_properties(backends_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(TARGET backend_cuda_emulated)
@@ -43,15 +43,36 @@ if(TARGET backend_cuda)
 endif()
 if(plans_without_gpu)
   find_package(CUDAToolkit REQUIRED)
-  set(convolver ${PROJECT_SOURCE_DIR}/plugins/backends/cuda/convolver.c)
-  trainhost_add_test(backends_cudnn_plans SOURCES cudnn_plans.c ${convolver}
-                     LIBRARIES backend_trials CUDA::cudart ${CUDNN_LIBRARY})
-  target_include_directories(backends_cudnn_plans PRIVATE
-    ${PROJECT_SOURCE_DIR}/plugins/backends/cuda)
+  set(cuda ${PROJECT_SOURCE_DIR}/plugins/backends/cuda)
+  trainhost_add_test(backends_cudnn_plans
+    SOURCES cudnn_plans.c ${cuda}/attender.c ${cuda}/convolver.c ${cuda}/dnn.c
+    LIBRARIES backend_trials CUDA::cudart ${CUDNN_LIBRARY})
+  target_include_directories(backends_cudnn_plans PRIVATE ${cuda})
   target_include_directories(backends_cudnn_plans SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-  set_source_files_properties(${convolver} PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations
+  set_source_files_properties(${cuda}/dnn.c PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations
     COMPILE_DEFINITIONS cudnnBackendSetAttribute=set_attribute_without_gpu)
-  set_tests_properties(backends_cudnn_plans PROPERTIES SKIP_RETURN_CODE 77)
+
+  add_library(cuda_driver SHARED cuda_driver.c)
+  find_file(CUDA_DRIVER_HEADER cuda.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  file(READ ${CUDA_DRIVER_HEADER} declarations)
+  string(REGEX MATCHALL "cu[A-Z][A-Za-z0-9_]+" functions "${declarations}")
+  list(REMOVE_DUPLICATES functions)
+  foreach(function IN LISTS functions)
+    set(answer refuse)
+    if(function MATCHES "^cu(Library|Module)(LoadData|GetKernel|GetFunction)")
+      set(answer give_handle)
+    elseif(function MATCHES "^cu(Library|Module|Kernel|Func)")
+      set(answer agree)
+    endif()
+    target_link_options(cuda_driver PRIVATE LINKER:--defsym=${function}=driver_${answer})
+  endforeach()
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
+  set_target_properties(cuda_driver PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder})
+  add_dependencies(backends_cudnn_plans cuda_driver)
+  add_test(NAME backends_cudnn_attention COMMAND backends_cudnn_plans attention)
+  set_tests_properties(backends_cudnn_attention PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder})
+  set_tests_properties(backends_cudnn_plans backends_cudnn_attention PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 if(NOT TARGET backend_cpu)

@@ -22,21 +22,44 @@ static int64_t read_true(const th_options *options, const char *name, uint32_t i
     return 1;
 }
 
-static th_status create_cuda(runner *on, const variables *all, th_error *error)
+static th_backend_context context_for(const variables *all)
+{
+    static const th_options all_true = {.integer = read_true};
+    return (th_backend_context){.size = sizeof(th_backend_context),
+                                .host = &host_services,
+                                .options = &all_true,
+                                .state_floats = all->state_floats,
+                                .gradient_floats = all->gradient_floats,
+                                .precision = precision,
+                                .local_rank = local_rank};
+}
+
+static th_status load_cuda(runner *on, th_error *error)
 {
     *on = (runner){0};
     const plugin *loaded;
     TH_TRY(module_load(module_path, TH_KIND_BACKEND, "cuda", &on->owner, &loaded, error));
-    TH_TRY(loaded->backend.probe(error));
-    const th_backend_context context = {.size = sizeof context,
-                                        .host = &host_services,
-                                        .options = &(th_options){.integer = read_true},
-                                        .state_floats = all->state_floats,
-                                        .gradient_floats = all->gradient_floats,
-                                        .precision = precision,
-                                        .local_rank = local_rank};
     on->table = &loaded->backend;
+    return on->table->probe(error);
+}
+
+static th_status create_cuda(runner *on, const variables *all, th_error *error)
+{
+    const th_backend_context context = context_for(all);
+    TH_TRY(load_cuda(on, error));
     return on->table->create(&context, &on->backend, error);
+}
+
+claim_rule *cuda_claims(void)
+{
+    runner on;
+    th_error error;
+    const th_backend_context context = context_for(&(variables){0});
+    assert_ok(load_cuda(&on, &error), &error);
+    on.table->prepare_claims(&context);
+    claim_rule *claims = on.table->claims;
+    runner_close(&on);
+    return claims;
 }
 
 static int try_loading(void)
@@ -204,8 +227,7 @@ static void test_activations_are_close_everywhere(void **state)
     }
 }
 
-/* The length of the difference, as a share of the expected length. */
-static double distance(const float *got, const float *expected, int64_t count)
+double distance(const float *got, const float *expected, int64_t count)
 {
     double difference = 0, whole = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -285,6 +307,7 @@ int main(int count, char **arguments)
         precision = text_equal(arguments[2], "bf16") ? TH_PRECISION_BF16 : TH_PRECISION_TF32;
         const struct CMUnitTest large[] = {cmocka_unit_test(test_rounded_large_sizes)};
         int failed = cases_run(arguments[2], test_rounded_agreement, survives_rounding);
+        failed += precision == TH_PRECISION_BF16 ? run_attention_tests() : 0;
         return failed + run_primitive_tests() + cmocka_run_group_tests(large, NULL, NULL) != 0;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_large_sizes),

@@ -8,8 +8,12 @@ extern const char *module_path;
 extern uint32_t precision;
 extern uint32_t local_rank; /* it picks the GPU */
 
+claim_rule *cuda_claims(void);
 void open_cuda(runner *on, const trial *tried);
 outcome run_on(const runner *on, const trial *tried, bool accumulate);
+
+/* The length of the difference, as a share of the expected length. */
+double distance(const float *got, const float *expected, int64_t count);
 
 bool has_operation(const trial *tried, uint32_t operation);
 uint32_t kind_of(const test_case *described);
@@ -19,6 +23,7 @@ void check_rounded(const test_case *described, uint64_t seed);
 bool survives_rounding(const test_case *described);
 
 /* These return the number of tests that failed. */
+int run_attention_tests(void);
 int run_device_tests(void);
 int run_primitive_tests(void);
 

@@ -1,5 +1,7 @@
 /* The real cuDNN needs no GPU to choose an engine and build its plan: a description of one is
- * enough. So it judges the cuda backend's descriptors, for every convolution among the cases. */
+ * enough. So it judges the cuda backend's descriptors, for every convolution among the cases, and
+ * with the argument `attention` for that. Its engines also need NVRTC, and cuda_driver.c. */
+#include "attender.h"
 #include "convolver.h"
 #include "trial.h"
 
@@ -57,11 +59,11 @@ static void note_engine(cudnnBackendDescriptor_t configuration)
         uses_tensor_cores |= notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
 }
 
-/* The build gives convolver.c this in place of cuDNN's function: the description replaces the
+/* The build gives dnn.c this in place of cuDNN's function: the description replaces the
  * handle.
  */
 __typeof__(cudnnBackendSetAttribute) set_attribute_without_gpu;
-cudnnStatus_t set_attribute_without_gpu(cudnnBackendDescriptor_t descriptor,
+cudnnStatus_t set_attribute_without_gpu(cudnnBackendDescriptor_t filled,
                                         cudnnBackendAttributeName_t name,
                                         cudnnBackendAttributeType_t type, int64_t count,
                                         const void *elements)
@@ -71,14 +73,14 @@ cudnnStatus_t set_attribute_without_gpu(cudnnBackendDescriptor_t descriptor,
         note_engine(*(const cudnnBackendDescriptor_t *)elements);
 
     if (name == CUDNN_ATTR_ENGINEHEUR_MODE || name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
-        result = cudnnBackendSetAttribute(descriptor,
+        result = cudnnBackendSetAttribute(filled,
                                           name == CUDNN_ATTR_ENGINEHEUR_MODE
                                               ? CUDNN_ATTR_ENGINEHEUR_DEVICEPROP
                                               : CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP,
                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &chosen);
     return result || type == CUDNN_TYPE_HANDLE
                ? result
-               : cudnnBackendSetAttribute(descriptor, name, type, count, elements);
+               : cudnnBackendSetAttribute(filled, name, type, count, elements);
 }
 
 static void plan_everywhere(const window *sizes, bool wants_tensor_cores)
@@ -89,7 +91,7 @@ static void plan_everywhere(const window *sizes, bool wants_tensor_cores)
         for (uint32_t precision = TH_PRECISION_FP32; precision <= last; precision++) {
             device gpu = {.precision = precision, .is_deterministic = true};
             for (int result = 0; result < CONVOLUTION_OPERANDS; result++) {
-                const convolver *found;
+                const dnn_graph *found;
                 th_error error;
                 if (convolver_find(&gpu, sizes, result, &found, &error) != TH_OK)
                     fail_msg("%s, precision %u, result %d: %s", models[i].name, precision, result,
@@ -101,7 +103,7 @@ static void plan_everywhere(const window *sizes, bool wants_tensor_cores)
                     fail_msg("%s, precision %u, result %d: the wrong cores", models[i].name,
                              precision, result);
             }
-            convolvers_free(gpu.convolvers);
+            dnn_graphs_free(gpu.dnn_graphs);
         }
     }
 }
@@ -131,18 +133,54 @@ static void test_a_resnets_convolutions_get_tensor_cores(void **state)
                         true);
 }
 
+/* The deterministic engine keeps the gradient of the scores, in bf16, for a second kernel. */
+static void plan_attention(size_t model, attention_sizes sizes)
+{
+    chosen = described[model];
+    device gpu = {.capability = models[model].capability / 10,
+                  .precision = TH_PRECISION_BF16,
+                  .is_deterministic = true};
+    const dnn_graph *found;
+    th_error error;
+    for (int is_backward = 0; is_backward < 2; is_backward++)
+        if (attender_find(&gpu, &sizes, is_backward, &found, &error) != TH_OK)
+            fail_msg("%s, backward %d: %s", models[model].name, is_backward, error.message);
+    assert_true(2 * dnn_workspace_floats(found) >=
+                sizes.batch * sizes.heads * sizes.queries * sizes.keys);
+    dnn_graphs_free(gpu.dnn_graphs);
+}
+
+static void test_attention_is_fused_and_deterministic(void **state)
+{
+    (void)state;
+    const int64_t tokens = cudnnGetVersion() < 91501 ? 256 : 197;
+    const attention_sizes gpt2 = {16, 12, 12, 1024, 1024, 64, 64, true, .scale = 0.125F},
+                          llama = {2, 9, 3, 256, 256, 64, 64, true, .scale = 0.125F},
+                          vit = {16, 3, 3, tokens, tokens, 64, 64, false, .scale = 0.125F};
+    for (size_t i = 0; i < TH_COUNT(models); i++)
+        if (models[i].capability >= 800) {
+            plan_attention(i, gpt2);
+            plan_attention(i, llama);
+            plan_attention(i, vit);
+        }
+}
+
 static bool is_convolution(const test_case *each)
 {
     return text_after(each->name, "conv:") || each->groups > 1;
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     for (size_t i = 0; i < TH_COUNT(models); i++)
         if (!describe_model(&models[i], &described[i])) {
             puts("this version of cuDNN describes a GPU with other keys");
             return SKIPPED;
         }
+    const struct CMUnitTest attention[] = {
+        cmocka_unit_test(test_attention_is_fused_and_deterministic)};
+    if (count > 1 && text_equal(arguments[1], "attention"))
+        return cmocka_run_group_tests(attention, NULL, NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_resnets_convolutions_get_tensor_cores)};
     int failed = cases_run("cuDNN's plans", test_plans, is_convolution);

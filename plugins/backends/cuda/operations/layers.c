@@ -12,13 +12,12 @@ static void layer_by_cudnn(builder *b, const layer *job)
     /* cuDNN writes the type that it reads. */
     view weight = job->result == COMPUTES_WEIGHT ? write_activation(b, job->weight_id)
                                                  : read_operand(b, job->weight_id);
-    convolution op = {.operands = {job->x, weight, job->y}};
+    dnn_call op = {.operands = {job->x, weight, job->y}};
     if (b->status == TH_OK)
         b->status = convolver_find(b->gpu, &job->sizes, job->result, &op.chosen, b->error);
     if (b->status != TH_OK)
         return;
-    op.workspace =
-        builder_scratch(b, convolver_workspace_bytes(op.chosen) / sizeof(float) + 1, ELEMENT_FP32);
+    op.workspace = builder_scratch(b, dnn_workspace_floats(op.chosen), ELEMENT_FP32);
     builder_emit(b, &convolution_method, &op);
 }
 

@@ -12,6 +12,9 @@ void emit_layer_backward_weights(builder *b);
 
 void emit_batched_product(builder *b);
 
+void emit_attention(builder *b);
+void emit_attention_backward(builder *b);
+
 void emit_batch_norm(builder *b);
 void emit_batch_norm_backward(builder *b);
 void emit_layer_norm(builder *b);

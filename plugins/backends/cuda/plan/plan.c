@@ -63,6 +63,10 @@ static void (*emitter(uint32_t operation))(builder *)
         return emit_scatter_add;
     case TH_OP_BATCHED_PRODUCT:
         return emit_batched_product;
+    case TH_OP_ATTEND:
+        return emit_attention;
+    case TH_OP_ATTEND_BACKWARD:
+        return emit_attention_backward;
     case TH_OP_CONCAT:
         return emit_concat;
     case TH_OP_CONCAT_BACKWARD:
