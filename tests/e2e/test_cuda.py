@@ -220,6 +220,19 @@ def test_attention_is_decomposed_without_an_engine(gpu, llama, machine, reason):
     assert said.count(f"attention is not fused: {reason}") == 1
 
 
+def test_a_tied_last_layer_goes_through_its_loss_in_pieces(gpu, llama):
+    gpu.host.write("words.txt", "<unk> " + " ".join(f"w{n * n % 97}" for n in range(2200)))
+    settings = llama | {"run.precision": "fp32", "run.batch_size": 300, "run.duration": "3ep"}
+    settings |= {
+        "model.tie_word_embeddings": "true",
+        "model.hidden_size": 16,
+        "train.drop_last": "true",
+    }
+    ours = gpu.named("ours", settings | {"run.profile": "true"})
+    assert "piece_product" in (ours.path / "profile.txt").read_text()
+    assert_same_run(ours, gpu.named("cpu", settings | ON_CPU))
+
+
 def test_a_gpu_without_bf16_says_so_and_uses_fp32(gpu):
     machine = {"EMULATED_CAPABILITY": "75"}
     if "this build needs" in gpu.command("check", env=machine, status=None).stderr:

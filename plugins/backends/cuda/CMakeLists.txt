@@ -30,7 +30,7 @@ cuda_keep_options_for_c()
 add_library(cuda_host OBJECT
   arena.c attender.c backend.c claims.c convolver.c device.c dnn.c state_copy.c
   operations/attention.c operations/elementwise.c operations/indexed.c operations/layers.c
-  operations/loss.c operations/lstm.c operations/movement.c
+  operations/loss.c operations/loss_head.c operations/lstm.c operations/movement.c
   operations/normalization.c operations/pooling.c operations/products.c operations/region.c
   operations/sums.c operations/update.c operations/winograd.c
   plan/builder.c plan/execute.c plan/merge.c plan/placement.c plan/plan.c plan/streams.c

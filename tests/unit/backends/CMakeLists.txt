@@ -10,7 +10,8 @@ trainhost_add_test(backends_definitions SOURCES definitions.c LIBRARIES backend_
 trainhost_add_test(backends_primitives SOURCES primitives.c LIBRARIES backend_trials)
 
 # Built even without a toolkit, for tools/gpu-check.sh to take to a machine that has one.
-add_executable(backends_cuda cuda.c cuda_attention.c cuda_device.c cuda_nccl.c cuda_primitives.c)
+add_executable(backends_cuda cuda.c cuda_attention.c cuda_device.c cuda_loss_head.c cuda_nccl.c
+               cuda_primitives.c)
 target_link_libraries(backends_cuda PRIVATE backend_trials)
 set_target_properties(backends_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 if(TARGET backend_cuda_emulated)

@@ -43,7 +43,7 @@ static th_status load_cuda(runner *on, th_error *error)
     return on->table->probe(error);
 }
 
-static th_status create_cuda(runner *on, const variables *all, th_error *error)
+th_status create_cuda(runner *on, const variables *all, th_error *error)
 {
     const th_backend_context context = context_for(all);
     TH_TRY(load_cuda(on, error));
@@ -307,6 +307,7 @@ int main(int count, char **arguments)
         precision = text_equal(arguments[2], "bf16") ? TH_PRECISION_BF16 : TH_PRECISION_TF32;
         const struct CMUnitTest large[] = {cmocka_unit_test(test_rounded_large_sizes)};
         int failed = cases_run(arguments[2], test_rounded_agreement, survives_rounding);
+        failed += run_loss_head_tests();
         failed += precision == TH_PRECISION_BF16 ? run_attention_tests() : 0;
         return failed + run_primitive_tests() + cmocka_run_group_tests(large, NULL, NULL) != 0;
     }
@@ -314,6 +315,6 @@ int main(int count, char **arguments)
                                        cmocka_unit_test(test_activations_are_close_everywhere)};
     int failed = cases_run("agreement", test_agreement, NULL);
     failed += cases_run("wide", test_wide_agreement, can_be_widened);
-    failed += run_primitive_tests();
+    failed += run_primitive_tests() + run_loss_head_tests();
     return failed + run_device_tests() + cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

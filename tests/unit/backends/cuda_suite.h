@@ -9,6 +9,7 @@ extern uint32_t precision;
 extern uint32_t local_rank; /* it picks the GPU */
 
 claim_rule *cuda_claims(void);
+th_status create_cuda(runner *on, const variables *all, th_error *error);
 void open_cuda(runner *on, const trial *tried);
 outcome run_on(const runner *on, const trial *tried, bool accumulate);
 
@@ -25,6 +26,7 @@ bool survives_rounding(const test_case *described);
 /* These return the number of tests that failed. */
 int run_attention_tests(void);
 int run_device_tests(void);
+int run_loss_head_tests(void);
 int run_primitive_tests(void);
 
 #define NOT_RUN 77 /* the exit status where the machine lacks what a part needs */

@@ -173,12 +173,15 @@ extern const method layer_norm_method;
 
 /* ---- loss.cu */
 
+/* The scores, and the gradient, which may be the same memory, hold the rows from `first_row` up to
+ * `end_row`. The last of all rows brings the totals. */
 typedef struct cross_entropy {
     view scores, bias, targets, gradient;
     view dy;     /* one float, by which the gradient is multiplied */
     view by_row; /* [2, rows]: the losses, and whether each is right */
     view loss, correct;
-    uint32_t rows, classes;
+    uint32_t rows, classes, first_row, end_row;
+    uint32_t stride; /* from one row of scores to the next */
     bool is_soft;
     float smoothing;
     int64_t ignored; /* the class whose rows count for nothing */

@@ -29,10 +29,10 @@ template <class Values> DEVICE uint32_t first_highest(const cross_entropy &op, V
     return ~(uint32_t)team_reduce<highest>(best);
 }
 
-DEVICE void ignore_row(const cross_entropy &op, uint32_t row)
+DEVICE void ignore_row(const cross_entropy &op, uint32_t row, uint32_t start)
 {
     EACH_CLASS (k)
-        put(op.gradient, row * op.classes + k, 0);
+        put(op.gradient, start + k, 0);
     if (threadIdx.x < 2)
         put(op.by_row, threadIdx.x * op.rows + row, 0);
 }
@@ -40,17 +40,19 @@ DEVICE void ignore_row(const cross_entropy &op, uint32_t row)
 static __global__ void __launch_bounds__(LARGEST_TEAM) rows_kernel(cross_entropy op)
 {
     take_turn();
-    const uint32_t row = team_row(), start = row * op.classes;
-    if (row >= op.rows)
+    const uint32_t row = op.first_row + team_row(), start = team_row() * op.stride;
+    if (row >= op.end_row)
         return;
     if (!op.is_soft && item<int64_t>(op.targets, row) == op.ignored) {
-        ignore_row(op, row);
+        ignore_row(op, row, start);
         return;
     }
     auto score = [&](uint32_t k) {
         return get(op.scores, start + k) + (op.bias.data ? item<float>(op.bias, k) : 0);
     };
-    auto soft_weight = [&](uint32_t k) { return (float)item<int64_t>(op.targets, start + k); };
+    auto soft_weight = [&](uint32_t k) {
+        return (float)item<int64_t>(op.targets, row * op.classes + k);
+    };
     const uint32_t predicted = first_highest(op, score);
     const uint32_t target =
         op.is_soft ? first_highest(op, soft_weight) : (uint32_t)item<int64_t>(op.targets, row);
@@ -96,8 +98,10 @@ static __global__ void totals_kernel(cross_entropy op)
 static th_status cross_entropy_launch(const void *arguments, const pass *now, th_error *error)
 {
     const cross_entropy &op = *static_cast<const cross_entropy *>(arguments);
-    TH_TRY(launch_teams(rows_kernel, op.rows, op.classes, op, now, error));
-    return op.by_row.data ? launch(totals_kernel, 2, THREADS, op, now, error) : TH_OK;
+    TH_TRY(launch_teams(rows_kernel, op.end_row - op.first_row, op.classes, op, now, error));
+    return op.by_row.data && op.end_row == op.rows
+               ? launch(totals_kernel, 2, THREADS, op, now, error)
+               : TH_OK;
 }
 
 METHOD(cross_entropy, cross_entropy, correct, cross_entropy_launch);

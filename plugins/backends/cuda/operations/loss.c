@@ -33,27 +33,35 @@ static void read_scores(builder *b, int32_t id, cross_entropy *op)
     op->scores = is_biased ? pending->x : read_any(b, id);
 }
 
-void emit_cross_entropy(builder *b)
+cross_entropy cross_entropy_of(builder *b, const th_node *node, const th_node *backward)
 {
-    const th_node *node = b->node, *backward = backward_node(b);
-    if (node->operation == TH_OP_CROSS_ENTROPY_BACKWARD && backward != node)
-        return; /* the forward node has done its work */
     const extent size = extent_of_rows(tensor_shape(b, node->inputs[0]));
     cross_entropy op = {.targets = read_any(b, node->inputs[1]),
                         .rows = size.batch,
                         .classes = size.channels,
+                        .end_row = size.batch,
+                        .stride = size.channels,
                         .is_soft = has_soft_targets(b->program, node),
                         .smoothing = (float)th_node_attribute(node, TH_ATTRIBUTE_LABEL_SMOOTHING),
                         .ignored = (int64_t)th_node_attribute(node, TH_ATTRIBUTE_IGNORE_INDEX)};
-    read_scores(b, node->inputs[0], &op);
     if (node->operation == TH_OP_CROSS_ENTROPY) {
         op.by_row = builder_scratch(b, 2 * size.batch, ELEMENT_FP32);
         op.loss = write_fp32(b, node->outputs[0]);
         op.correct = write_fp32(b, node->outputs[1]);
     }
-    if (backward) {
-        op.gradient = write_activation(b, backward->outputs[0]);
+    if (backward)
         op.dy = read_any(b, backward->inputs[2]);
-    }
+    return op;
+}
+
+void emit_cross_entropy(builder *b)
+{
+    const th_node *node = b->node, *backward = backward_node(b);
+    if (node->operation == TH_OP_CROSS_ENTROPY_BACKWARD && backward != node)
+        return; /* the forward node has done its work */
+    cross_entropy op = cross_entropy_of(b, node, backward);
+    read_scores(b, node->inputs[0], &op);
+    if (backward)
+        op.gradient = write_activation(b, backward->outputs[0]);
     builder_emit(b, &cross_entropy_method, &op);
 }

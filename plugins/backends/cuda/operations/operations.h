@@ -3,6 +3,7 @@
 #ifndef CUDA_OPERATIONS_H
 #define CUDA_OPERATIONS_H
 
+#include "ir/loss_head.h"
 #include "plan/builder.h"
 
 /* Convolutions and linear layers. */
@@ -47,6 +48,11 @@ void emit_lstm_backward(builder *b);
 
 void emit_cross_entropy(builder *b);
 
+/* Whether the node is a last layer whose scores are too many to store. Its steps then stand for
+ * all the head's nodes. */
+bool loss_head_takes_pieces(const th_program *program, const th_node *node, loss_head *found);
+void emit_loss_head(builder *b, const loss_head *head);
+
 /* Of the region that the node ends. */
 void emit_region(builder *b, const region *of);
 
@@ -73,6 +79,9 @@ static inline kernel_axis kernel_axis_of(const window_axis *along)
 {
     return (kernel_axis){along->input, along->output, along->kernel, along->stride, along->padding};
 }
+
+/* For all the rows, but yet without the scores and their gradient. `backward` may be NULL. */
+cross_entropy cross_entropy_of(builder *b, const th_node *node, const th_node *backward);
 
 /* Begins sums by channel over the rows of each of `samples` equal shares of u. */
 partial_sums sums_of_formula(builder *b, formula u, int64_t samples);

@@ -7,7 +7,7 @@
 #ifndef CUDA_BUILDER_H
 #define CUDA_BUILDER_H
 
-#include "ir/nodes.h"
+#include "ir/loss_head.h"
 #include "plan/plan.h"
 
 enum layout {
@@ -45,7 +45,8 @@ typedef struct builder {
     bool is_aside;           /* what is emitted goes to the side stream */
     view run_values;
     tensor_forms *tensors;
-    conversions packing; /* of the state; they start before all else */
+    LIST_OF(loss_head) heads; /* those so far that are computed in pieces */
+    conversions packing;      /* of the state; they start before all else */
 
     int64_t packed_floats;
     conversions gradients; /* into their places; they wait until there are enough */

@@ -91,11 +91,22 @@ static void (*emitter(uint32_t operation))(builder *)
     }
 }
 
+static bool is_never_whole(const th_program *program, int32_t id)
+{
+    loss_head head;
+    for (const th_node *node = program->nodes; node < program->nodes + program->node_count; node++)
+        if (loss_head_takes_pieces(program, node, &head) &&
+            (id == node->outputs[0] ||
+             (head.loss_backward && id == head.loss_backward->outputs[0])))
+            return true;
+    return false;
+}
+
 static th_status check_sizes(const th_program *program, th_error *error)
 {
     for (int32_t i = 0; i < program->tensor_count; i++) {
         int64_t count = th_shape_count(&program->tensors[i].shape);
-        if (count > MOST_ELEMENTS)
+        if (count > MOST_ELEMENTS && !is_never_whole(program, i))
             return th_fail(error, TH_UNSUPPORTED,
                            "a tensor has %" PRId64 " elements, and this backend takes fewer than "
                            "2^31; lower [run] microbatch",
@@ -115,6 +126,28 @@ static void note_operands(const builder *b, const th_node *node)
                 b->program->tensors[node->outputs[i]].place != TH_PLACE_STATE;
 }
 
+static bool is_done_by_head(const builder *b)
+{
+    for (int32_t i = 0; i < b->heads.count; i++)
+        if (loss_head_has(&b->heads.items[i], b->node))
+            return true;
+    return false;
+}
+
+/* Returns whether the node belongs to one. */
+static bool emit_any_head(builder *b)
+{
+    loss_head found;
+    if (!loss_head_takes_pieces(b->program, b->node, &found))
+        return is_done_by_head(b);
+    loss_head *kept = builder_append(b, &b->heads);
+    if (kept) {
+        *kept = found;
+        emit_loss_head(b, kept);
+    }
+    return true;
+}
+
 static void emit_node(builder *b, node_fate fate)
 {
     void (*emit)(builder *) = emitter(b->node->operation);
@@ -122,11 +155,11 @@ static void emit_node(builder *b, node_fate fate)
         return;
     if (fate.ended)
         emit_region(b, fate.ended);
-    else if (emit)
-        emit(b);
-    else
+    else if (!emit)
         b->status = th_fail(b->error, TH_UNSUPPORTED, "this backend has no operation %u",
                             b->node->operation);
+    else if (!emit_any_head(b))
+        emit(b);
     if (b->status == TH_OK)
         builder_settle(b);
     else
@@ -147,6 +180,7 @@ static void emit_model(builder *b)
     if (b->status == TH_OK)
         builder_finish(b);
     regions_free(b->program, fates);
+    free(b->heads.items);
     free(b->tensors);
 }
 
