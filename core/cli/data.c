@@ -117,7 +117,7 @@ static th_status read_epoch(const job *work, split *data, int64_t epoch, const a
 {
     int64_t batches = data->pace.epoch_batches;
     const loader_range range = {epoch * batches, (epoch + 1) * batches, work->config.threads - 1,
-                                given->flags[FLAG_KEYS] != NULL};
+                                .with_keys = given->flags[FLAG_KEYS] != NULL};
     loader *feed;
     mixing seen = {0};
     th_status status = loader_start(data, range, &feed, error);

@@ -128,10 +128,9 @@ static th_status set_up(trainer *run, th_error *error)
         work->config.groups.items[i].options->pace = &work->train.pace;
 
     classes_announce(&work->train);
-    TH_TRY(loader_start(
-        &work->train,
-        (loader_range){run->first_step, run->total_steps, job_loader_threads(work), false},
-        &run->feed, error));
+    const loader_range range = {run->first_step, run->total_steps, job_loader_threads(work),
+                                .with_bytes = engine_takes_bytes(&work->engine, TH_PROGRAM_TRAIN)};
+    TH_TRY(loader_start(&work->train, range, &run->feed, error));
     uint64_t input_bytes;
     void *inputs = loader_inputs(run->feed, &input_bytes);
     TH_TRY(engine_pin(&work->engine, inputs, input_bytes, error));

@@ -6,6 +6,8 @@
 #include "data/rank_sync.h"
 #include "data/sample.h"
 
+#include <trainhost/backend.h>
+
 #define SLOTS 3 /* the batch in use, and two ahead */
 #define SLOT_ALIGNMENT 64
 #define CHUNK_BYTES (256 * KIB)
@@ -18,6 +20,8 @@ typedef struct slot {
     int64_t size;
     sample_place *places;
     char **faults;   /* for each bad sample, why */
+    bool *are_bytes; /* for each sample */
+    bool wants_bytes;
     int64_t claimed; /* samples that a thread has taken on */
     int64_t finished;
     int64_t failed_at; /* the first sample that failed otherwise, or the size */
@@ -39,6 +43,7 @@ struct loader {
     char *inputs;         /* of all slots */
     worker *workers;      /* the caller first */
     int started;          /* helpers */
+    float byte_values[TH_BYTE_CHANNELS * BYTE_VALUES];
 
     pthread_mutex_t lock;
     pthread_cond_t work_waits;
@@ -84,6 +89,7 @@ static void plan_batch(loader *feed)
     place->failed_at = place->size = own.count;
     place->claimed = place->finished = 0;
     place->status = TH_OK;
+    place->wants_bytes = feed->range.with_bytes;
     for (int64_t i = 0; i < place->size; i++)
         place->places[i] = order_locate(feed->order, index * data->pace.batch_size + own.first + i);
     cache_hasten(data->cache, place->position, place->places, place->size);
@@ -100,15 +106,16 @@ static th_status prepare_sample(worker *self, slot *place, int64_t i, th_error *
         free(made->keys[i]);
         made->keys[i] = text_copy(one.key);
     }
-    bool is_bad;
-    th_status status = sample_prepare(feed->data, place->epoch, place->places[i], &self->memory,
-                                      &one, &is_bad, error);
+    sample_verdict found;
+    th_status status = sample_prepare(feed->data, place->epoch, place->places[i],
+                                      place->wants_bytes, &self->memory, &one, &found, error);
+    place->are_bytes[i] = found.is_bytes;
     if (status == TH_OK)
-        return sample_write(feed->data, place->places[i], &one, made->inputs, made->targets, i,
-                            error);
-    if (is_bad)
+        return sample_write(feed->data, place->places[i], &one, found.is_bytes, made->inputs,
+                            made->targets, i, error);
+    if (found.is_bad)
         place->faults[i] = text_copy(error->message);
-    return is_bad ? TH_OK : status;
+    return found.is_bad ? TH_OK : status;
 }
 
 /* Prepares some samples of a batch before `limit`; false where none is left to take on. It is
@@ -206,6 +213,7 @@ static th_status allocate_slot(const loader *feed, slot *place, th_error *error)
     batch *made = &place->batch;
     place->places = memory_new(count * sizeof *place->places);
     place->faults = memory_new(count * sizeof *place->faults);
+    place->are_bytes = memory_new(count * sizeof *place->are_bytes);
     made->keys = feed->range.with_keys ? memory_new(count * sizeof *made->keys) : NULL;
     char *first = feed->inputs + (uint64_t)(place - feed->slots) * slot_input_bytes(feed);
     for (int i = 0; i < feed->data->input_count; i++)
@@ -218,6 +226,8 @@ static th_status set_up(loader *feed, th_error *error)
 {
     const split *data = feed->data;
     const loader_range range = feed->range;
+    feed->range.with_bytes = range.with_bytes && data->input_count == 1 &&
+                             pipeline_tabulate(&data->transforms, feed->byte_values);
     TH_TRY(memory_large(SLOTS * slot_input_bytes(feed), "a batch", (void **)&feed->inputs, error));
     for (slot *place = feed->slots; place < feed->slots + SLOTS; place++)
         TH_TRY(allocate_slot(feed, place, error));
@@ -285,11 +295,30 @@ static th_status finish_batch(const loader *feed, slot *place, th_error *error)
             place->faults[i] = NULL;
         } else if (made->count++ < i) {
             move_sample(feed, made, i, made->count - 1);
+            place->are_bytes[made->count - 1] = place->are_bytes[i];
         }
     }
     if (place->status != TH_OK)
         *error = place->error;
     return place->status;
+}
+
+/* One sample of floats makes the whole batch floats, and spares later batches the attempt. */
+static void settle_bytes(loader *feed, slot *place)
+{
+    batch *made = &place->batch;
+    bool all_are = place->wants_bytes;
+    for (int64_t i = 0; i < made->count; i++)
+        all_are &= place->are_bytes[i];
+    made->byte_values = all_are ? feed->byte_values : NULL;
+    if (all_are || !place->wants_bytes)
+        return;
+    for (int64_t i = 0; i < made->count; i++)
+        if (place->are_bytes[i])
+            sample_widen(feed->data, feed->byte_values, made->inputs[0] + i * feed->sample_bytes);
+    pthread_mutex_lock(&feed->lock);
+    feed->range.with_bytes = false;
+    pthread_mutex_unlock(&feed->lock);
 }
 
 th_status loader_next(loader *feed, const batch **next, th_error *error)
@@ -308,6 +337,7 @@ th_status loader_next(loader *feed, const batch **next, th_error *error)
     progress_end(wait);
     *next = &place->batch;
     th_status status = finish_batch(feed, place, error);
+    settle_bytes(feed, place);
     if (status == STATUS_STOPPED && stop_signal())
         th_error_set(error, "%s", stop_signal());
     return rank_sync_exchange_batch(feed->data, status, &place->batch, error);
@@ -337,6 +367,7 @@ void loader_stop(loader *feed)
     for (slot *place = feed->slots; place < feed->slots + SLOTS; place++) {
         free_texts(place->faults, split_most_samples(feed->data));
         free_texts(place->batch.keys, split_most_samples(feed->data));
+        free(place->are_bytes);
         free(place->places);
         free(place->batch.targets);
     }

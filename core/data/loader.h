@@ -10,6 +10,7 @@ typedef struct batch {
     char *inputs[MAX_INPUTS]; /* each [count, ...] of the split's shape for it */
     void *targets;            /* likewise; NULL where the split has none */
     char **keys;              /* NULL unless they were asked for */
+    const float *byte_values; /* NULL unless the first input holds bytes, as th_run describes */
 
     /* Of the ranks' counts: */
     int64_t before; /* the sum over the lower ranks */
@@ -22,6 +23,7 @@ typedef struct loader_range {
     int64_t end;
     int helpers; /* threads that work ahead; the caller works too while it waits */
     bool with_keys;
+    bool with_bytes; /* images may stay bytes, for a backend to normalise */
 } loader_range;
 
 typedef struct loader loader;

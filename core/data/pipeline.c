@@ -211,28 +211,79 @@ static th_status apply_transform(const pipeline *line, size_t index, th_sample *
     return TH_OK;
 }
 
-th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_sample_field *fields,
-                             size_t field_count, th_error *error)
+/* The transforms from this one on are the same for each byte. */
+static size_t first_by_value(const pipeline *line)
 {
-    const pipeline *line = pass->line;
-    sample_in_work work = begin_work(pass, input);
-    work.sample.fields = fields;
-    work.sample.field_count = field_count;
-    for (size_t i = 0; i < line->instances.count; i++) {
-        work.sample.random_key = random_bits(pass->random_key, i);
-        th_status status = apply_transform(line, i, &work.sample, error);
+    const uint32_t needed = TH_TRANSFORM_BY_VALUE | TH_TRANSFORM_MASK_SAFE;
+    size_t first = line->instances.count;
+    while (first && (line->transforms->items[first - 1].plugin->transform.flags & needed) == needed)
+        first--;
+    return first;
+}
+
+static bool is_image_of_bytes(const pipeline *line, const th_array *array)
+{
+    return array->form == TH_FORM_IMAGE && array->shape.type == TH_UINT8 &&
+           image_channels(array) == line->channels;
+}
+
+static th_status apply_transforms(sample_in_work *work, size_t first, size_t end, th_error *error)
+{
+    const pipeline *line = work->pass->line;
+    for (size_t i = first; i < end; i++) {
+        work->sample.random_key = random_bits(work->pass->random_key, i);
+        th_status status = apply_transform(line, i, &work->sample, error);
         if (status != TH_OK)
             return th_fail(error, status, "%s: %s", line->transforms->items[i].plugin->name,
                            error->message);
     }
+    return TH_OK;
+}
+
+th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_sample_field *fields,
+                             size_t field_count, th_error *error)
+{
+    const pipeline *line = pass->line;
+    const size_t tabulated = first_by_value(line);
+    sample_in_work work = begin_work(pass, input);
+    work.sample.fields = fields;
+    work.sample.field_count = field_count;
+    TH_TRY(apply_transforms(&work, 0, tabulated, error));
+    if (pass->is_left_as_bytes && is_image_of_bytes(line, &work.sample.input))
+        *pass->is_left_as_bytes = true;
+    else
+        TH_TRY(apply_transforms(&work, tabulated, line->instances.count, error));
     *input = work.sample.input;
     return TH_OK;
+}
+
+bool pipeline_tabulate(const pipeline *line, float *values)
+{
+    uint8_t ramp[BYTE_VALUES * 3];
+    for (int64_t i = 0; i < BYTE_VALUES * line->channels; i++)
+        ramp[i] = (uint8_t)(i / line->channels);
+    const th_array image = {.shape = {TH_UINT8, 3, {1, BYTE_VALUES, line->channels}},
+                            .form = TH_FORM_IMAGE,
+                            .data = ramp};
+    scratch memory = {0};
+    const pipeline_pass pass = {.line = line, .memory = &memory};
+    sample_in_work work = begin_work(&pass, &image);
+    const th_array *result = &work.sample.input;
+    th_error ignored;
+    const bool is_done =
+        apply_transforms(&work, first_by_value(line), line->instances.count, &ignored) == TH_OK &&
+        result->form == TH_FORM_IMAGE &&
+        !memcmp(result->shape.dims, image.shape.dims, 3 * sizeof *image.shape.dims);
+    if (is_done)
+        array_write_for_model(result, values);
+    scratch_free(&memory);
+    return is_done;
 }
 
 th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,
                          th_array *input, th_error *error)
 {
-    const pipeline_pass pass = {line, random_key, memory};
+    const pipeline_pass pass = {line, random_key, memory, NULL};
     memory->used = 0;
     TH_TRY(pipeline_decode(&pass, input, error));
     return pipeline_transform(&pass, input, NULL, 0, error);

@@ -45,6 +45,9 @@ typedef struct pipeline_pass {
     const pipeline *line;
     uint64_t random_key; /* from which each transform's comes */
     scratch *memory;     /* holds the results */
+    /* Unless it is NULL, an image of bytes skips the transforms that `pipeline_tabulate` covers,
+     * which sets this. */
+    bool *is_left_as_bytes;
 } pipeline_pass;
 
 /* Each replaces the array with its result. The first leaves unset the pixels that the transforms
@@ -53,6 +56,12 @@ th_status pipeline_decode(const pipeline_pass *pass, th_array *input, th_error *
 th_status pipeline_decode_mask(const pipeline_pass *pass, th_array *mask, th_error *error);
 th_status pipeline_transform(const pipeline_pass *pass, th_array *input, th_sample_field *fields,
                              size_t field_count, th_error *error);
+
+#define BYTE_VALUES 256
+
+/* What the model gets for each byte of an image that is left as bytes: [channels, BYTE_VALUES].
+ * False where the transforms refuse such an image. */
+bool pipeline_tabulate(const pipeline *line, float *values);
 
 /* Decodes and transforms a sample that is one input. That lives until `memory` is used again. */
 th_status pipeline_apply(const pipeline *line, uint64_t random_key, scratch *memory,

@@ -85,20 +85,22 @@ static th_status transform_record(const split *data, const pipeline_pass *pass, 
     return TH_OK;
 }
 
-th_status sample_prepare(const split *data, int64_t epoch, sample_place place, scratch *memory,
-                         record *one, bool *is_bad, th_error *error)
+th_status sample_prepare(const split *data, int64_t epoch, sample_place place, bool may_leave_bytes,
+                         scratch *memory, record *one, sample_verdict *found, th_error *error)
 {
     uint64_t key = random_bits(random_bits(data->rules.seed, RANDOM_TRANSFORM), (uint64_t)epoch);
     key = random_bits(key, (uint64_t)(data->starts[place.shard] + place.index));
-    const pipeline_pass pass = {&data->transforms, key, memory};
+    const pipeline_pass pass = {&data->transforms, key, memory,
+                                may_leave_bytes ? &found->is_bytes : NULL};
+    *found = (sample_verdict){0};
     memory->used = 0;
     th_status status = decode_record(data, &pass, one, error);
-    *is_bad = status == TH_DAMAGED;
+    found->is_bad = status == TH_DAMAGED;
     if (status == TH_OK)
         status = prepare_target(data, memory, one, error);
     if (status == TH_OK) {
         status = transform_record(data, &pass, one, error);
-        *is_bad = status == TH_DAMAGED;
+        found->is_bad = status == TH_DAMAGED;
     }
     return status == TH_OK ? TH_OK
                            : source_blame(&data->source, place.shard, one->key, status, error);
@@ -156,16 +158,33 @@ static th_status check_shapes(const split *data, const record *one, th_error *er
                    describe_shape(&data->target, target).text);
 }
 
-th_status sample_write(const split *data, sample_place place, const record *one,
+th_status sample_write(const split *data, sample_place place, const record *one, bool is_bytes,
                        char *const *inputs, void *targets, int64_t row, th_error *error)
 {
     th_status status = check_shapes(data, one, error);
     if (status != TH_OK)
         return source_blame(&data->source, place.shard, one->key, status, error);
-    for (int i = 0; i < one->input_count; i++)
-        array_write_for_model(&one->inputs[i], inputs[i] + row * th_shape_bytes(&data->inputs[i]));
+    for (int i = 0; i < one->input_count; i++) {
+        const th_array *input = &one->inputs[i];
+        char *into = inputs[i] + row * th_shape_bytes(&data->inputs[i]);
+        if (is_bytes)
+            memcpy(into, input->data, (size_t)th_shape_bytes(&input->shape));
+        else
+            array_write_for_model(input, into);
+    }
     int64_t bytes = split_target_bytes(data);
     if (bytes)
         memcpy((char *)targets + row * bytes, one->target.data, (size_t)bytes);
     return TH_OK;
+}
+
+void sample_widen(const split *data, const float *byte_values, void *row)
+{
+    const int64_t count = th_shape_count(&data->inputs[0]), channels = data->inputs[0].dims[0];
+    uint8_t *bytes = memcpy(memory_new((size_t)count), row, (size_t)count);
+    float *next = row;
+    for (int64_t channel = 0; channel < channels; channel++)
+        for (int64_t at = channel; at < count; at += channels)
+            *next++ = byte_values[channel * BYTE_VALUES + bytes[at]];
+    free(bytes);
 }

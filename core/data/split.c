@@ -37,7 +37,10 @@ static th_status find_shapes_in(split *data, int64_t index, int64_t *bad, bool *
     for (int64_t i = 0;
          i < packed_shard_count(records) && *bad <= most_bad_samples(data) && *is_bad; i++) {
         record one = packed_shard_record(records, i);
-        status = sample_prepare(data, 0, (sample_place){index, i}, &memory, &one, is_bad, error);
+        sample_verdict found;
+        status =
+            sample_prepare(data, 0, (sample_place){index, i}, false, &memory, &one, &found, error);
+        *is_bad = found.is_bad;
         if (status == TH_OK)
             sample_set_shapes(data, &one);
         *bad += *is_bad;

@@ -167,7 +167,7 @@ th_status target_convert(const split *data, const th_extent *image, scratch *mem
 
 th_status target_read_mask(const split *data, scratch *memory, th_array *mask, th_error *error)
 {
-    TH_TRY(pipeline_decode_mask(&(pipeline_pass){&data->transforms, 0, memory}, mask, error));
+    TH_TRY(pipeline_decode_mask(&(pipeline_pass){&data->transforms, 0, memory, NULL}, mask, error));
     const th_extent one_row = {1, mask->shape.dims[0]};
     return target_convert(data, mask->shape.rank == 1 ? &one_row : NULL, memory, mask, error);
 }

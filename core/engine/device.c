@@ -5,6 +5,13 @@ bool device_is_used(const engine *model)
     return model->config->backend.plugin->backend.fetch_begin != NULL;
 }
 
+/* Mixing and a watcher read the floats. */
+bool engine_takes_bytes(const engine *model, uint32_t kind)
+{
+    return (model->table->flags & TH_BACKEND_TAKES_BYTES) &&
+           !(kind == TH_PROGRAM_TRAIN ? model->task->plan.mixes : model->watcher != NULL);
+}
+
 th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error)
 {
     return model->table && model->table->pin

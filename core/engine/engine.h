@@ -103,6 +103,9 @@ th_status engine_predict(engine *model, const batch *samples, float *const *outp
 /* Whether it pays to run the next batch before completing this one. */
 bool engine_runs_ahead(const engine *model);
 
+/* Whether the images of TH_PROGRAM_TRAIN or TH_PROGRAM_EVALUATE may come as bytes. */
+bool engine_takes_bytes(const engine *model, uint32_t kind);
+
 /* Lets a device read batches straight from this memory, until `engine_end_training`. Such a batch
  * is in use until `engine_release_batch` returns. */
 th_status engine_pin(engine *model, void *batches, uint64_t bytes, th_error *error);

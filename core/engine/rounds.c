@@ -53,6 +53,7 @@ bool rounds_next(rounds *all, const th_run *like)
         *run = *like;
         run->device = device;
         run->inputs = all->inputs[device];
+        run->byte_values = all->samples->byte_values;
         run->first_sample = all->samples->before + all->next[device];
         point_inputs(all, all->next[device], all->inputs[device]);
         if (run > all->runs)

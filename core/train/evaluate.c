@@ -8,10 +8,10 @@
 static th_status add_batches(job *work, double *totals, th_error *error)
 {
     int64_t batches = work->eval.pace.epoch_batches;
+    const loader_range range = {0, batches, job_loader_threads(work), work->watcher != NULL,
+                                engine_takes_bytes(&work->engine, TH_PROGRAM_EVALUATE)};
     loader *feed;
-    th_status status = loader_start(
-        &work->eval, (loader_range){0, batches, job_loader_threads(work), work->watcher != NULL},
-        &feed, error);
+    th_status status = loader_start(&work->eval, range, &feed, error);
     for (int64_t i = 0; i < batches && status == TH_OK; i++) {
         const batch *samples;
         status = stop_signal() ? STATUS_STOPPED : loader_next(feed, &samples, error);

@@ -2,10 +2,12 @@
 
 import re
 
+import numpy
 import pytest
 from support import images
-from support.backends import ON_CPU, assert_same_move, assert_same_run, choose_model
+from support.backends import ON_CPU, assert_same_move, assert_same_run, choose_model, weights
 from support.emulation import needs_nccl
+from support.formats import npy_file, tar_file
 from support.small_run import EACH_STEP, KEEP_EACH_STEP, LARGE_MODEL, STEPS
 
 
@@ -153,6 +155,38 @@ def test_a_batch_that_loses_a_bad_sample_keeps_the_loss_of_the_step_before(gpu):
     settings |= {"train.max_bad_samples": 1, "eval.max_bad_samples": 1, "train.shuffle": "false"}
     settings |= {"run.batch_size": 4}
     assert_same_run(gpu.named("ours", settings), gpu.named("cpu", settings | ON_CPU))
+
+
+@pytest.mark.parametrize("floats_at", [None, 9], ids=["all bytes", "one of floats"])
+def test_images_sent_as_bytes_give_the_same_weights_as_floats(gpu, floats_at):
+    """A transform after `normalize` keeps the images on the processor. Sample 2 is broken."""
+    members = []
+    for number, pixels in enumerate(images.noise(24, 5, 7, 3)):
+        stored = (pixels / 255).astype(numpy.float32) if number == floats_at else pixels
+        file = (
+            (f"{number}.png", b"broken")
+            if number == 2
+            else (f"{number}.input.npy", npy_file(stored))
+        )
+        members += [file, (f"{number}.cls", b"%d" % (number % 2))]
+    (gpu.folder / "a.tar").write_bytes(tar_file(members))
+
+    def train(name, transforms):
+        data = {"plugin": "webdataset", "source": "a.tar", "transforms": transforms}
+        data |= {"max_bad_samples": 1, "shuffle": "false"}
+        settings = {f"{split}.{key}": data[key] for split in ("train", "eval") for key in data}
+        settings |= {"model.plugin": "mlp", "model.classes": 2, "run.name": name}
+        settings |= {"run.batch_size": 4, "run.microbatch": 3, "run.duration": "1ep"}
+        said = gpu.train(settings, env={"EMULATED_REPORT": "1"}).stderr
+        return gpu.host.output(name), sum(map(int, re.findall(r"(\d+) rows of 105 bytes", said)))
+
+    normalize = "normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.7])"
+    ours, sent = train("bytes", normalize)
+    theirs, none = train("floats", normalize + ", center_crop([5, 7])")
+    assert none == 0
+    assert sent == 23 if floats_at is None else 7 <= sent < 23
+    assert numpy.array_equal(weights(ours.path), weights(theirs.path))
+    assert ours.metric("eval/loss") == theirs.metric("eval/loss")
 
 
 def test_checkpoints_in_the_background_hold_their_own_step_and_resume_exactly(gpu):

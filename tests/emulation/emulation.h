@@ -16,7 +16,7 @@
  *   EMULATED_WITNESS     the one rank that gets that report (all)
  *   EMULATED_NCCL_ERROR  with this text, connecting the GPUs fails in the first sum
  *   EMULATED_REPORT      1: each launch of a graph says whether the GPU still had another to do,
- *                        and each sum whether it is plain
+ *                        each sum whether it is plain, and each copy of rows its size
  *   EMULATED_LEAK_CHECK  1: whatever is not freed at the end is a failure
  */
 #ifndef EMULATION_H

@@ -227,6 +227,18 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
     return cudaSuccess;
 }
 
+cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream)
+{
+    REQUIRE(width <= to_pitch && width <= from_pitch && from_pitch <= INT32_MAX);
+    if (setting("EMULATED_REPORT", 0))
+        fprintf(stderr, "emulated GPU: a copy of %zu rows of %zu bytes\n", height, width);
+    for (size_t row = 0; row < height; row++)
+        cudaMemcpyAsync((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width,
+                        kind, stream);
+    return cudaSuccess;
+}
+
 /* ---- Elements */
 
 static float rounded(float value, int dropped_bits)

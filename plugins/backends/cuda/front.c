@@ -107,6 +107,7 @@ static void forward_copy_destroy(void *copy)
 }
 
 static const th_backend table = {.size = sizeof table,
+                                 .flags = TH_BACKEND_TAKES_BYTES,
                                  .probe = probe,
                                  .create = create,
                                  .destroy = forward_destroy,

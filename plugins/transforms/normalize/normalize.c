@@ -90,7 +90,7 @@ static th_status apply(const void *transform, th_sample *sample, th_error *error
     return TH_OK;
 }
 
-static const th_transform table = FIXED_TRANSFORM(create, apply);
+static const th_transform table = FLAGGED_TRANSFORM(TH_TRANSFORM_BY_VALUE, create, apply);
 
 TH_EXPORT(TH_PLUGIN(.kind = TH_KIND_TRANSFORM, .name = "normalize", .options = options,
                     .table = &table, .summary = "subtract a mean and divide by a deviation"))

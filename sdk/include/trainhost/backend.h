@@ -81,6 +81,17 @@ struct th_run {
     /* In a step's last training run: each device's weight in the average of the running
      * statistics, which are its own until then. Else NULL. */
     const float *shares;
+
+    /* Only for TH_BACKEND_TAKES_BYTES; else NULL. The first input is then images [N, C, H, W] of at
+     * most TH_BYTE_CHANNELS, and each sample's place begins with bytes [H, W, C] instead of floats.
+     * This is what they stand for: [C, 256]. */
+    const float *byte_values;
+};
+
+#define TH_BYTE_CHANNELS 3
+
+enum th_backend_flag {
+    TH_BACKEND_TAKES_BYTES = 1,
 };
 
 #define TH_FETCHES 2
@@ -88,7 +99,7 @@ struct th_run {
 
 typedef struct th_backend {
     uint32_t size;
-    uint32_t reserved;
+    uint32_t flags; /* enum th_backend_flag */
 
     /* Allocates nothing large. TH_UNSUPPORTED where this machine cannot run it. */
     th_status (*create)(const th_backend_context *context, void **backend, th_error *error);

@@ -64,6 +64,9 @@ enum th_transform_flag {
     /* It moves no pixel, or moves the masks among `fields` alike. Without this it is refused for a
      * sample that has a mask. */
     TH_TRANSFORM_MASK_SAFE = 4,
+    /* Each value of its result depends only on the image's value there and on the channel, and it
+     * leaves `fields` alone. As the last transform it may be replaced by a table of its results. */
+    TH_TRANSFORM_BY_VALUE = 8,
 #endif
 };
 

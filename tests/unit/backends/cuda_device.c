@@ -206,12 +206,54 @@ static void test_a_further_program_moves_only_the_work_space(void **state)
     trial_free(large);
 }
 
+/* The scores are the images' values. The second run reads pinned memory. */
+static void test_bytes_become_their_values(void **state)
+{
+    (void)state;
+    enum {
+        SAMPLES = 5,
+        CHANNELS = 3,
+        PIXELS = 9 * 7,
+        EACH = CHANNELS * PIXELS
+    };
+    const test_case described = {
+        .layers = flatten, .dims = {SAMPLES, CHANNELS, 9, 7}, .classes = EACH};
+    trial *tried = trial_new(&described, TH_PROGRAM_EVALUATE, 0, 1);
+    runner on;
+    open_cuda(&on, tried);
+    const uint8_t *bytes = tried->inputs[INPUT_SAMPLES];
+    float table[CHANNELS * 256], sums[2], scores[SAMPLES * EACH];
+    const th_run run = {.size = sizeof run,
+                        .inputs = (const void *const *)tried->inputs,
+                        .outputs = (void *[]){&sums[0], &sums[1], scores},
+                        .byte_values = table};
+    th_error error;
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < CHANNELS * 256; i++)
+            table[i] = (float)(i + round);
+        if (round)
+            assert_ok(
+                on.table->pin(on.backend, tried->inputs[INPUT_SAMPLES], sizeof scores, &error),
+                &error);
+        assert_ok(on.table->run(on.backend, on.plan, &run, &error), &error);
+        for (size_t i = 0; i < TH_COUNT(scores); i++) {
+            const size_t channel = i / PIXELS % CHANNELS;
+            const uint8_t *sample = bytes + i / EACH * EACH * sizeof(float);
+            assert_true(scores[i] ==
+                        table[channel * 256 + sample[i % PIXELS * CHANNELS + channel]]);
+        }
+    }
+    runner_close(&on);
+    trial_free(tried);
+}
+
 int run_device_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_gradients_are_reported_early_and_final),
         cmocka_unit_test(test_fetches_give_their_own_runs_gradients),
         cmocka_unit_test(test_a_further_program_moves_only_the_work_space),
+        cmocka_unit_test(test_bytes_become_their_values),
         cmocka_unit_test(test_copy_keeps_the_state_of_its_moment)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

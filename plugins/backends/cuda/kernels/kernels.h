@@ -286,6 +286,16 @@ typedef struct conversions {
 } conversions;
 extern const method conversions_method;
 
+#define BYTE_VALUES 256
+
+/* Images of bytes [N, pixels, channels] become `values` [channels, BYTE_VALUES] in floats [N,
+ * channels, pixels]. */
+typedef struct widening {
+    view bytes, values, floats;
+    uint32_t batch, pixels, channels;
+} widening;
+th_status widening_launch(const widening *op, const pass *now, th_error *error);
+
 /* Copies `width` columns of each row, or of the rows that `ids` name. */
 typedef struct columns_copy {
     view from, to, ids;

@@ -53,6 +53,22 @@ static th_status conversions_launch(const void *arguments, const pass *now, th_e
 
 METHOD(conversions, conversions, to[MOST_CONVERSIONS - 1], conversions_launch);
 
+static __global__ void widening_kernel(widening op)
+{
+    take_turn();
+    const uint32_t at = thread_number(), sample = at / op.pixels, pixel = at % op.pixels;
+    for (uint32_t channel = 0; sample < op.batch && channel < op.channels; channel++) {
+        const uint8_t byte = item<uint8_t>(op.bytes, at * op.channels + channel);
+        item<float>(op.floats, (sample * op.channels + channel) * op.pixels + pixel) =
+            item<float>(op.values, channel * BYTE_VALUES + byte);
+    }
+}
+
+th_status widening_launch(const widening *op, const pass *now, th_error *error)
+{
+    return launch_threads(widening_kernel, op->batch * op->pixels, *op, now, error);
+}
+
 template <int W> static __global__ void columns_copy_kernel(columns_copy op)
 {
     take_turn();

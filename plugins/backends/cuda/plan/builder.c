@@ -158,6 +158,21 @@ bool tensor_is_known(const builder *b, int32_t id)
            forms->views[forms->layout][forms->type].value;
 }
 
+/* After the first use of a tensor that no node writes. */
+static void make_room_for_bytes(builder *b, const th_tensor *tensor, view floats)
+{
+    const th_shape *shape = &tensor->shape;
+    if (tensor->place != TH_PLACE_INPUT || tensor->at != 0 || shape->type != TH_FLOAT32 ||
+        shape->rank != 4 || shape->dims[1] > TH_BYTE_CHANNELS)
+        return;
+    const value room = {.area = AREA_INPUTS,
+                        .bytes = BYTE_TABLE_BYTES + th_shape_count(shape),
+                        .input = IMAGE_BYTES};
+    b->made->images = floats.value;
+    b->made->image_bytes = builder_value(b, room, ELEMENT_FP32).value;
+    b->made->image_size = extent_of(shape);
+}
+
 static view original(builder *b, int32_t id)
 {
     tensor_forms *forms = &b->tensors[id];
@@ -166,7 +181,9 @@ static view original(builder *b, int32_t id)
         op.y = tensor_write(b, id, forms->layout, forms->type);
         builder_emit(b, &pointwise_method, &op);
     } else if (!forms->is_written && !forms->views[forms->layout][forms->type].value) {
-        tensor_define(b, id, PLAIN, own_place(b, &b->program->tensors[id]));
+        const view place = own_place(b, &b->program->tensors[id]);
+        tensor_define(b, id, PLAIN, place);
+        make_room_for_bytes(b, &b->program->tensors[id], place);
     }
     return forms->views[forms->layout][forms->type];
 }

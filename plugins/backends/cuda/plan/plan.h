@@ -31,7 +31,10 @@ typedef struct value {
     bool is_scalar; /* `input` counts among the run's scalars */
 } value;
 
-#define RUN_VALUES (-1) /* as an input's number: the run_values */
+#define RUN_VALUES (-1)  /* as an input's number: the run_values */
+#define IMAGE_BYTES (-2) /* and the plan's `image_bytes` */
+
+#define BYTE_TABLE_BYTES ((int64_t)sizeof(float) * TH_BYTE_CHANNELS * BYTE_VALUES)
 
 /* Sends an output, which starts at float `first` of `from`, to the host. */
 typedef struct download {
@@ -63,6 +66,10 @@ typedef struct plan {
     const th_program *program;
     LIST_OF(value) values; /* the first stands for none */
     LIST_OF(step) steps;
+    /* Where the first input may come as bytes: its value, and room for th_run.byte_values and then
+     * the bytes. Else 0. */
+    int32_t images, image_bytes;
+    extent image_size;
     int32_t preparations; /* the first steps, which read only the state */
     cudaEvent_t *marks;   /* around the steps; made by the first run that is timed */
     bool has_run;

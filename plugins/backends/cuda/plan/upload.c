@@ -52,18 +52,56 @@ static th_status upload_input(const arena *memory, const value *input, const lan
     return TH_OK;
 }
 
+/* Each sample's bytes lie at the start of the room for its floats. */
+static th_status upload_bytes(const plan *running, const arena *memory, const landing *into,
+                              const th_run *run, th_error *error)
+{
+    const extent size = running->image_size;
+    const int64_t each = size.channels * size.height * size.width, pitch = each * sizeof(float);
+    const int64_t offset = running->values.items[running->image_bytes].offset;
+    char *pinned = into->pinned + offset, *on_device = into->on_device + offset;
+    const char *given = run->inputs[0];
+    memcpy(pinned, run->byte_values, size.channels * BYTE_VALUES * sizeof(float));
+    if (arena_has_pinned(memory, given)) {
+        CUDA_TRY(cudaMemcpy2DAsync, on_device + BYTE_TABLE_BYTES, each, given, pitch, each,
+                 size.batch, cudaMemcpyHostToDevice, memory->copy_stream);
+        return send(memory, on_device, pinned, BYTE_TABLE_BYTES, error);
+    }
+    for (int64_t i = 0; i < size.batch; i++)
+        memcpy(pinned + BYTE_TABLE_BYTES + i * each, given + i * pitch, each);
+    return send(memory, on_device, pinned, BYTE_TABLE_BYTES + size.batch * each, error);
+}
+
+static th_status widen_bytes(const plan *running, const landing *into, pass now, th_error *error)
+{
+    const extent size = running->image_size;
+    char *table = into->on_device + running->values.items[running->image_bytes].offset;
+    const widening op = {.bytes.data = table + BYTE_TABLE_BYTES,
+                         .values.data = table,
+                         .floats.data =
+                             into->on_device + running->values.items[running->images].offset,
+                         .batch = size.batch,
+                         .pixels = size.height * size.width,
+                         .channels = size.channels};
+    now.starts_early = false; /* it follows a copy */
+    return widening_launch(&op, &now, error);
+}
+
 th_status plan_upload(const plan *running, arena *memory, const landing *into, const pass *now,
                       th_error *error)
 {
+    const bool has_bytes = running->images && now->run->byte_values;
     CUDA_TRY(cudaEventSynchronize, into->arrived); /* two runs ago */
     CUDA_TRY(cudaStreamWaitEvent, memory->copy_stream, into->consumed, 0);
     for (int32_t i = 0; i < running->values.count; i++) {
         const value *each = &running->values.items[i];
-        if (each->area == AREA_INPUTS)
+        if (has_bytes && i == running->images)
+            TH_TRY(upload_bytes(running, memory, into, now->run, error));
+        else if (each->area == AREA_INPUTS && i != running->image_bytes)
             TH_TRY(upload_input(memory, each, into, now->run, error));
     }
     CUDA_TRY(cudaEventRecord, into->arrived, memory->copy_stream);
     CUDA_TRY(cudaStreamWaitEvent, now->stream, into->arrived, 0);
     memory->starts[AREA_INPUTS] = into->on_device;
-    return TH_OK;
+    return has_bytes ? widen_bytes(running, into, *now, error) : TH_OK;
 }
