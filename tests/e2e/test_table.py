@@ -131,6 +131,14 @@ def test_bad_rows(data, rows, words):
     assert words in result.stderr
 
 
+@SANITIZED
+def test_a_label_of_very_many_digits_is_a_name(data):
+    labels = ["9" * 35 + "1", "1" * 32, "9" * 35 + "0", "1" * 32]
+    data.save(pd.DataFrame({"x": range(4), "label": labels}).to_csv(index=False))
+    assert_same(data.batch(input="x")["targets"], LabelEncoder().fit_transform(labels))
+    assert data.class_names(input="x") == sorted(set(labels))
+
+
 def test_labels_that_may_be_misspelt_get_a_warning(data):
     data.save("x,label\n1,cat\n2,Cat.\n")
     assert '"Cat." and "cat" count as two classes' in data.run("data", input="x").stderr

@@ -84,6 +84,7 @@ def test_reals_in_members_of_json(host):
     ("text", "cause"),
     [
         ("1 two", 'holds "two", which is not a number'),
+        ("1 " + "9" * 70, '999", which is not a number'),
         ("1,,2", 'holds "", which is not a number'),
         ("", 'holds "", which is not a number'),
         ("[1, null]", 'holds "null", which is not a number'),

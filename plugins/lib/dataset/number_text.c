@@ -23,7 +23,7 @@ static th_status read_number(number_reader *reader, json_span word, th_error *er
     double number = strtod(text, &end);
     if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)
         number = *text == 't';
-    else if (bytes == 0 || end != text + bytes)
+    else if (bytes == 0 || (size_t)(end - text) != bytes)
         return th_fail(error, TH_DAMAGED, "holds \"%.40s\", which is not a number", text);
     else
         reader->has_reals |= text[strspn(text, "+-0123456789")] || fabs(number) > 0x1p53;

@@ -147,9 +147,16 @@ SEEDS = {
         b'file,label\n"[1, 2]",1.0\n"[3, 4]",0\n',
         b"file\tlabel\tmask\n.\\a#.png\t[0, 1]\tb.png\n",
         b'{"file": 1.5, "label": ["a"], "mask": [[1]]}\n{"file": [2], "label": true}',
+        b"file,label\n1," + b"9" * 35 + b"\n",
     ],
     "tfrecord": [*RECORDS, gzip.compress(b"".join(RECORDS)), zlib.compress(RECORDS[0])],
-    "webdataset": [SHARD, gzip.compress(SHARD), lzma.compress(SHARD), INDEX + DIVIDER + SHARD],
+    "webdataset": [
+        SHARD,
+        gzip.compress(SHARD),
+        lzma.compress(SHARD),
+        INDEX + DIVIDER + SHARD,
+        tar({"0.jpg": b"", "0.cls": b"1.5 " + b"9" * 70}),
+    ],
     "wikitext": [
         TEXT,
         gzip.compress(TEXT),
