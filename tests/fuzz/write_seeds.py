@@ -2,7 +2,10 @@
 
 import runpy
 import sys
+import time
 from pathlib import Path
+
+time.time = lambda: 1e9  # which gzip and zipfile put into their headers
 
 for script in Path(__file__).parent.glob("*/seeds.py"):
     for name, seeds in runpy.run_path(str(script))["SEEDS"].items():

@@ -5,6 +5,17 @@
 
 #define SECRET "hunter2-token"
 
+/* The linker puts this in the place of getrandom, so the marked break is the same in each run. */
+long random_stand_in(void *into, size_t bytes, unsigned flags) __asm__("__wrap_getrandom");
+
+long random_stand_in(void *into, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    for (size_t at = 0; at < bytes; at++)
+        ((uint8_t *)into)[at] = (uint8_t)(151 * at + 59);
+    return (long)bytes;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     secret_add(SECRET);

@@ -1,11 +1,16 @@
 trainhost_add_fuzzer(npy SOURCES npy.c LIBRARIES lib_dataset)
 
+add_library(fuzz_harness OBJECT harness.c)
+target_link_libraries(fuzz_harness PRIVATE trainhost_sdk)
+target_include_directories(fuzz_harness PRIVATE ..)
+
 # add_dataset_fuzzer(<name> <data set> <source> <library> ...)
 function(add_dataset_fuzzer name dataset source)
   if(TARGET dataset_${dataset})
     get_target_property(subjects dataset_${dataset} SOURCES)
     list(TRANSFORM subjects PREPEND datasets/${dataset}/)
-    trainhost_add_fuzzer(${name} SOURCES ${source} harness.c SUBJECTS ${subjects} LIBRARIES ${ARGN})
+    trainhost_add_fuzzer(${name} SOURCES ${source} SUBJECTS ${subjects}
+      LIBRARIES fuzz_harness ${ARGN})
   endif()
 endfunction()
 

@@ -21,6 +21,7 @@ def exif(endian, orientation=6):
 def encoded(mode, kind, size=(9, 5), orientation=6, **options):
     file = io.BytesIO()
     picture = Image.radial_gradient("L").resize(size).convert(mode)
+    picture.info.pop("icc_profile", None)  # LAB's holds the time of day
     picture.save(file, kind, exif=exif("<", orientation), **options)
     return file.getvalue()
 

@@ -4,6 +4,8 @@
 #include "stores/hf/listing.h"
 #include "web/delay.h"
 
+#define NOW "Sun, 06 Nov 1994 08:49:37 GMT"
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     web_arena arena = {0};
@@ -15,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         REQUIRE(!strstr(web_format(&arena, "/%s/%s/", address.repository, address.path), "/../"));
     }
     REQUIRE(!strpbrk(listing_next_query(&arena, text), WEB_BLANKS));
-    REQUIRE(web_rate_limit_delay(text) >= 0 && web_retry_after_delay(text, "") >= 0);
+    REQUIRE(web_rate_limit_delay(text) >= 0 && web_retry_after_delay(text, NOW) >= 0);
     web_arena_free(&arena);
     return 0;
 }
