@@ -10,6 +10,9 @@ export TRAINHOST_SEAWEEDFS=${TRAINHOST_SEAWEEDFS:-$cache/seaweedfs/bin/weed}
 export TRAINHOST_PRETRAINED=${TRAINHOST_PRETRAINED:-$cache/pretrained}
 export TRAINHOST_PJRT=${TRAINHOST_PJRT:-$cache/pjrt}
 export TRAINHOST_TOOLKIT=${TRAINHOST_TOOLKIT:-$cache/cuda}
+if command -v ninja >/dev/null; then
+    export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} # for new build folders only
+fi
 
 # build FOLDER [CMAKE_OPTION...]
 build() {
@@ -19,12 +22,12 @@ build() {
         set -- -DCUDAToolkit_ROOT="$TRAINHOST_TOOLKIT" "$@"
     fi
     cmake -S "$root" -B "$folder" --log-level=NOTICE "$@"
-    cmake --build "$folder" --parallel "$(nproc)" | { grep -vE '^\[|^Scanning|^Consolidate' || true; }
+    cmake --build "$folder" --parallel "$(nproc)" | { grep -vE '^\[|^Scanning|^Consolidate|^ninja: no work' || true; }
 }
 
-# run_pytest [ARGUMENT...]: a worker for each core, up to four.
+# run_pytest [ARGUMENT...]: a worker for each core and one more, since many tests wait; up to four.
 run_pytest() (
     cd "$root/tests" || exit
     OMP_WAIT_POLICY=passive "$TRAINHOST_VENV/bin/python" -m pytest -q --dist worksteal \
-        -n "$(($(nproc) < 4 ? $(nproc) : 4))" "$@"
+        -n "$(($(nproc) < 4 ? $(nproc) + 1 : 4))" "$@"
 )

@@ -19,7 +19,8 @@ for_build+=(libavif-dev libgdk-pixbuf-2.0-dev libgif-dev libheif-dev libtiff-dev
 for_build+=(libbrotli-dev libcsv-dev liblz4-dev libpcre2-dev libsnappy-dev libzstd-dev)
 for_package=(dpkg-dev file)
 for_test=("${for_package[@]}" bzip2 g++ groff-base iproute2 libcmocka-dev libopenblas-dev
-    libtcmalloc-minimal4 openssh-server python3-dev python3-venv rclone time xz-utils zstd)
+    libtcmalloc-minimal4 ninja-build openssh-server python3-dev python3-venv rclone time xz-utils
+    zstd)
 for_lint=(clang clang-format clang-tidy git libclang-rt-dev libomp-dev shellcheck)
 
 as_root() {

@@ -15,6 +15,7 @@ from support.small_run import (
     EACH_STEP,
     KEEP_EACH_STEP,
     LARGE_MODEL,
+    QUICK_TO_START,
     faulty,
     files_below,
     flip_byte,
@@ -185,9 +186,8 @@ def is_paused(process):
 @pytest.mark.parametrize("newer_stops", ["1ba", "9ep"])
 def test_an_older_start_gives_way_whatever_it_was_doing(run, newer_stops):
     """It is frozen at its Nth call of the store while a newer one runs, for every N."""
-    settings = EACH_STEP | {
-        "model.plugin": "mlp",
-        "model.hidden": 4,
+    settings = EACH_STEP | QUICK_TO_START
+    settings |= {
         "run.duration": "4ba",
         "run.loggers": "",
         "checkpoint.keep": 1,

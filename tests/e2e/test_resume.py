@@ -17,6 +17,7 @@ from support.small_run import (
     EACH_STEP,
     KEEP_EACH_STEP,
     LARGE_MODEL,
+    QUICK_TO_START,
     STEPS,
     faulty,
     files_below,
@@ -94,9 +95,8 @@ def test_kills_at_random_moments_and_in_mid_write(run):
 @pytest.mark.parametrize("fault", ["kill", "fail", "retry", "lost_reply"])
 def test_a_fault_at_each_call_of_the_store(run, fault):
     """A start that resumes, saves twice, prunes and finishes; its Nth call fails, for every N."""
-    settings = EACH_STEP | {
-        "model.plugin": "mlp",
-        "model.hidden": 4,
+    settings = EACH_STEP | QUICK_TO_START
+    settings |= {
         "run.duration": "3ba",
         "run.loggers": "jsonl",
         "checkpoint.keep": 1,

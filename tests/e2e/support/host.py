@@ -123,7 +123,9 @@ def checkpoint_step(name):
 
 def wait_until(condition, timeout=60):
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
+    while True:
+        before = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.005)
-    return result
+        time.sleep(max(0.005, 3 * (time.thread_time() - before)))  # leaves the core to others

@@ -15,6 +15,7 @@ HAVE_MINIO = MINIO.is_file()  # moto checks no signatures
 ACCESS_KEY = "test-access-key"
 SECRET_KEY = "test/secret+key-0123456789"
 REGION = "us-east-1"
+SESSION = boto3.Session(ACCESS_KEY, SECRET_KEY, region_name=REGION)  # slow to load its models
 
 
 class S3Server(BucketServer):
@@ -55,8 +56,7 @@ class S3Server(BucketServer):
     def connect(self, service):
         """A boto3 client for "s3" or "sts"."""
         config = Config(signature_version="s3v4" if service == "s3" else "v4", proxies={})
-        session = boto3.Session(ACCESS_KEY, SECRET_KEY, region_name=REGION)
-        return session.client(service, endpoint_url=self.endpoint, config=config)
+        return SESSION.client(service, endpoint_url=self.endpoint, config=config)
 
     def read(self, url):
         return self.client.get_object(Bucket=self.bucket, Key=self.key(url))["Body"].read()

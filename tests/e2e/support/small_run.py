@@ -41,6 +41,8 @@ STEPS = 6
 TEST_PLUGINS = {"TRAINHOST_PLUGIN_PATH": str(BUILD / "test-plugins")}
 EACH_STEP = {"checkpoint.every": "1ba", "checkpoint.async": "false"}
 KEEP_EACH_STEP = EACH_STEP | {"checkpoint.keep": "all"}
+# For tests of storage that start hundreds of runs: oneDNN's set-up would be most of each.
+QUICK_TO_START = {"model.plugin": "mlp", "model.hidden": 4, "run.backend": "reference"}
 # Each of its two files is 9.6 MB, and so goes in two parts.
 LARGE_MODEL = {"model.plugin": "mlp", "model.hidden": 3000}
 
