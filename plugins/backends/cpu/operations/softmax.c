@@ -16,7 +16,7 @@ void lower_softmax(builder *b, const th_node *node)
 {
     const th_shape *shape = builder_shape(b, node->outputs[0]);
     step made = {.run = run_softmax,
-                 .samples = builder_pieces(b, shape->dims[0]),
+                 .samples = builder_pieces(b, extent_of_rows(shape).batch),
                  .extent = extent_of_rows(shape)};
     for (uint32_t i = 0; i < node->input_count; i++)
         made.operands[i] = (operand){READ_SLICE, builder_input(b, node->inputs[i], PLAIN)};
