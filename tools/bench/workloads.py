@@ -157,11 +157,11 @@ LAUNCHED = MAIN | TRANSFORMERS  # whose start, peak memory and GFLOP are measure
 PHOTOS = "resnet50-224"  # ImageNet's usual step, which trainhost makes from JPEGs
 LARGE = {  # the sizes that a GPU is used for
     PHOTOS: Workload("resnet50", 256, Images(3, 224), "sgd", MOMENTUM, steps=1, classes=1000),
-    "gpt2-124m": replace(
+    "gpt2-124m": replace(  # as it is pretrained today, without dropout
         GPT2,
         batch_size=16,
         data=Tokens(50257, 1024),
-        config=DISTILGPT2 | {"n_layer": 12},
+        config=DISTILGPT2 | {"n_layer": 12, "embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0},
         title="GPT-2",
     ),
 }

@@ -33,10 +33,11 @@ th_status arena_check(const arena *memory, uint64_t available, const char *has, 
     const uint64_t needed = device_bytes(memory) + SPARE_BYTES;
     if (needed <= available)
         return TH_OK;
-    return th_fail(error, TH_NO_MEMORY,
-                   "the run needs %.2f GiB on the GPU, which has %.2f GiB %s; set [run] microbatch "
-                   "or precision = bf16, or use a smaller model",
-                   (double)needed / GIB, (double)available / GIB, has);
+    return th_fail(
+        error, TH_NO_MEMORY,
+        "the run needs %.2f GiB on the GPU, which has %.2f GiB %s; set [run] microbatch, "
+        "recompute = true or precision = bf16, or use a smaller model",
+        (double)needed / GIB, (double)available / GIB, has);
 }
 
 static th_status create_events(arena *memory, th_error *error)
