@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#define STAGE_TERMS 128 /* of a sum over several axes at once */
+
 /* Appends the items, each but the last followed by `separator`. */
 static void join(hlo_phrase *into, const th_shape *items, const char *separator)
 {
@@ -200,17 +202,49 @@ hlo hlo_pad(hlo x, float value, th_shape before, th_shape after, th_shape betwee
                      hlo_array(before).text, hlo_array(after).text, hlo_array(between).text);
 }
 
-hlo hlo_reduce(hlo x, th_shape axes, bool sums)
+hlo hlo_scaled(hlo x, float factor)
 {
-    bool goes[TH_MAX_RANK] = {false};
+    return hlo_binary("multiply", x, hlo_filled(x, factor));
+}
+
+/* `axes` has a bit for each that goes. */
+static hlo reduce_at_once(hlo x, uint32_t axes, bool sums)
+{
     th_shape kept = SCALAR, gone = {0};
-    for (uint32_t i = 0; i < axes.rank; i++)
-        goes[axes.dims[i]] = true;
     for (uint32_t axis = 0; axis < x.type.shape.rank; axis++)
-        list_append(goes[axis] ? &gone : &kept, goes[axis] ? axis : x.type.shape.dims[axis]);
+        if (axes >> axis & 1)
+            list_append(&gone, axis);
+        else
+            list_append(&kept, x.type.shape.dims[axis]);
     return hlo_apply("reduce", OPERANDS(x, hlo_scalar(x.body, sums ? 0 : -INFINITY)),
                      hlo_shaped(x, kept), COMBINING("%s") "{dimensions = %s}",
                      sums ? "add" : "maximum", hlo_array(gone).text);
+}
+
+/* Over several axes, XLA's CPU plugin adds thousands of values one after another, and loses digits.
+ * So such a sum goes in stages from the last axis, and exact factors keep XLA from merging them. */
+hlo hlo_reduce(hlo x, th_shape axes, bool sums)
+{
+    uint32_t wanted = 0, stage = 0;
+    for (uint32_t i = 0; i < axes.rank; i++)
+        wanted |= 1U << axes.dims[i];
+    int64_t terms = 1;
+    float factor = 1;
+    for (uint32_t axis = x.type.shape.rank; axis--;) {
+        if (!(wanted >> axis & 1))
+            continue;
+        const int64_t length = x.type.shape.dims[axis];
+        if (sums && terms > 1 && length > 1 && terms * length > STAGE_TERMS) {
+            x = hlo_scaled(reduce_at_once(x, stage, true), 0.5F);
+            factor *= 2;
+            stage = 0;
+            terms = 1;
+        }
+        stage |= 1U << axis;
+        terms *= length;
+    }
+    x = reduce_at_once(x, stage, sums);
+    return factor > 1 ? hlo_scaled(x, factor) : x;
 }
 
 hlo hlo_all_reduce(hlo x)

@@ -92,6 +92,7 @@ hlo hlo_binary(const char *name, hlo a, hlo b);
 hlo hlo_compare(hlo a, const char *direction, hlo b);
 hlo hlo_select(hlo condition, hlo a, hlo b);
 
+hlo hlo_scaled(hlo x, float factor);
 hlo hlo_transpose(hlo x, th_shape axes);
 hlo hlo_slice(hlo x, int64_t axis, int64_t start, int64_t length, int64_t step);
 

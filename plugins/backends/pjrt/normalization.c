@@ -37,14 +37,9 @@ static hlo with(const char *name, hlo x, hlo small, th_shape as)
     return hlo_binary(name, x, hlo_expand(hlo_reshape(small, as), x.type.shape));
 }
 
-static hlo scaled(hlo x, float factor)
-{
-    return hlo_binary("multiply", x, hlo_filled(x, factor));
-}
-
 static hlo mean_of(const norm *by, hlo x)
 {
-    return scaled(hlo_reduce(x, by->pooled, true), 1 / by->count);
+    return hlo_scaled(hlo_reduce(x, by->pooled, true), 1 / by->count);
 }
 
 static hlo inverse_root(const norm *by, hlo variance)
@@ -102,7 +97,8 @@ static void set_affine_gradients(call *op, const norm *by, hlo normal)
 static hlo moved(const call *op, hlo running, hlo next)
 {
     const double momentum = th_node_attribute(op->node, TH_ATTRIBUTE_MOMENTUM);
-    return hlo_binary("add", scaled(running, (float)(1 - momentum)), scaled(next, (float)momentum));
+    return hlo_binary("add", hlo_scaled(running, (float)(1 - momentum)),
+                      hlo_scaled(next, (float)momentum));
 }
 
 void batch_norm(call *op)
@@ -112,7 +108,8 @@ void batch_norm(call *op)
     if (node_integer(op->node, TH_ATTRIBUTE_BATCH_STATISTICS)) {
         used = moments_of(&by, op->in[0]);
         op->assigned[3] = moved(op, op->in[3], used.mean);
-        op->assigned[4] = moved(op, op->in[4], scaled(used.variance, by.count / (by.count - 1)));
+        op->assigned[4] =
+            moved(op, op->in[4], hlo_scaled(used.variance, by.count / (by.count - 1)));
     }
     op->out[1] = used.mean;
     op->out[2] = inverse_root(&by, used.variance);

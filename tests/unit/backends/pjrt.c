@@ -62,7 +62,7 @@ static void test_agreement(void **state)
 static bool is_taken(const test_case *described)
 {
     case_layers *layers = described->layers;
-    return takes_all || described->update ||
+    return takes_all || described->update || layers == plain_network ||
            (described->is_small &&
             (layers == conv || layers == embedding || layers == concat || layers == dropout ||
              layers == window_pool || layers == max_pool)) ||
