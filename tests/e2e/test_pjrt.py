@@ -1,22 +1,29 @@
 """The pjrt backend on XLA's CPU plugin. XLA compiles slowly, so the large models and the recipes
 need TRAINHOST_ALL_MODELS."""
 
+import functools
+import math
 import os
 import re
+import shutil
 import signal
 
 import numpy
 import pytest
 import torch
+import torch_zoo
 from PIL import Image
-from safetensors.numpy import load_file
-from support import hub_models, idx, ranks
+from safetensors.torch import load_file
+from support import hub_models, idx, one_step, ranks
 from support.backends import ON_CPU, assert_same_run, choose_model, weights
 from support.host import BUILD, ROOT, wait_until
+from support.photos import logits
 from support.pjrt import LIBRARY, needs_pjrt, on_devices
 from support.real_data import real_data
 from support.small_run import EACH_STEP
+from test_models import BATCHES, CLASSES, FAMILY, STEADY, misses, write_photos
 from torch import nn
+from torchvision.transforms.functional import to_tensor
 
 pytestmark = needs_pjrt
 slow = pytest.mark.skipif(not os.environ.get("TRAINHOST_ALL_MODELS"), reason="it takes minutes")
@@ -31,21 +38,28 @@ FAMILIES = [
 ]
 
 
-def assert_same_step(host, settings, tolerance=1e-4, devices=1):
+def assert_steps_agree(steps, tolerance):
+    """Each of the two is a loss, and the gradients by name."""
+    our_loss, their_loss = (loss for loss, _ in steps)
+    (_, ours), (_, theirs) = steps
+    assert ours.keys() == theirs.keys()
+    off = [(ours[key].double() - theirs[key]).norm() for key in theirs]
+    error = math.hypot(*off) / math.hypot(*(each.double().norm() for each in theirs.values()))
+    print(f"from cpu: loss {abs(our_loss / their_loss - 1):.1e} whole gradient {error:.1e}")
+    assert our_loss == pytest.approx(their_loss, rel=1e-5)
+    assert error < tolerance
+
+
+def assert_same_step(host, settings, devices=1):
     """SGD's first momentum is the gradient."""
     steps = []
     for name, backend in ("pjrt", on_devices(devices)), ("cpu", ON_CPU):
         chosen = settings | ONE_STEP | backend | {"run.name": name}
         host.run("-c", "run.ini", settings=chosen, timeout=1800)
         output = host.output(name)
-        tensors = load_file(output.latest() / "optimizer.safetensors")
-        gradient = numpy.concatenate([tensors[key].ravel() for key in sorted(tensors)])
-        steps.append((output.metric("train/loss"), gradient.astype(float)))
-    (our_loss, ours), (their_loss, theirs) = steps
-    error = numpy.linalg.norm(ours - theirs) / numpy.linalg.norm(theirs)
-    print(f"losses {our_loss} and {their_loss}; the gradients differ by {error:.1e}")
-    assert our_loss == pytest.approx(their_loss, rel=1e-5)
-    assert error < tolerance
+        gradients = load_file(output.latest() / "optimizer.safetensors")
+        steps.append((output.metric("train/loss")[1], gradients))
+    assert_steps_agree(steps, 1e-4)
 
 
 def edit_config(run, old, new):
@@ -184,16 +198,49 @@ def test_a_library_that_is_none(run, library, said):
     assert said in run.refusal({"run.backend": "pjrt", "backend.pjrt.library": library})
 
 
+def trained_like(name, options, inputs):
+    """Inception's long chain of norms and ReLUs would amplify rounding until no two fp32 losses
+    agreed to 1e-5, PyTorch's included. Higher biases cut off fewer values, and so calm it."""
+    torch.manual_seed(0)
+    model = torch_zoo.build(name, CLASSES, **options)
+    for module in model.modules():
+        if FAMILY[name] == "inception" and isinstance(module, nn.BatchNorm2d):
+            nn.init.ones_(module.bias)
+    return one_step.like_a_trained_one(model, inputs)
+
+
 @slow
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("model", FAMILIES)
-def test_a_step_of_each_family(run, model):
-    """A ReLU that rounding flips moves the gradient, as between any two backends."""
-    without_evaluation(run)
-    run.host.env |= QUICK_TO_COMPILE
-    settings = {"model.plugin": model, "run.batch_size": 4, "train.drop_last": "true"}
-    settings |= {"train.channels": 3, "train.transforms": "resize(107)"}
-    assert_same_step(run.host, settings, 2e-2)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_step_of_each_family(host, name):
+    """Against PyTorch in fp64 within test_models' bounds, and against cpu. -rP shows the errors."""
+    host.env |= QUICK_TO_COMPILE
+    host.run = functools.partial(host.run, timeout=1800)
+    options = STEADY.get(FAMILY[name], {"dropout": 0.0})
+    files, settings = write_photos(host, BATCHES[FAMILY[name]])
+    settings |= {f"model.{key}": value for key, value in ({"plugin": name} | options).items()}
+    inputs = (torch.stack([to_tensor(Image.open(file)) for file in files]) - 0.5) / 0.25
+    labels, model = torch.arange(len(files)), trained_like(name, options, inputs)
+
+    truth = one_step.their_step(model, inputs, labels)
+    steps = {"PyTorch": one_step.their_step(model, inputs, labels, dtype=torch.float32)}
+    outputs = {}
+    for who, backend in ("cpu", ON_CPU), ("pjrt", on_devices()):
+        steps[who] = one_step.our_step(host, "step", model, len(files), settings | backend)
+        shutil.rmtree(host.folder / "runs")
+        given = settings | backend | {"model.weights": "step.safetensors"}
+        outputs[who] = logits(host, *files, settings=given)
+    (host.folder / "step.safetensors").unlink()
+    with torch.no_grad():
+        outputs["PyTorch"] = model.eval()(inputs)
+        exact = model.double()(inputs.double())
+
+    errors = {who: one_step.step_errors(step, truth) for who, step in steps.items()}
+    for who, each in errors.items():
+        each["outputs"] = ((outputs[who] - exact).norm() / exact.norm()).item()
+        print(name, who, *(f"{kind} {error:.1e}" for kind, error in each.items()))
+    assert_steps_agree([steps[who][::2] for who in ("pjrt", "cpu")], 2e-2)  # a ReLU can flip
+    assert not misses([(errors["pjrt"], errors["PyTorch"])])
 
 
 @slow
