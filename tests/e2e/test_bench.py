@@ -63,9 +63,9 @@ def test_an_unfinished_search_is_owned_up_to_and_finished_later():
     unsearched = steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
     assert unsearched == "channels-last, fused, tcmalloc; not searched"
     tuned(MadeUpPeer(compiled="fails"))
-    assert "untried" in steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
+    assert "fails" in steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
     assert "compiled" in tuned(MadeUpPeer(compiled=0.5))
-    assert "untried" not in steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
+    assert "`torch.compile`" not in steps.describe(tune.best_trial("mnist", "fp32"), "fp32")
 
 
 def test_the_model_is_compiled_alone_where_it_fails_with_the_loss():

@@ -61,7 +61,7 @@ def left_undone(name: str, modes: list[str]) -> str:
     searches = [found_for(name, mode) for mode in modes]
     if not all(searches):
         return "; not searched"
-    if any(known.get("compile") == "fails" for known in searches):
+    if any("compile failed" in known for known in searches):
         return "; `torch.compile` fails"
     return "; `torch.compile` untried" * any("compile" not in known for known in searches)
 
@@ -134,7 +134,7 @@ def tune(pytorch: Peer, name: str, mode: str, arguments: argparse.Namespace) -> 
     except harness.FailedError as failure:
         harness.note(f"{name} {mode}: torch.compile fails. {failure}")
         known = harness.read_json(path())
-        known[f"{name} {mode}"]["compile"] = "fails"
+        known[f"{name} {mode}"]["compile failed"] = True
         harness.write_json(path(), known)
     else:
         remember(name, mode, dict(sorted(times.items(), key=lambda each: each[1])), compile="tried")
