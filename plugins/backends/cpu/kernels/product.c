@@ -4,10 +4,11 @@
 #include "vector.h"
 
 enum {
-    TILE_ROWS = 6,     /* by two vectors: twelve sums, which fit sixteen registers */
-    BLOCK_DEPTH = 256, /* a panel of b stays in the first cache ... */
-    BLOCK_ROWS = 144,  /* ... and a block of a in the second */
-    TILE_COPY = 8,     /* floats: a tile's rows and some to spare */
+    TILE_ROWS = 6, /* by two vectors: twelve sums, which fit sixteen registers */
+    MOST_PANELS = LANES == 16 ? 2 : 1, /* side by side, where there are twice as many */
+    BLOCK_DEPTH = 256,                 /* a panel of b stays in the first cache ... */
+    BLOCK_ROWS = 144,                  /* ... and a block of a in the second */
+    TILE_COPY = 8,                     /* floats: a tile's rows and some to spare */
     COPIED_TILE_FLOATS = BLOCK_DEPTH * TILE_ROWS + LINE_FLOATS,
 };
 
@@ -17,36 +18,41 @@ typedef struct lookahead {
     uintptr_t address, stride;
 } lookahead;
 
-INLINE void tile(const product *job, const float *a, float *c, lookahead *next, int rows,
+INLINE void tile(const product *job, const float *a, float *c, lookahead *ahead, int rows,
                  int vectors)
 {
     const int64_t row_stride = job->a_row_stride, depth_stride = job->a_depth_stride;
     const int64_t b_stride = job->b_row_stride, c_stride = job->c_row_stride;
+    const int64_t b_panel = job->b_panel_stride, c_panel = job->c_panel_stride;
     const float *b = job->b;
-    vector sums[TILE_ROWS][2] = {0};
+    lookahead next = *ahead;
+    vector sums[TILE_ROWS][2 * MOST_PANELS] = {0};
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        __builtin_prefetch(c + row * c_stride);
-        if (vectors * LANES > LINE_FLOATS)
-            __builtin_prefetch(c + row * c_stride + LINE_FLOATS);
+        UNROLLED
+        for (int at = 0; at < vectors * LANES; at += LINE_FLOATS)
+            __builtin_prefetch(c + row * c_stride + at / PANEL * c_panel + at % PANEL);
     }
     for (int64_t left = job->depth; left > 0; left--, a += depth_stride, b += b_stride) {
-        __builtin_prefetch((const void *)next->address); /* NOLINT(performance-no-int-to-ptr) */
-        next->address += next->stride;
+        UNROLLED
+        for (int v = 0; v < vectors; v += 2) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)(next.address + v / 2 * b_panel * sizeof *b));
+        next.address += next.stride;
         UNROLLED
         for (int row = 0; row < rows; row++) {
             UNROLLED
-            for (int half = 0; half < vectors; half++)
-                sums[row][half] += a[row * row_stride] * load(b + half * LANES);
+            for (int v = 0; v < vectors; v++)
+                sums[row][v] += a[row * row_stride] * load(b + v / 2 * b_panel + v % 2 * LANES);
         }
     }
+    *ahead = next;
     const bool adds = job->adds;
     UNROLLED
     for (int row = 0; row < rows; row++) {
         UNROLLED
-        for (int half = 0; half < vectors; half++) {
-            float *to = c + row * c_stride + half * LANES;
-            store(to, adds ? sums[row][half] + load(to) : sums[row][half]);
+        for (int v = 0; v < vectors; v++) {
+            float *to = c + row * c_stride + v / 2 * c_panel + v % 2 * LANES;
+            store(to, adds ? sums[row][v] + load(to) : sums[row][v]);
         }
     }
 }
@@ -57,11 +63,12 @@ INLINE int64_t tile_rows(int64_t left)
     return left >= 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? (left + 1) / 2 : left;
 }
 
-INLINE void panel(const product *job, bool is_a_copied, int64_t ahead_stride, int vectors)
+INLINE void panels(const product *job, bool is_a_copied, int64_t ahead_stride, int vectors)
 {
     const float *a = job->a;
     float *c = job->c;
-    lookahead next = {(uintptr_t)job->b + job->b_panel_stride * sizeof(float), ahead_stride};
+    lookahead next = {(uintptr_t)job->b + (vectors + 1) / 2 * job->b_panel_stride * sizeof(float),
+                      ahead_stride};
     for (int64_t left = job->rows; left > 0;) {
         int64_t rows = tile_rows(left);
         UNROLLED
@@ -73,6 +80,26 @@ INLINE void panel(const product *job, bool is_a_copied, int64_t ahead_stride, in
         left -= rows;
     }
 }
+
+/* Each width has a function of its own, which leaves its loops more registers. */
+#define WIDTH(vectors)                                                                             \
+    static void panels_##vectors(const product *job, bool is_a_copied, int64_t ahead_stride)       \
+    {                                                                                              \
+        panels(job, is_a_copied, ahead_stride, vectors);                                           \
+    }
+
+WIDTH(1)
+WIDTH(2)
+#if LANES == 16
+WIDTH(3)
+WIDTH(4)
+#define WIDTHS panels_1, panels_2, panels_3, panels_4
+#else
+#define WIDTHS panels_1, panels_2
+#endif
+
+static void (*const widths[])(const product *job, bool is_a_copied,
+                              int64_t ahead_stride) = {WIDTHS};
 
 /* Rows that lie far apart, by a power of two most of all, would push each other out of the cache.
  */
@@ -106,27 +133,28 @@ static void block(product *job)
 {
     _Alignas(vector) float tiles[BLOCK_ROWS / TILE_ROWS * COPIED_TILE_FLOATS];
     const bool is_a_copied = copy_a(tiles, job);
-    _Alignas(vector) float copy[BLOCK_DEPTH * PANEL];
+    _Alignas(vector) float copy[BLOCK_DEPTH * MOST_PANELS * PANEL];
     bool is_packed = job->b_row_stride == PANEL;
     int64_t ahead_stride =
         is_packed ? divide_up(sizeof(float[PANEL]), divide_up(job->rows, TILE_ROWS)) : 0;
-    for (int64_t left = job->columns; left > 0; left -= PANEL) {
+    for (int64_t left = job->columns; left > 0; left -= MOST_PANELS * PANEL) {
+        const int64_t columns = smaller(left, MOST_PANELS * PANEL);
         product part = *job;
         if (is_worth_copying(job)) {
             for (int64_t d = 0; d < job->depth; d++)
-                for (int64_t i = 0; i < smaller(left, PANEL); i += LANES) {
-                    fetch(job->b, (d + 16) * job->b_row_stride + i);
-                    store(copy + d * PANEL + i, load(job->b + d * job->b_row_stride + i));
+                for (int64_t i = 0; i < columns; i += LANES) {
+                    const int64_t at = i / PANEL * job->b_panel_stride + i % PANEL;
+                    fetch(job->b, (d + 16) * job->b_row_stride + at);
+                    store(copy + d * MOST_PANELS * PANEL + i,
+                          load(job->b + d * job->b_row_stride + at));
                 }
             part.b = copy;
-            part.b_row_stride = PANEL;
+            part.b_row_stride = MOST_PANELS * PANEL;
+            part.b_panel_stride = PANEL;
         }
-        if (left >= PANEL)
-            panel(&part, is_a_copied, ahead_stride, 2);
-        else
-            panel(&part, is_a_copied, ahead_stride, 1);
-        job->b += job->b_panel_stride;
-        job->c += job->c_panel_stride;
+        widths[columns / LANES - 1](&part, is_a_copied, ahead_stride);
+        job->b += MOST_PANELS * job->b_panel_stride;
+        job->c += MOST_PANELS * job->c_panel_stride;
     }
 }
 
