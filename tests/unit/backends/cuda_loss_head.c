@@ -21,8 +21,8 @@ static th_value two_layers(th_scope root, th_value x, const test_case *given)
 }
 
 #define HEAD(title, tokens)                                                                        \
-    .name = "head: " title, .layers = two_layers, .dims = {2, tokens, 3}, .target_length = tokens, \
-    .channels = 4
+    .name = "head: " title, .layers = two_layers, .dims = {2, tokens, 3},                          \
+    .target_length = (tokens), .channels = 4
 
 static const test_case head_cases[] = {
     {HEAD("three pieces", PIECE_ROWS + 3), .classes = 11, .label_smoothing = 0.1},
