@@ -17,6 +17,8 @@ typedef struct tensor_record {
     const th_node *node;           /* that computes it */
     step_id step;                  /* that writes it, if more can be fused into that step */
     int32_t readers;
+    const th_node *last_reader;
+    bool is_repeated; /* for the backward pass */
 } tensor_record;
 
 typedef struct builder {

@@ -108,8 +108,39 @@ bool plan_claims(const th_program *program, const th_node *node, uint32_t precis
     return claims_layers(program, node, precision);
 }
 
+/* A norm or a product whose operands the backward pass needs anyway costs less to repeat than to
+ * store for a weight's gradient. */
+static void repeat_input(builder *b, const th_node *gradient)
+{
+    const th_tensor *tensors = b->plan->program->tensors;
+    const int32_t x = gradient->inputs[1];
+    const th_node *writer = b->tensors[x].node;
+    if (!writer || b->tensors[x].is_repeated || tensors[x].place != TH_PLACE_TEMPORARY ||
+        tensors[x].shape.rank != 3)
+        return;
+    const bool is_norm =
+        writer->operation == TH_OP_LAYER_NORM || writer->operation == TH_OP_RMS_NORM;
+    if (!is_norm && writer->operation != TH_OP_MULTIPLY)
+        return;
+    for (uint32_t i = 0; i < writer->input_count; i++) {
+        const th_tensor *input = &tensors[writer->inputs[i]];
+        const tensor_record *record = &b->tensors[writer->inputs[i]];
+        const value_id held = record->values[PLAIN];
+        if (is_norm && i > 0 ? input->place != TH_PLACE_STATE || record->node
+                             : !held || b->plan->values[held].place != TH_PLACE_TEMPORARY ||
+                                   record->last_reader < gradient ||
+                                   !shape_equal(&input->shape, &tensors[x].shape))
+            return;
+    }
+    b->tensors[x].is_repeated = true;
+    b->node = writer;
+    lower_by_kernel(b, writer);
+}
+
 static void lower_node(builder *b, const th_node *node, node_fate fate, loss_head *head)
 {
+    if (node->operation == TH_OP_LINEAR_BACKWARD_WEIGHTS && !loss_head_has(head, node))
+        repeat_input(b, node);
     b->node = node;
     loss_head found;
     if (!head->layer && loss_head_find(b->plan->program, node, &found))
@@ -151,8 +182,10 @@ static void survey(builder *b, node_fate *fates)
     const th_program *program = b->plan->program;
     for (const th_node *node = program->nodes; node < program->nodes + program->node_count;
          node++) {
-        for (uint32_t i = 0; i < node->input_count; i++)
+        for (uint32_t i = 0; i < node->input_count; i++) {
             b->tensors[node->inputs[i]].readers++;
+            b->tensors[node->inputs[i]].last_reader = node;
+        }
         if (node->outputs[0] != TH_NO_TENSOR)
             b->tensors[node->outputs[0]].node = node;
     }
