@@ -12,6 +12,7 @@ from pathlib import Path
 import correctness
 import gpu_speed
 import pytest
+from machine import toolkit_folders
 from support import emulation
 from support.emulation import EMULATED, needs_nccl, needs_no_driver
 from support.host import BUILD, ROOT, wait_until
@@ -156,9 +157,19 @@ def test_a_backend_that_does_not_load_is_compiled_for_the_gpu_at_hand(check):
     assert "-DCMAKE_CUDA_ARCHITECTURES=89" in check.read("report.md.log")
 
 
-def test_the_plugins_configure_alone_and_by_default_have_code_for_blackwell(check):
+@pytest.fixture
+def toolkit():
     cache = (BUILD / "CMakeCache.txt").read_text()
-    toolkit = Path(re.search("CUDAToolkit_NVCC_EXECUTABLE:FILEPATH=(.*)", cache)[1]).parents[1]
+    return Path(re.search("CUDAToolkit_BIN_DIR:PATH=(.*)", cache)[1]).resolve().parent
+
+
+def test_the_toolkit_is_found_behind_a_script(check, toolkit, monkeypatch):
+    check.program("nvcc", f'#!/bin/sh\nexec {toolkit}/bin/nvcc "$@"\n')
+    monkeypatch.setenv("PATH", f"{check.folder}:{os.environ['PATH']}")
+    assert toolkit_folders() == [toolkit]
+
+
+def test_the_plugins_configure_alone_and_by_default_have_code_for_blackwell(check, toolkit):
     folders = ["-S", ROOT / "tools/gpu-check", "-B", check.folder]
     subprocess.run(["cmake", *folders, f"-DCUDAToolkit_ROOT={toolkit}"], check=True)
     offered = subprocess.check_output([toolkit / "bin/nvcc", "--list-gpu-code"], text=True)

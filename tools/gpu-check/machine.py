@@ -3,6 +3,7 @@
 import importlib.util
 import lzma
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -26,6 +27,17 @@ def ask_nvidia_smi(fields: str) -> str:
     except (OSError, subprocess.SubprocessError):
         return ""
     return done.stdout.partition("\n")[0]
+
+
+def toolkit_folders() -> list[Path]:
+    """nvcc is asked where its toolkit is, since the one on the PATH may be a script."""
+    command = ["nvcc", "--dryrun", "-E", "any.cu"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    folders = re.findall(r"^#\$ _HERE_=(.*)", done.stderr, re.MULTILINE)
+    return [Path(folder).resolve().parent for folder in folders]
 
 
 def wheel_folders() -> list[Path]:
@@ -73,9 +85,8 @@ class Machine:
         return False
 
     def add_nvidias_libraries(self) -> None:
-        nvcc = shutil.which("nvcc")
-        toolkits = [Path(nvcc).resolve().parents[1]] if nvcc else []
-        folders = (top / lib for top in (*toolkits, *wheel_folders()) for lib in ("lib64", "lib"))
+        tops = toolkit_folders() + wheel_folders()
+        folders = (top / lib for top in tops for lib in ("lib64", "lib"))
         self.library_path += [str(folder) for folder in folders if folder.is_dir()]
 
     def compile(self, shell: Shell) -> None:
