@@ -34,20 +34,23 @@ static void form_loops(update *made)
         made->loops[index].is_product = node->operation == TH_OP_BATCHED_PRODUCT;
         if (made->tensors[range].is_array)
             made->loops[index].count = th_shape_count(&program->tensors[range].shape);
-        for (uint32_t i = 0; i < node->input_count; i++)
+        for (uint32_t i = 0; i < node->input_count; i++) {
             made->tensors[node->inputs[i]].last_loop = index;
+            made->tensors[node->inputs[i]].last_reader = at;
+        }
         update_tensor *output = &made->tensors[node->outputs[0]];
         output->first_loop = output->last_loop = index;
+        output->last_reader = at;
         output->is_sum = node->operation == TH_OP_SUM && made->tensors[range].is_array;
         made->loops[index].has_sums |= output->is_sum;
     }
 }
 
-/* Gives the loop's results their tiles, or blocks from `next` on. Returns the next free block. */
+/* Gives blocks from `next` on to the loop's results that are no tiles. Returns the next free one.
+ */
 static allocation *place_results(update *made, int32_t index, allocation *next)
 {
     const update_loop *loop = &made->loops[index];
-    int64_t tiles_floats = 0;
     for (int64_t at = loop->nodes.begin; at < loop->nodes.end; at++) {
         update_tensor *result = &made->tensors[made->nodes[at].outputs[0]];
         if (result->is_sum)
@@ -56,16 +59,22 @@ static allocation *place_results(update *made, int32_t index, allocation *next)
         if (result->place != TH_PLACE_TEMPORARY)
             continue;
         result->is_tile = result->is_array && result->last_loop == index && !loop->is_product;
-        if (result->is_tile) {
-            result->at = tiles_floats;
-            tiles_floats += TILE_FLOATS;
-        } else {
+        if (!result->is_tile)
             *next++ = (allocation){result->is_array ? loop->count : 1, index, result->last_loop,
                                    &result->at, 0};
-        }
     }
-    made->tiles_floats = larger(made->tiles_floats, tiles_floats);
     return next;
+}
+
+static void place_tiles(update *made, allocation *blocks)
+{
+    int64_t count = 0;
+    for (int32_t at = 0; at < made->node_count; at++) {
+        update_tensor *result = &made->tensors[made->nodes[at].outputs[0]];
+        if (result->is_tile)
+            blocks[count++] = (allocation){TILE_FLOATS, at, result->last_reader, &result->at, 0};
+    }
+    made->tiles_floats = allocations_place(blocks, count, LINE_FLOATS);
 }
 
 th_status update_compile(update *made, const machine *on, const th_program *program,
@@ -75,8 +84,10 @@ th_status update_compile(update *made, const machine *on, const th_program *prog
     TH_TRY(update_simplify(made, program, error));
     made->tensors = calloc(program->tensor_count + 1, sizeof *made->tensors);
     made->loops = calloc(program->node_count + 1, sizeof *made->loops);
-    allocation *blocks = calloc(program->tensor_count + program->node_count + 1, sizeof *blocks);
-    if (!made->tensors || !made->loops || !blocks) {
+    made->instructions = calloc(program->node_count + 1, sizeof *made->instructions);
+    allocation *blocks =
+        calloc(program->tensor_count + 2 * program->node_count + 1, sizeof *blocks);
+    if (!made->tensors || !made->loops || !made->instructions || !blocks) {
         free(blocks);
         return out_of_memory(error);
     }
@@ -93,6 +104,7 @@ th_status update_compile(update *made, const machine *on, const th_program *prog
     for (int32_t i = 0; i < program->tensor_count; i++)
         if (program->tensors[i].place == TH_PLACE_SCALAR)
             *next++ = (allocation){1, 0, made->loop_count, &made->tensors[i].at, 0};
+    place_tiles(made, next);
     *next++ =
         (allocation){made->tiles_floats * on->threads, 0, made->loop_count, &made->tiles_at, 0};
     made->work_floats = allocations_place(blocks, next - blocks, LINE_FLOATS);
@@ -105,4 +117,5 @@ void update_release(update *compiled)
     free(compiled->tensors);
     free(compiled->loops);
     free(compiled->nodes);
+    free(compiled->instructions);
 }

@@ -22,16 +22,14 @@ typedef struct execution {
     int64_t task_floats;
 } execution;
 
-/* Where a tensor's element `first` lies. */
-static float *address(const execution *running, int32_t id, int64_t first, int thread)
+/* Where a tensor starts, or the first thread's tile of it. */
+static float *address(const execution *running, int32_t id)
 {
     const update *compiled = running->update;
     const update_tensor *tensor = &compiled->tensors[id];
     if (tensor->is_tile)
-        return running->machine->work + compiled->tiles_at + thread * compiled->tiles_floats +
-               tensor->at;
-    return machine_address(running->machine, running->run, tensor->place, tensor->at) +
-           (tensor->is_array ? first : 0);
+        return running->machine->work + compiled->tiles_at + tensor->at;
+    return machine_address(running->machine, running->run, tensor->place, tensor->at);
 }
 
 /* Whether the tile at `first` of the array at `start` is known to be 0. */
@@ -41,15 +39,18 @@ static bool is_blank(const execution *running, const float *start, int64_t first
            !running->sparse->is_used[first / TILE_FLOATS];
 }
 
-static source source_of(const execution *running, int32_t id, int64_t first, int thread)
+static cursor cursor_of(const execution *running, int32_t id)
 {
-    static const float zero = 0;
     const update_tensor *tensor = &running->update->tensors[id];
-    const float *values = address(running, id, first, thread);
-    if (tensor->place == TH_PLACE_GRADIENT && tensor->is_array &&
-        is_blank(running, values - first, first))
-        return (source){&zero, false};
-    return (source){values, tensor->is_array};
+    float *start = address(running, id);
+    return (cursor){start, tensor->is_array && !tensor->is_tile,
+                    tensor->is_tile ? running->update->tiles_floats : 0, tensor->is_array,
+                    running->sparse && tensor->is_array && start == running->sparse_start};
+}
+
+static float *cursor_at(const cursor *of, int64_t first, int thread)
+{
+    return of->start + first * of->by_element + thread * of->by_thread;
 }
 
 static double *task_sums(const execution *running, const th_node *node)
@@ -57,21 +58,37 @@ static double *task_sums(const execution *running, const th_node *node)
     return (double *)(running->machine->work + running->update->tensors[node->outputs[0]].sums_at);
 }
 
-static void apply(const execution *running, const th_node *node, span elements, int thread)
-{
-    float constant = (float)th_node_attribute(node, TH_ATTRIBUTE_VALUE);
-    source sources[3] = {{&constant, false}, {&constant, false}, {&constant, false}};
-    for (uint32_t i = 0; i < node->input_count; i++)
-        sources[i] = source_of(running, node->inputs[i], elements.begin, thread);
-    bool copies = node->operation == TH_OP_CONSTANT || node->operation == TH_OP_SUM;
-    running->machine->kernels->arithmetic->apply(
-        copies ? TH_OP_COPY : node->operation,
-        address(running, node->outputs[0], elements.begin, thread), sources, span_length(elements));
-}
-
 static bool is_on_arrays(const execution *running, const th_node *node)
 {
     return running->update->tensors[update_node_range(node)].is_array;
+}
+
+static void look_up(const execution *running, const th_node *node, instruction *made)
+{
+    const bool on_arrays = is_on_arrays(running, node);
+    const bool copies =
+        node->operation == TH_OP_CONSTANT || (node->operation == TH_OP_SUM && !on_arrays);
+    *made = (instruction){copies ? TH_OP_COPY : node->operation, on_arrays,
+                          (float)th_node_attribute(node, TH_ATTRIBUTE_VALUE),
+                          .result = cursor_of(running, node->outputs[0])};
+    for (uint32_t i = 0; i < TH_COUNT(made->sources); i++)
+        made->sources[i] = i < node->input_count ? cursor_of(running, node->inputs[i])
+                                                 : (cursor){.start = &made->constant};
+}
+
+static void apply(const execution *running, const instruction *next, span elements, int thread)
+{
+    static const float zero = 0;
+    source sources[TH_COUNT(next->sources)];
+    for (size_t i = 0; i < TH_COUNT(sources); i++) {
+        const cursor *from = &next->sources[i];
+        sources[i] = from->is_sparse && !running->sparse->is_used[elements.begin / TILE_FLOATS]
+                         ? (source){&zero, false}
+                         : (source){cursor_at(from, elements.begin, thread), from->is_array};
+    }
+    running->machine->kernels->arithmetic->apply(next->operation,
+                                                 cursor_at(&next->result, elements.begin, thread),
+                                                 sources, span_length(elements));
 }
 
 static void find_streams(execution *running, const th_node *begin, const th_node *end)
@@ -83,7 +100,7 @@ static void find_streams(execution *running, const th_node *begin, const th_node
         nodes += is_on_arrays(running, node);
         for (uint32_t i = 0; i < node->input_count; i++) {
             const update_tensor *input = &running->update->tensors[node->inputs[i]];
-            const float *start = address(running, node->inputs[i], 0, 0);
+            const float *start = address(running, node->inputs[i]);
             bool is_new = input->is_array && !input->is_tile;
             const sparse_gradient *sparse = input->place == TH_PLACE_GRADIENT
                                                 ? sparse_find(running->machine->sparse, input->at)
@@ -139,32 +156,30 @@ static void find_packed(execution *running, const th_node *begin, const th_node 
  * next tile: all of it at once would stall. */
 static void fetch_some(const execution *running, span *ahead)
 {
-    for (int64_t line = 0; line < running->lines_a_node && ahead->begin < ahead->end; line++) {
-        for (int i = 0; i < running->stream_count; i++)
-            if (!is_blank(running, running->streams[i], ahead->begin))
-                __builtin_prefetch(running->streams[i] + ahead->begin);
-        ahead->begin += LINE_FLOATS;
-    }
+    const int64_t end = smaller(ahead->begin + running->lines_a_node * LINE_FLOATS, ahead->end);
+    for (int i = 0; i < running->stream_count && ahead->begin < end; i++)
+        if (!is_blank(running, running->streams[i], ahead->begin))
+            for (int64_t at = ahead->begin; at < end; at += LINE_FLOATS)
+                __builtin_prefetch(running->streams[i] + at);
+    ahead->begin = end;
 }
 
 static void run_tile(const execution *running, int64_t task, span elements, int thread)
 {
-    const th_node *nodes = running->update->nodes;
     span ahead = {elements.end, smaller(elements.end + TILE_FLOATS, running->loop->count)};
     for (int64_t at = running->loop->nodes.begin; at < running->loop->nodes.end; at++) {
-        const th_node *node = &nodes[at];
-        if (!is_on_arrays(running, node))
+        const instruction *next = &running->update->instructions[at];
+        if (!next->is_on_arrays)
             continue;
         fetch_some(running, &ahead);
-        if (node->operation != TH_OP_SUM) {
-            apply(running, node, elements, thread);
+        if (next->operation != TH_OP_SUM) {
+            apply(running, next, elements, thread);
             continue;
         }
-        double *sum = &task_sums(running, node)[task];
-        *sum =
-            (elements.begin == task * TASK_FLOATS ? 0 : *sum) +
-            running->machine->kernels->arithmetic->sum(
-                address(running, node->inputs[0], elements.begin, thread), span_length(elements));
+        double *sum = &task_sums(running, &running->update->nodes[at])[task];
+        *sum = (elements.begin == task * TASK_FLOATS ? 0 : *sum) +
+               running->machine->kernels->arithmetic->sum(
+                   cursor_at(&next->sources[0], elements.begin, thread), span_length(elements));
     }
 }
 
@@ -184,10 +199,13 @@ static void run_loop(execution *running)
     const th_node *nodes = running->update->nodes;
     const th_node *begin = nodes + running->loop->nodes.begin,
                   *end = nodes + running->loop->nodes.end;
-    for (const th_node *node = begin; node < end; node++)
-        if (!is_on_arrays(running, node))
-            apply(running, node, (span){0, 1}, 0);
     find_streams(running, begin, end);
+    for (const th_node *node = begin; node < end; node++) {
+        instruction *next = &running->update->instructions[node - nodes];
+        look_up(running, node, next);
+        if (!next->is_on_arrays)
+            apply(running, next, (span){0, 1}, 0);
+    }
     find_packed(running, begin, end);
     int64_t tasks = divide_up(running->loop->count, running->task_floats);
     parallel_for(running->machine->team, tasks, run_task, running);
@@ -196,7 +214,7 @@ static void run_loop(execution *running)
             double total = 0;
             for (int64_t task = 0; task < tasks; task++)
                 total += task_sums(running, node)[task];
-            *address(running, node->outputs[0], 0, 0) = (float)total;
+            *address(running, node->outputs[0]) = (float)total;
         }
 }
 
@@ -224,9 +242,8 @@ static void run_product(const execution *running)
     const batched_product size = batched_product_of(running->update->program, node);
     multiplication job = {
         running->machine->kernels,
-        dense_product_of(&size, address(running, node->inputs[0], 0, 0),
-                         address(running, node->inputs[1], 0, 0),
-                         address(running, node->outputs[0], 0, 0)),
+        dense_product_of(&size, address(running, node->inputs[0]),
+                         address(running, node->inputs[1]), address(running, node->outputs[0])),
         smaller(running->machine->threads, divide_up(size.rows, FEWEST_TASK_ROWS))};
     parallel_for(running->machine->team, job.tasks, multiply_rows, &job);
 }
@@ -236,7 +253,7 @@ void update_run(const update *compiled, const machine *on, const th_run *run)
     execution running = {.update = compiled, .machine = on, .run = run};
     for (int32_t i = 0; i < compiled->program->tensor_count; i++)
         if (compiled->tensors[i].place == TH_PLACE_SCALAR)
-            *address(&running, i, 0, 0) = (float)run->scalars[compiled->program->tensors[i].at];
+            *address(&running, i) = (float)run->scalars[compiled->program->tensors[i].at];
     for (int32_t i = 0; i < compiled->loop_count; i++) {
         running.loop = &compiled->loops[i];
         if (running.loop->is_product)

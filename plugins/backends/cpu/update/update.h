@@ -19,6 +19,7 @@ typedef struct update_tensor {
     bool is_array;
     bool is_tile;                  /* `at` counts from the thread's tiles */
     int32_t first_loop, last_loop; /* that write it and that last read it */
+    int32_t last_reader;
     bool is_sum;
     int64_t sums_at; /* of a sum: a double for each task, in the work space */
 } update_tensor;
@@ -30,10 +31,27 @@ typedef struct update_loop {
     bool is_product;
 } update_loop;
 
+/* Where a tensor lies during a run: element i is `start[i * by_element + thread * by_thread]`. */
+typedef struct cursor {
+    float *start;
+    int64_t by_element, by_thread;
+    bool is_array;
+    bool is_sparse; /* the loop's sparse gradient */
+} cursor;
+
+/* A node with all looked up that is the same for each tile. */
+typedef struct instruction {
+    uint32_t operation;
+    bool is_on_arrays;
+    float constant;
+    cursor result, sources[3];
+} instruction;
+
 typedef struct update {
     const th_program *program;
     th_node *nodes; /* in place of the program's */
     int32_t node_count;
+    instruction *instructions; /* by node; each run sets them */
     update_tensor *tensors;
     update_loop *loops;
     int32_t loop_count;
