@@ -4,8 +4,8 @@
 
 enum {
     MOST_DEPTH = 16, /* at a time */
+    AHEAD_DEPTH = 4, /* the slices are too many streams for the processor to follow */
     FILTERS = MOST_DEPTH * MAX_SLICES + LANES,
-    MOST_RUN = MOST_DEPTH * MAX_SLICES, /* floats of one column in the weight */
 };
 
 /* The lanes of two vectors in turn, from lane n on. */
@@ -104,9 +104,11 @@ static void pack_filter(const lowering *l, const packing *p, float *packed, int6
     float slices[MAX_SLICES * LANES];
     if (kind->filter_to_slices)
         kind->filter_to_slices(slices, filter);
-    for (int64_t at = 0; at < l->slice_count; at++)
+    for (int64_t at = 0; at < l->slice_count; at++) {
+        fetch(packed, at * p->slice_floats + AHEAD_DEPTH * PANEL);
         put(p, packed + at * p->slice_floats, depth,
             load(kind->filter_to_slices ? slices + at * LANES : filter + tap_of(l, at) * LANES));
+    }
 }
 
 static void pack(const lowering *l, const packing *p, strip part, float *packed,
@@ -133,6 +135,8 @@ static void pack(const lowering *l, const packing *p, strip part, float *packed,
 static void unpack_filter(const lowering *l, const packing *p, const float *packed, float *filter)
 {
     const form_kernels *kind = VARIANT(kernels).forms[l->form];
+    for (int64_t at = 0; at < l->slice_count; at++)
+        fetch(packed, at * p->slice_floats + AHEAD_DEPTH * PANEL);
     if (kind->slices_to_filter)
         kind->slices_to_filter(filter, packed, p->slice_floats);
     for (int64_t at = 0; !kind->slices_to_filter && at < l->slice_count; at++)
@@ -142,14 +146,21 @@ static void unpack_filter(const lowering *l, const packing *p, const float *pack
 static void filters_store(const packing *p, float *dweight, const float *filters, int64_t count,
                           int64_t columns, bool adds)
 {
-    float lines[LANES][MOST_RUN];
-    for (int64_t i = 0; i < count; i += LANES)
-        VARIANT(transpose)(lines[0] + i, MOST_RUN, filters + i * LANES, LANES, count - i);
-    for (int64_t column = 0; column < columns; column++, dweight += p->column_stride)
-        for (int64_t i = 0; i < count; i += LANES) {
-            vector before = adds ? load_some(dweight + i, count - i, 0) : splat(0);
-            store_some(dweight + i, load(lines[column] + i) + before, count - i);
+    for (int64_t i = 0; i < count; i += LANES) {
+        for (int64_t column = 0; column < columns; column++)
+            fetch(dweight, column * p->column_stride + count + i);
+        if (!adds && columns == LANES && count - i >= LANES) {
+            VARIANT(transpose)(dweight + i, p->column_stride, filters + i * LANES, LANES, LANES);
+            continue;
         }
+        float lines[LANES][LANES];
+        VARIANT(transpose)(lines[0], LANES, filters + i * LANES, LANES, count - i);
+        for (int64_t column = 0; column < columns; column++) {
+            float *to = dweight + column * p->column_stride + i;
+            vector before = adds ? load_some(to, count - i, 0) : splat(0);
+            store_some(to, load(lines[column]) + before, count - i);
+        }
+    }
 }
 
 static void unpack(const lowering *l, const packing *p, strip part, const float *packed,
