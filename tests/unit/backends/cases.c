@@ -38,6 +38,8 @@ const test_case cases[] = {
     {"conv: pixels, one tap, deep and wide", conv, {2, 401, 14, 13}, 128, {1, 1}, {1, 1}},
     {"conv: pixels, one tap, rows at a bad stride", conv, {3, 128, 9, 9}, 47, {1, 1}, {1, 1}},
     {"conv: pixels, one tap of several", conv, {70, 33, 1, 3}, 40, {3, 1}, {1, 2}, {1, 0}},
+    {"conv: plain product", conv_relu, {5, 48, 3, 2}, 80, {1, 1}, {1, 1}},
+    {"conv: plain product, of an image's channels", conv, {1, 4, 2, 3}, 16, {1, 1}, {1, 1}, .no_bias = true},
     {"conv: oneDNN, many taps", conv, {2, 6, 12, 10}, 7, {9, 6}, {1, 2}, {4, 1}},
     {"conv: oneDNN, only padding", conv, {2, 5, 1, 1}, 3, {1, 1}, {2, 2}, {1, 1}},
     {"conv: frozen weight", conv, {3, 6, 5, 5}, 7, SAME_3X3, .freeze = "conv.weight"},

@@ -29,6 +29,8 @@ typedef struct product {
     int64_t c_row_stride, c_panel_stride;
     bool adds;
     factor_layout b_layout;
+    /* More products of the same shape, in fp32 only. Small ones would not repay a call each. */
+    int64_t further_slices, a_slice_stride, b_slice_stride, c_slice_stride;
 } product;
 
 typedef struct product_kernels {

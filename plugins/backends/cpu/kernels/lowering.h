@@ -36,6 +36,7 @@ typedef enum form {
 } form;
 
 #define MAX_SLICES 49
+#define PATCH_PIECE 8 /* the most floats that FORM_PATCHES copies at a time */
 
 typedef struct slice {
     int64_t rows;        /* for each unit */
@@ -65,6 +66,11 @@ static inline int64_t lowering_rows(const lowering *l)
     return last->rows_before + last->rows;
 }
 
+static inline bool lowering_is_winograd(const lowering *l)
+{
+    return l->form == FORM_WINOGRAD_2 || l->form == FORM_WINOGRAD_4;
+}
+
 /* The matrices of all slices, with room for `capacity` units from unit `first` on. */
 typedef struct matrices {
     float *values;
@@ -80,6 +86,12 @@ static inline float *matrices_row(const lowering *l, const matrices *m, int64_t 
         return m->values + unit * part->rows * m->row_stride;
     int64_t row = part->rows_before * m->capacity + (unit - m->first) * part->rows;
     return m->values + row * m->row_stride + at * LINE_FLOATS;
+}
+
+/* From one slice to the next, where a unit has one row in each. */
+static inline int64_t matrices_apart(const matrices *m)
+{
+    return m->capacity * m->row_stride + LINE_FLOATS;
 }
 
 /* Packed weights or their gradient: [slice][panel][depth][two vectors]. Forward, the columns are

@@ -4,7 +4,8 @@
 #include "vector.h"
 
 enum {
-    TILE_ROWS = 6, /* by two vectors: twelve sums, which fit sixteen registers */
+    TILE_ROWS = 6,        /* by two vectors: twelve sums, which fit sixteen registers */
+    NARROW_TILE_ROWS = 9, /* by one vector: fewer sums would wait for each other */
     MOST_PANELS = LANES == 16 ? 2 : 1, /* side by side, where there are twice as many */
     BLOCK_DEPTH = 256,                 /* a panel of b stays in the first cache ... */
     BLOCK_ROWS = 144,                  /* ... and a block of a in the second */
@@ -18,15 +19,14 @@ typedef struct lookahead {
     uintptr_t address, stride;
 } lookahead;
 
-INLINE void tile(const product *job, const float *a, float *c, lookahead *ahead, int rows,
-                 int vectors)
+INLINE void tile(const product *job, const float *a, const float *b, float *c, lookahead *ahead,
+                 int rows, int vectors)
 {
     const int64_t row_stride = job->a_row_stride, depth_stride = job->a_depth_stride;
     const int64_t b_stride = job->b_row_stride, c_stride = job->c_row_stride;
     const int64_t b_panel = job->b_panel_stride, c_panel = job->c_panel_stride;
-    const float *b = job->b;
     lookahead next = *ahead;
-    vector sums[TILE_ROWS][2 * MOST_PANELS] = {0};
+    vector sums[NARROW_TILE_ROWS][2 * MOST_PANELS] = {0};
     UNROLLED
     for (int row = 0; row < rows; row++) {
         UNROLLED
@@ -58,24 +58,31 @@ INLINE void tile(const product *job, const float *a, float *c, lookahead *ahead,
 }
 
 /* The last two tiles share their rows evenly: a thin tile has too few sums to hide latency. */
-INLINE int64_t tile_rows(int64_t left)
+INLINE int64_t tile_rows(int64_t left, int most)
 {
-    return left >= 2 * TILE_ROWS ? TILE_ROWS : left > TILE_ROWS ? (left + 1) / 2 : left;
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
 }
 
-INLINE void panels(const product *job, bool is_a_copied, int64_t ahead_stride, int vectors)
+/* A product of one block, and what serves all its panels. */
+typedef struct block {
+    product of;
+    bool is_a_copied, is_b_copied;
+    int64_t ahead_stride;
+} block;
+
+INLINE void panels(const block *part, const float *a, const float *b, float *c, int vectors)
 {
-    const float *a = job->a;
-    float *c = job->c;
-    lookahead next = {(uintptr_t)job->b + (vectors + 1) / 2 * job->b_panel_stride * sizeof(float),
-                      ahead_stride};
+    const product *job = &part->of;
+    const int tallest = vectors == 1 ? NARROW_TILE_ROWS : TILE_ROWS;
+    lookahead next = {(uintptr_t)b + (vectors + 1) / 2 * job->b_panel_stride * sizeof(float),
+                      part->ahead_stride};
     for (int64_t left = job->rows; left > 0;) {
-        int64_t rows = tile_rows(left);
+        int64_t rows = tile_rows(left, part->is_a_copied ? TILE_ROWS : tallest);
         UNROLLED
-        for (int height = TILE_ROWS; height > 0; height--)
+        for (int height = tallest; height > 0; height--)
             if (rows == height)
-                tile(job, a, c, &next, height, vectors);
-        a += is_a_copied ? COPIED_TILE_FLOATS : rows * job->a_row_stride;
+                tile(job, a, b, c, &next, height, vectors);
+        a += part->is_a_copied ? COPIED_TILE_FLOATS : rows * job->a_row_stride;
         c += rows * job->c_row_stride;
         left -= rows;
     }
@@ -83,9 +90,9 @@ INLINE void panels(const product *job, bool is_a_copied, int64_t ahead_stride, i
 
 /* Each width has a function of its own, which leaves its loops more registers. */
 #define WIDTH(vectors)                                                                             \
-    static void panels_##vectors(const product *job, bool is_a_copied, int64_t ahead_stride)       \
+    static void panels_##vectors(const block *part, const float *a, const float *b, float *c)      \
     {                                                                                              \
-        panels(job, is_a_copied, ahead_stride, vectors);                                           \
+        panels(part, a, b, c, vectors);                                                            \
     }
 
 WIDTH(1)
@@ -98,63 +105,77 @@ WIDTH(4)
 #define WIDTHS panels_1, panels_2
 #endif
 
-static void (*const widths[])(const product *job, bool is_a_copied,
-                              int64_t ahead_stride) = {WIDTHS};
+static void (*const widths[])(const block *part, const float *a, const float *b,
+                              float *c) = {WIDTHS};
 
-/* Rows that lie far apart, by a power of two most of all, would push each other out of the cache.
- */
-static bool is_worth_copying(const product *job)
+/* Up to a vector beyond a's rows is read. */
+static void copy_a(float *copy, const float *a, int64_t stride, int64_t rows, int64_t depth)
 {
-    return job->b_row_stride >= 8 * LINE_FLOATS && job->rows >= 8 * TILE_ROWS;
-}
-
-/* A transposed a costs a tile a cache line in each step, so where several panels will read a deep
- * one, each tile gets its own dense copy. Up to a vector beyond a's rows is read. */
-static bool copy_a(float *copy, product *job)
-{
-    if (job->a_depth_stride <= 4 * LINE_FLOATS || job->depth < 4 * LINE_FLOATS ||
-        job->columns <= 2 * PANEL)
-        return false;
-    for (int64_t d = 0; d < job->depth; d++) {
-        const float *line = job->a + d * job->a_depth_stride;
-        for (int64_t row = 0; row < job->rows; row += LINE_FLOATS)
-            fetch(line, 8 * job->a_depth_stride + row);
+    for (int64_t d = 0; d < depth; d++, a += stride) {
+        for (int64_t row = 0; row < rows; row += LINE_FLOATS)
+            fetch(a, 8 * stride + row);
         float *to = copy + d * TILE_ROWS;
-        for (int64_t row = 0; row < job->rows;
-             row += tile_rows(job->rows - row), to += COPIED_TILE_FLOATS)
-            memcpy(to, line + row, sizeof(float[TILE_COPY]));
+        for (int64_t row = 0; row < rows;
+             row += tile_rows(rows - row, TILE_ROWS), to += COPIED_TILE_FLOATS)
+            memcpy(to, a + row, sizeof(float[TILE_COPY]));
     }
-    job->a = copy;
-    job->a_depth_stride = TILE_ROWS;
-    return true;
 }
 
-static void block(product *job)
+static void copy_b(float *copy, const float *b, const product *job, int64_t columns, int64_t depth)
+{
+    for (int64_t d = 0; d < depth; d++, b += job->b_row_stride, copy += MOST_PANELS * PANEL)
+        for (int64_t i = 0; i < columns; i += LANES) {
+            const int64_t at = i / PANEL * job->b_panel_stride + i % PANEL;
+            fetch(b, 16 * job->b_row_stride + at);
+            store(copy + i, load(b + at));
+        }
+}
+
+static block block_of(const product *job, int64_t row, int64_t depth)
+{
+    block part = {.of = *job};
+    product *of = &part.of;
+    of->rows = smaller(BLOCK_ROWS, job->rows - row);
+    of->depth = smaller(BLOCK_DEPTH, job->depth - depth);
+    of->a += row * job->a_row_stride + depth * job->a_depth_stride;
+    of->b += depth * job->b_row_stride;
+    of->c += row * job->c_row_stride;
+    of->adds |= depth > 0;
+    if (job->b_row_stride == PANEL)
+        part.ahead_stride = divide_up(sizeof(float[PANEL]), divide_up(of->rows, TILE_ROWS));
+    /* A transposed a costs a tile a cache line in each step, so where several panels will read a
+     * deep one, each tile gets its own dense copy. */
+    part.is_a_copied = job->a_depth_stride > 4 * LINE_FLOATS && of->depth >= 4 * LINE_FLOATS &&
+                       job->columns > 2 * PANEL;
+    if (part.is_a_copied)
+        of->a_depth_stride = TILE_ROWS;
+    /* Rows of b that lie far apart, by a power of two most of all, would push each other out of the
+     * cache. */
+    part.is_b_copied = job->b_row_stride >= 8 * LINE_FLOATS && of->rows >= 8 * TILE_ROWS;
+    if (part.is_b_copied) {
+        of->b_row_stride = MOST_PANELS * PANEL;
+        of->b_panel_stride = PANEL;
+    }
+    return part;
+}
+
+static void multiply_block(const product *job, const block *part, int64_t index)
 {
     _Alignas(vector) float tiles[BLOCK_ROWS / TILE_ROWS * COPIED_TILE_FLOATS];
-    const bool is_a_copied = copy_a(tiles, job);
     _Alignas(vector) float copy[BLOCK_DEPTH * MOST_PANELS * PANEL];
-    bool is_packed = job->b_row_stride == PANEL;
-    int64_t ahead_stride =
-        is_packed ? divide_up(sizeof(float[PANEL]), divide_up(job->rows, TILE_ROWS)) : 0;
+    const float *a = part->of.a + index * job->a_slice_stride;
+    const float *b = part->of.b + index * job->b_slice_stride;
+    float *c = part->of.c + index * job->c_slice_stride;
+    if (part->is_a_copied)
+        copy_a(tiles, a, job->a_depth_stride, part->of.rows, part->of.depth);
     for (int64_t left = job->columns; left > 0; left -= MOST_PANELS * PANEL) {
         const int64_t columns = smaller(left, MOST_PANELS * PANEL);
-        product part = *job;
-        if (is_worth_copying(job)) {
-            for (int64_t d = 0; d < job->depth; d++)
-                for (int64_t i = 0; i < columns; i += LANES) {
-                    const int64_t at = i / PANEL * job->b_panel_stride + i % PANEL;
-                    fetch(job->b, (d + 16) * job->b_row_stride + at);
-                    store(copy + d * MOST_PANELS * PANEL + i,
-                          load(job->b + d * job->b_row_stride + at));
-                }
-            part.b = copy;
-            part.b_row_stride = MOST_PANELS * PANEL;
-            part.b_panel_stride = PANEL;
-        }
-        widths[columns / LANES - 1](&part, is_a_copied, ahead_stride);
-        job->b += MOST_PANELS * job->b_panel_stride;
-        job->c += MOST_PANELS * job->c_panel_stride;
+        if (part->is_b_copied)
+            copy_b(copy, b, job, columns, part->of.depth);
+        widths[columns / LANES - 1](part, part->is_a_copied ? tiles : a,
+                                    part->is_b_copied ? copy : b, c);
+        b += MOST_PANELS * job->b_panel_stride;
+        c += MOST_PANELS * job->c_panel_stride;
     }
 }
 
@@ -162,14 +183,9 @@ static void multiply(const product *job)
 {
     for (int64_t depth = 0; depth < job->depth; depth += BLOCK_DEPTH)
         for (int64_t row = 0; row < job->rows; row += BLOCK_ROWS) {
-            product part = *job;
-            part.rows = smaller(BLOCK_ROWS, job->rows - row);
-            part.depth = smaller(BLOCK_DEPTH, job->depth - depth);
-            part.a += row * job->a_row_stride + depth * job->a_depth_stride;
-            part.b += depth * job->b_row_stride;
-            part.c += row * job->c_row_stride;
-            part.adds = job->adds || depth > 0;
-            block(&part);
+            const block part = block_of(job, row, depth);
+            for (int64_t index = 0; index <= job->further_slices; index++)
+                multiply_block(job, &part, index);
         }
 }
 

@@ -62,9 +62,10 @@ static void scatter_input(const lowering *l, const matrices *from, float *dx, sp
     exchange(l, from, dx, units, true, true);
 }
 
-/* x is [N, C, H, W] with its padding written out. Whole vectors are copied, so both a sample and a
- * row of the matrix need a vector to spare at their end. */
-static void gather_patches(const lowering *l, const matrices *to, const float *x, span units)
+/* x is [N, C, H, W] with its padding written out. `piece` floats are copied at a time, so both a
+ * sample and a row of the matrix need that many to spare at their end. */
+INLINE void copy_patches(const lowering *l, const matrices *to, const float *x, span units,
+                         int piece)
 {
     const window_axis rows = l->window.rows, columns = l->window.columns;
     const int64_t row_stride = to->row_stride;
@@ -75,11 +76,21 @@ static void gather_patches(const lowering *l, const matrices *to, const float *x
         for (int64_t c = 0; c < l->window.input_channels; c++)
             for (int64_t i = 0; i < rows.kernel; i++, patches += columns.kernel) {
                 const float *line = corner + (c * rows.input + i) * columns.input;
-                for (int64_t j = 0; j < columns.kernel; j += LANES)
+                for (int64_t j = 0; j < columns.kernel; j += piece)
                     for (int64_t at = 0; at < columns.output; at++)
-                        store(patches + at * row_stride + j, load(line + at * columns.stride + j));
+                        memcpy(patches + at * row_stride + j, line + at * columns.stride + j,
+                               piece * sizeof *line);
             }
     }
+}
+
+/* The shorter a piece, the less often it straddles two cache lines. */
+static void gather_patches(const lowering *l, const matrices *to, const float *x, span units)
+{
+    if (l->window.columns.kernel <= PATCH_PIECE / 2)
+        copy_patches(l, to, x, units, PATCH_PIECE / 2);
+    else
+        copy_patches(l, to, x, units, PATCH_PIECE);
 }
 
 /* Copies the input under each tap of each unit into its row, or adds the rows to it. */

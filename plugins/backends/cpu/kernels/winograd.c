@@ -168,7 +168,7 @@ INLINE void exchange(const scheme *s, const lowering *l, const matrices *m, floa
     const int step = s->output.rows, last = t->rows - 1;
     const int manner = (of_input == scatters ? TRANSPOSED : 0) | (of_input && scatters ? ADDS : 0);
     const int64_t across = divide_up(l->window.columns.output, step);
-    const int64_t apart = matrices_row(l, m, 1, m->first) - m->values;
+    const int64_t apart = matrices_apart(m);
     int64_t sample = units.begin / l->units, tile = units.begin % l->units;
     int64_t row = tile / across * step, column = tile % across * step;
     for (int64_t unit = units.begin; unit < units.end; unit++) {

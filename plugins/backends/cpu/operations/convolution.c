@@ -1,6 +1,8 @@
 /* Chooses how each convolution is computed. */
 #include "convolution.h"
 
+#include "multiplication.h"
+
 #include <string.h>
 
 enum {
@@ -8,6 +10,7 @@ enum {
     MOST_TAPS_PIXELS = 127,  /* up to that, padding and the weights outweigh a sample */
     FEWEST_BF16_WEIGHTS =
         1024, /* of a slice: with fewer, rounding the factors takes longer than it saves */
+    FEWEST_PACKED_VALUES = 4, /* of a thread's x and y for each weight, to repay packing it */
     /* In multiplications: moving one value into or out of a slice; packing one weight. */
     MOVE_COST = 8,
     PACK_COST = 40,
@@ -123,7 +126,7 @@ static lowering as_patches(const builder *b, const window *w)
     l.depth *= l.taps;
     l.taps = 1;
     l.input_floats = w->input_channels * l.window.rows.input * l.window.columns.input + LINE_FLOATS;
-    l.input_channels = builder_padded(b, l.depth + b->machine->kernels->lanes - 1);
+    l.input_channels = builder_padded(b, l.depth + PATCH_PIECE - 1);
     l.units = w->rows.output;
     slice_append(&l, (slice){.rows = w->columns.output});
     return l;
@@ -203,6 +206,33 @@ static bool choose_lowering(const builder *b, const window *w, pass which, lower
     return true;
 }
 
+/* Whether the pixels are a matrix that is best multiplied by the weight where that lies. */
+static bool suits_plain_product(const builder *b, const window *w)
+{
+    const int64_t inputs = w->input_channels, outputs = w->output_channels;
+    const int64_t rows = w->batch * w->rows.output * w->columns.output / b->machine->threads;
+    return window_is_pointwise(w) && w->groups == 1 && builder_padded(b, inputs) == inputs &&
+           builder_padded(b, outputs) == outputs &&
+           rows * (inputs + outputs) < FEWEST_PACKED_VALUES * inputs * outputs;
+}
+
+static void emit_plain_product(builder *b, const convolution *c)
+{
+    const window *w = &c->window;
+    const int64_t inputs = w->input_channels, outputs = w->output_channels;
+    const int64_t rows = w->batch * w->rows.output * w->columns.output;
+    const matrix x = {c->x, .stride = inputs}, y = {c->y, .stride = outputs};
+    const matrix weight = {c->weight, .stride = inputs};
+    const multiplication passes[] = {
+        [PASS_FORWARD] =
+            {rows, outputs, inputs, x, {c->weight, inputs, .transposed = true}, y, .bias = c->bias},
+        [PASS_BACKWARD_DATA] = {rows, inputs, outputs, y, weight, .result = x},
+        [PASS_BACKWARD_WEIGHTS] =
+            {outputs, inputs, rows, {c->y, outputs, .transposed = true}, x, .result = weight},
+    };
+    emit_multiplication(b, passes[c->pass]);
+}
+
 /* x and y are the tensors that have the shapes of the forward pass's. Returns the step that a ReLU
  * may join, or 0. */
 static step_id emit_pass(builder *b, const th_node *node, pass which, int32_t x, int32_t weight,
@@ -210,7 +240,8 @@ static step_id emit_pass(builder *b, const th_node *node, pass which, int32_t x,
 {
     convolution c = {.pass = which, .window = window_of(b->plan->program, node)};
     lowering l;
-    bool is_lowered = c.window.groups == 1 && choose_lowering(b, &c.window, which, &l);
+    const bool is_plain = suits_plain_product(b, &c.window);
+    bool is_lowered = !is_plain && c.window.groups == 1 && choose_lowering(b, &c.window, which, &l);
     if (is_lowered && l.form == FORM_PATCHES)
         c.x = emit_pad(b, &c.window, &l, x);
     else
@@ -221,6 +252,10 @@ static step_id emit_pass(builder *b, const th_node *node, pass which, int32_t x,
         c.bias = builder_input(b, node->inputs[2], PIXELS);
     if (c.window.groups > 1) {
         convolution_emit_grouped(b, &c);
+        return 0;
+    }
+    if (is_plain) {
+        emit_plain_product(b, &c);
         return 0;
     }
     return is_lowered ? convolution_emit_lowered(b, &c, &l) : convolution_emit_direct(b, &c);

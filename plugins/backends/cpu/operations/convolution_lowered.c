@@ -12,6 +12,7 @@ enum {
     FEWEST_PIXEL_ROWS = 72,
     STRIP_DEPTH = 128,
     TASK_COLUMNS = 64,
+    SLICES_TOGETHER = 4, /* between two rounds of fetching; it divides both of Winograd's counts */
     MOST_FETCHED_FLOATS = 1 << 15, /* of a tensor for a block: more would crowd the cache */
     CHEAP_DEPTH = 16, /* fewer multiplications for a value than this cost less than storing it */
 };
@@ -90,12 +91,14 @@ static matrices matrices_of(const frame *at, int side, int64_t first)
                       job->row_strides[side], first, job->capacity, job->is_tensor[side]};
 }
 
-/* The product of slice `index` over some units, for some of the packing's columns. */
-static void multiply(const frame *at, const matrices sides[2], int64_t index, span units,
+/* The products of some slices, which are alike, over some units and some of the packing's columns.
+ */
+static void multiply(const frame *at, const matrices sides[2], span slices, span units,
                      span columns, bool adds)
 {
     const lowered *job = at->step->detail;
     const lowering *l = &job->lowering;
+    const int64_t index = slices.begin, last = slices.end - 1;
     const int64_t rows = span_length(units) * l->slices[index].rows, depth = job->packing.depth;
     const int from = job->pass == PASS_BACKWARD_DATA ? SIDE_Y : SIDE_X, other = 1 - from;
     const float *a = matrices_row(l, &sides[from], index, units.begin);
@@ -105,25 +108,18 @@ static void multiply(const frame *at, const matrices sides[2], int64_t index, sp
     const int64_t a_stride = sides[from].row_stride, stride = sides[other].row_stride,
                   panel = job->panel;
     const int64_t panel_floats = panel * packing_rows(&job->packing);
-    product forward = {rows,
-                       span_length(columns),
-                       depth,
-                       a,
-                       packed,
-                       beside,
-                       a_stride,
-                       1,
-                       panel,
-                       panel_floats,
-                       stride,
-                       panel,
-                       sides[other].is_tensor && index > 0,
-                       job->in_bf16 ? FACTOR_PAIRS : FACTOR_ROWS};
-    product weights = {
-        depth, span_length(columns), rows, a,          beside, packed, 1, a_stride, stride, panel,
-        panel, panel_floats,         adds, FACTOR_ROWS};
-    (job->in_bf16 ? at->kernels->product_bf16 : at->kernels->product)
-        ->multiply(job->pass == PASS_BACKWARD_WEIGHTS ? &weights : &forward);
+    const int64_t a_apart = matrices_apart(&sides[from]), apart = matrices_apart(&sides[other]);
+    const product_kernels *kind = job->in_bf16 ? at->kernels->product_bf16 : at->kernels->product;
+    if (job->pass == PASS_BACKWARD_WEIGHTS)
+        kind->multiply(&(product){depth, span_length(columns), rows, a, beside, packed, 1, a_stride,
+                                  stride, panel, panel, panel_floats, adds, FACTOR_ROWS,
+                                  last - index, a_apart, apart, job->packing.slice_floats});
+    else
+        kind->multiply(&(product){rows, span_length(columns), depth, a, packed, beside, a_stride, 1,
+                                  panel, panel_floats, stride, panel,
+                                  sides[other].is_tensor && index > 0,
+                                  job->in_bf16 ? FACTOR_PAIRS : FACTOR_ROWS, last - index, a_apart,
+                                  job->packing.slice_floats, apart});
 }
 
 /* Gathers the sides that the step reads, or scatters the one that it writes. */
@@ -173,17 +169,20 @@ static void run_blocks(const frame *at)
     const lowering *l = &job->lowering;
     span all = {0, span_length(at->samples) * l->units};
     int64_t blocks = divide_up(all.end, job->capacity);
+    const int64_t together = lowering_is_winograd(l) && !job->in_bf16 ? SLICES_TOGETHER : 1;
     for (int64_t block = 0; block < blocks; block++) {
         span units = span_share(all, block, blocks);
         matrices sides[2] = {matrices_of(at, SIDE_X, units.begin),
                              matrices_of(at, SIDE_Y, units.begin)};
 
         exchange(at, sides, units, READ_SLICE);
-        for (int64_t i = 0; i < l->slice_count; i++) {
-            if (i % 4 == 0)
-                fetch_block(at, span_share(all, block + 1, blocks), all.end, i / 4,
-                            divide_up(l->slice_count, 4));
-            multiply(at, sides, i, units, all_columns(at), block > 0 || !at->is_first);
+        const span next = span_share(all, block + 1, blocks);
+        for (int64_t i = 0; i < l->slice_count; i += together) {
+            if (i % SLICES_TOGETHER == 0)
+                fetch_block(at, next, all.end, i / SLICES_TOGETHER,
+                            divide_up(l->slice_count, SLICES_TOGETHER));
+            multiply(at, sides, (span){i, i + together}, units, all_columns(at),
+                     block > 0 || !at->is_first);
         }
         exchange(at, sides, units, WRITE_SLICE);
     }
@@ -207,7 +206,8 @@ static void run_batch_products(const frame *at)
     const lowered *job = at->step->detail;
     int64_t columns = all_columns(at).end, groups = divide_up(columns, TASK_COLUMNS);
     matrices sides[2] = {matrices_of(at, SIDE_X, 0), matrices_of(at, SIDE_Y, 0)};
-    multiply(at, sides, at->task / groups, (span){0, job->capacity},
+    const int64_t index = at->task / groups;
+    multiply(at, sides, (span){index, index + 1}, (span){0, job->capacity},
              span_piece(columns, at->task % groups, TASK_COLUMNS), false);
 }
 
@@ -322,7 +322,7 @@ static lowered job_for(const builder *b, const convolution *c, const lowering *l
 static bool is_worth_keeping(const builder *b, const value *weight, const lowering *l)
 {
     return b->plan->program->kind == TH_PROGRAM_TRAIN && weight->place == TH_PLACE_STATE &&
-           l->form != FORM_WINOGRAD_2 && l->form != FORM_WINOGRAD_4;
+           !lowering_is_winograd(l);
 }
 
 /* The value for the packed weights. A kept copy has one value however many layers share it, which
