@@ -6,6 +6,8 @@
 #include "graph/recompute.h"
 #include "plugin/services.h"
 
+#include <malloc.h>
+
 #define NORM_FLOATS 16 /* one aligned place, which the ranks do not sum */
 
 static int64_t summed_floats(const engine *model)
@@ -130,6 +132,7 @@ th_status engine_reserve(engine *model, th_error *error)
 {
     TH_TRY(check_backend(model, error));
     TH_TRY(reserve_for_task(model, error));
+    malloc_trim(0); /* compiling has left tens of megabytes free between the plans */
     TH_TRY(model->table->reserve(model->backend, error));
     return team_count() == 1 ? TH_OK
                              : all_reduce_open(&model->reduce, summed_floats(model), model->table,
