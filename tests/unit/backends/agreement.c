@@ -181,8 +181,9 @@ static void test_packed_weights_follow_the_state(void **state)
 {
     (void)state;
     static const char *const names[] = {
-        "conv: taps, packed in pieces", "conv: frozen taps", "conv: pixels, one tap, deep and wide",
-        "conv: patches, wider than a vector", "fused: shared layers, on one pixel"};
+        "conv: taps, packed in pieces",         "conv: frozen taps",
+        "conv: pixels, one tap, deep and wide", "conv: winograd tiny",
+        "conv: patches, wider than a vector",   "fused: shared layers, on one pixel"};
     cpu.threads = 2;
     for (size_t i = 0; i < TH_COUNT(names); i++) {
         check_steps(case_named(names[i]), descend);

@@ -23,5 +23,7 @@ const kernels VARIANT(kernels) = {
               [FORM_PIXELS] = &VARIANT(pixels),
               [FORM_PATCHES] = &VARIANT(patches),
               [FORM_WINOGRAD_2] = &VARIANT(winograd_2),
-              [FORM_WINOGRAD_4] = &VARIANT(winograd_4)},
+              [FORM_WINOGRAD_4] = &VARIANT(winograd_4),
+              [FORM_WINOGRAD_STRIDED] = &VARIANT(winograd_strided),
+              [FORM_WINOGRAD_TINY] = &VARIANT(winograd_tiny)},
 };

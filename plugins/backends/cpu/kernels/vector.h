@@ -190,6 +190,6 @@ extern const loss_kernels VARIANT(loss);
 extern const lstm_kernels VARIANT(lstm);
 extern const arithmetic_kernels VARIANT(arithmetic);
 extern const form_kernels VARIANT(taps), VARIANT(pixels), VARIANT(patches), VARIANT(winograd_2),
-    VARIANT(winograd_4);
+    VARIANT(winograd_4), VARIANT(winograd_strided), VARIANT(winograd_tiny);
 
 #endif

@@ -1,4 +1,4 @@
-/* Winograd's forms of a 3x3 convolution with stride 1. With d a tile of the input and g a filter,
+/* Winograd's forms of a 3x3 convolution. With d a tile of the input and g a filter,
  *
  *     tile of the output = A' [(G g G') * (B' d B)] A
  *
@@ -20,12 +20,31 @@ typedef struct table {
 
 typedef struct scheme {
     table input, filter, output; /* B', G and A' */
+    int skipped;                 /* rows of padding before a tile, which B' leaves out */
 } scheme;
 
 static const scheme two = {
     {4, 4, {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}}},
     {4, 3, {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}}},
     {2, 4, {{1, 1, 1, 0}, {0, 1, -1, -1}}},
+    .skipped = 0,
+};
+
+/* The outer taps meet the even inputs as F(2, 2), and the middle one the odd inputs directly. */
+static const scheme strided_two = {
+    {5, 5, {{1, 0, -1, 0, 0}, {0, 0, 1, 0, 0}, {0, 0, -1, 0, 1}, {0, 1, 0, 0, 0}, {0, 0, 0, 1, 0}}},
+    {5, 3, {{1, 0, 0}, {1, 0, 1}, {0, 0, 1}, {0, 1, 0}, {0, 1, 0}}},
+    {2, 5, {{1, 1, 0, 1, 0}, {0, 1, 1, 0, 1}}},
+    .skipped = 0,
+};
+
+/* Two inputs between padding meet a 2x2 Toeplitz matrix, which takes three multiplications. Inputs
+ * are seldom negative, so their difference rounds better than their sum would. */
+static const scheme tiny = {
+    {3, 2, {{1, -1}, {0, 1}, {1, 0}}},
+    {3, 3, {{0, 1, 0}, {0, 1, 1}, {1, 1, 0}}},
+    {2, 3, {{1, 1, 0}, {-1, 0, 1}}},
+    .skipped = 1,
 };
 
 /* Interpolation at 0, +-P, +-Q and infinity. These round far better than the usual 1 and 2, and
@@ -55,6 +74,7 @@ static const scheme four = {
             {0, P,      -P,      Q,      -Q,      0},
             {0, PP,     PP,      QQ,     QQ,      0},
             {0, PP * P, -PP * P, QQ * Q, -QQ * Q, 1}}},
+    .skipped = 0,
 };
 /* clang-format on */
 
@@ -144,15 +164,15 @@ INLINE void exchange_tile(const table *t, int manner, bool scatters, grid image,
 }
 
 /* The tile of the input or output of `sample` that belongs to the output's pixel (row, column). */
-INLINE grid image_tile(const lowering *l, float *tensor, bool of_input, int64_t sample, int64_t row,
-                       int64_t column)
+INLINE grid image_tile(const scheme *s, const lowering *l, float *tensor, bool of_input,
+                       int64_t sample, int64_t row, int64_t column)
 {
     const window *w = &l->window;
     int64_t height = of_input ? w->rows.input : w->rows.output;
     int64_t width = of_input ? w->columns.input : w->columns.output;
     int64_t channels = of_input ? l->input_channels : l->output_channels;
-    int64_t top = of_input ? row - w->rows.padding : row;
-    int64_t left = of_input ? column - w->columns.padding : column;
+    int64_t top = of_input ? axis_source(&w->rows, row, s->skipped) : row;
+    int64_t left = of_input ? axis_source(&w->columns, column, s->skipped) : column;
     return (grid){tensor,
                   ((sample * height + top) * width + left) * channels,
                   width * channels,
@@ -165,7 +185,7 @@ INLINE void exchange(const scheme *s, const lowering *l, const matrices *m, floa
                      span units, bool of_input, bool scatters)
 {
     const table *t = of_input ? &s->input : &s->output;
-    const int step = s->output.rows, last = t->rows - 1;
+    const int step = s->output.rows, last = (of_input ? t->columns : t->rows) - 1;
     const int manner = (of_input == scatters ? TRANSPOSED : 0) | (of_input && scatters ? ADDS : 0);
     const int64_t across = divide_up(l->window.columns.output, step);
     const int64_t apart = matrices_apart(m);
@@ -174,7 +194,7 @@ INLINE void exchange(const scheme *s, const lowering *l, const matrices *m, floa
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         if ((manner & ADDS) && row == 0 && column == 0)
             memset(tensor + sample * l->input_floats, 0, l->input_floats * sizeof *tensor);
-        grid image = image_tile(l, tensor, of_input, sample, row, column);
+        grid image = image_tile(s, l, tensor, of_input, sample, row, column);
         grid slices = {.base = matrices_row(l, m, 0, unit),
                        .row_stride = s->input.rows * apart,
                        .column_stride = apart};
@@ -196,8 +216,7 @@ INLINE grid square(const float *vectors, int side, int64_t stride)
     return (grid){.base = (float *)vectors, .row_stride = side * stride, .column_stride = stride};
 }
 
-/* All that the backward passes need. */
-#define DEFINE_KERNELS(s)                                                                          \
+#define DEFINE_FORM(name, s)                                                                       \
     static void gather_input_##s(const lowering *l, const matrices *m, const float *x, span units) \
     {                                                                                              \
         exchange(&(s), l, m, (float *)x, units, true, false);                                      \
@@ -220,25 +239,19 @@ INLINE grid square(const float *vectors, int side, int64_t stride)
     {                                                                                              \
         transform(&(s).filter, TRANSPOSED, square(filter, FILTER, LANES),                          \
                   square(slices, (s).input.rows, stride));                                         \
-    }
+    }                                                                                              \
+    static void scatter_output_##s(const lowering *l, const matrices *m, float *y, span units)     \
+    {                                                                                              \
+        exchange(&(s), l, m, y, units, false, true);                                               \
+    }                                                                                              \
+    const form_kernels VARIANT(name) = {.gather_input = gather_input_##s,                          \
+                                        .gather_output = gather_output_##s,                        \
+                                        .scatter_output = scatter_output_##s,                      \
+                                        .scatter_input = scatter_input_##s,                        \
+                                        .filter_to_slices = filter_to_slices_##s,                  \
+                                        .slices_to_filter = slices_to_filter_##s};
 
-DEFINE_KERNELS(two)
-DEFINE_KERNELS(four)
-
-static void scatter_output_two(const lowering *l, const matrices *m, float *y, span units)
-{
-    exchange(&two, l, m, y, units, false, true);
-}
-
-const form_kernels VARIANT(winograd_2) = {.gather_input = gather_input_two,
-                                          .gather_output = gather_output_two,
-                                          .scatter_output = scatter_output_two,
-                                          .scatter_input = scatter_input_two,
-                                          .filter_to_slices = filter_to_slices_two,
-                                          .slices_to_filter = slices_to_filter_two};
-
-const form_kernels VARIANT(winograd_4) = {.gather_input = gather_input_four,
-                                          .gather_output = gather_output_four,
-                                          .scatter_input = scatter_input_four,
-                                          .filter_to_slices = filter_to_slices_four,
-                                          .slices_to_filter = slices_to_filter_four};
+DEFINE_FORM(winograd_2, two)
+DEFINE_FORM(winograd_4, four)
+DEFINE_FORM(winograd_strided, strided_two)
+DEFINE_FORM(winograd_tiny, tiny)

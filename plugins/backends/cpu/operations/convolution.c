@@ -10,7 +10,8 @@ enum {
     MOST_TAPS_PIXELS = 127,  /* up to that, padding and the weights outweigh a sample */
     FEWEST_BF16_WEIGHTS =
         1024, /* of a slice: with fewer, rounding the factors takes longer than it saves */
-    FEWEST_PACKED_VALUES = 4, /* of a thread's x and y for each weight, to repay packing it */
+    FEWEST_STRIDED_CHANNELS = 64, /* for FORM_WINOGRAD_STRIDED to beat FORM_PIXELS */
+    FEWEST_PACKED_VALUES = 4,     /* of a thread's x and y for each weight, to repay packing it */
     /* In multiplications: moving one value into or out of a slice; packing one weight. */
     MOVE_COST = 8,
     PACK_COST = 40,
@@ -105,12 +106,20 @@ static lowering as_pixels(const builder *b, const window *w)
     return l;
 }
 
+/* Along each axis. */
+static const struct {
+    int64_t outputs, slices, stride;
+} tiles[FORM_COUNT] = {[FORM_WINOGRAD_2] = {2, 4, 1},
+                       [FORM_WINOGRAD_4] = {4, 6, 1},
+                       [FORM_WINOGRAD_STRIDED] = {2, 5, 2},
+                       [FORM_WINOGRAD_TINY] = {2, 3, 1}};
+
 static lowering as_winograd(const builder *b, const window *w, form kind)
 {
-    int64_t tile = kind == FORM_WINOGRAD_2 ? 2 : 4;
+    const int64_t tile = tiles[kind].outputs;
     lowering l = lowering_start(b, w, kind);
     l.units = divide_up(w->rows.output, tile) * divide_up(w->columns.output, tile);
-    while (l.slice_count < (tile + 2) * (tile + 2))
+    while (l.slice_count < tiles[kind].slices * tiles[kind].slices)
         slice_append(&l, (slice){.rows = 1});
     return l;
 }
@@ -170,9 +179,24 @@ static double cost(const builder *b, const lowering *l)
            PACK_COST * weights * l->slice_count;
 }
 
-static bool suits_winograd(const window_axis *along)
+static bool axis_suits(const window_axis *along, form kind)
 {
-    return along->kernel == 3 && along->stride == 1 && along->input > 1;
+    return along->kernel == 3 && along->stride == tiles[kind].stride && along->input > 1 &&
+           (kind != FORM_WINOGRAD_TINY || (along->input == 2 && along->padding == 1));
+}
+
+static bool suits_winograd(const builder *b, const window *w, pass which, form kind)
+{
+    /* F(4x4) rounds about twice as much as a direct convolution. In a gradient that is harmless,
+     * but forward it would put more ReLUs on the wrong side of 0, and each changes the gradients
+     * far more. */
+    if (kind == FORM_WINOGRAD_4 && which == PASS_FORWARD)
+        return false;
+    if (kind == FORM_WINOGRAD_STRIDED &&
+        (b->machine->uses_bf16 || w->input_channels < FEWEST_STRIDED_CHANNELS ||
+         w->rows.output * w->columns.output <= MOST_TAPS_PIXELS))
+        return false;
+    return axis_suits(&w->rows, kind) && axis_suits(&w->columns, kind);
 }
 
 /* Returns false where no form fits, which leaves oneDNN's direct convolution. */
@@ -187,16 +211,13 @@ static bool choose_lowering(const builder *b, const window *w, pass which, lower
     *best = as_taps(b, w);
     if (best->slice_count == 0) /* every window lies in the padding */
         return false;
-    /* F(4x4) rounds about twice as much as a direct convolution. In a gradient that is harmless,
-     * but forward it would put more ReLUs on the wrong side of 0, and each changes the gradients
-     * far more. */
-    form largest = which == PASS_FORWARD ? FORM_WINOGRAD_2 : FORM_WINOGRAD_4;
-    if (suits_winograd(&w->rows) && suits_winograd(&w->columns))
-        for (form kind = FORM_WINOGRAD_2; kind <= largest; kind++) {
-            lowering other = as_winograd(b, w, kind);
-            if (cost(b, &other) < cost(b, best))
-                *best = other;
-        }
+    for (form kind = FORM_WINOGRAD_2; kind < FORM_COUNT; kind++) {
+        if (!suits_winograd(b, w, which, kind))
+            continue;
+        lowering other = as_winograd(b, w, kind);
+        if (cost(b, &other) < cost(b, best))
+            *best = other;
+    }
     int64_t pixels = w->rows.output * w->columns.output;
     if (best->form != FORM_TAPS || !convolution_suits_samples(b, w, pixels))
         return true;

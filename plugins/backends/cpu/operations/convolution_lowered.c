@@ -12,7 +12,7 @@ enum {
     FEWEST_PIXEL_ROWS = 72,
     STRIP_DEPTH = 128,
     TASK_COLUMNS = 64,
-    SLICES_TOGETHER = 4, /* between two rounds of fetching; it divides both of Winograd's counts */
+    SLICES_TOGETHER = 4,           /* between two rounds of fetching */
     MOST_FETCHED_FLOATS = 1 << 15, /* of a tensor for a block: more would crowd the cache */
     CHEAP_DEPTH = 16, /* fewer multiplications for a value than this cost less than storing it */
 };
@@ -181,8 +181,8 @@ static void run_blocks(const frame *at)
             if (i % SLICES_TOGETHER == 0)
                 fetch_block(at, next, all.end, i / SLICES_TOGETHER,
                             divide_up(l->slice_count, SLICES_TOGETHER));
-            multiply(at, sides, (span){i, i + together}, units, all_columns(at),
-                     block > 0 || !at->is_first);
+            multiply(at, sides, (span){i, smaller(i + together, l->slice_count)}, units,
+                     all_columns(at), block > 0 || !at->is_first);
         }
         exchange(at, sides, units, WRITE_SLICE);
     }
@@ -213,8 +213,9 @@ static void run_batch_products(const frame *at)
 
 static const char *method_of(const lowered *job)
 {
-    static const char *const names[FORM_COUNT] = {"taps", "pixels", "patches", "winograd 2",
-                                                  "winograd 4"};
+    static const char *const names[FORM_COUNT] = {"taps",         "pixels",     "patches",
+                                                  "winograd 2",   "winograd 4", "winograd strided",
+                                                  "winograd tiny"};
     return names[job->lowering.form];
 }
 
@@ -317,12 +318,12 @@ static lowered job_for(const builder *b, const convolution *c, const lowering *l
     return job;
 }
 
-/* Where the slices are the weight's own taps, a copy is no larger than the weight but for padding.
- * Winograd's two would take up to six times its memory. */
+/* With no more slices than taps, a copy is no larger than the weight but for padding. Winograd's
+ * larger forms would take up to six times its memory. */
 static bool is_worth_keeping(const builder *b, const value *weight, const lowering *l)
 {
     return b->plan->program->kind == TH_PROGRAM_TRAIN && weight->place == TH_PLACE_STATE &&
-           !lowering_is_winograd(l);
+           l->slice_count <= l->taps;
 }
 
 /* The value for the packed weights. A kept copy has one value however many layers share it, which
