@@ -27,12 +27,12 @@ typedef enum pass {
 } pass;
 
 typedef enum form {
-    FORM_TAPS,       /* a slice per tap, with no rows for padding; a unit is a sample */
-    FORM_PIXELS,     /* a slice per tap, all summed in y itself; a unit is a pixel of the output */
-    FORM_PATCHES,    /* one slice of whole receptive fields; a unit is a row of the output */
+    FORM_TAPS,    /* a slice per tap, with no rows for padding; a unit is a sample */
+    FORM_PIXELS,  /* a slice per tap, all summed in y itself; a unit is a pixel of the output */
+    FORM_PATCHES, /* one slice of whole receptive fields; a unit is a row of the output */
     /* The rest are Winograd's. */
-    FORM_WINOGRAD_2, /* F(2x2, 3x3): 16 slices; a unit is a tile of the output */
-    FORM_WINOGRAD_4, /* F(4x4, 3x3): 36 slices; for the backward passes only */
+    FORM_WINOGRAD_2,       /* F(2x2, 3x3): 16 slices; a unit is a tile of the output */
+    FORM_WINOGRAD_4,       /* F(4x4, 3x3): 36 slices; for the backward passes only */
     FORM_WINOGRAD_STRIDED, /* F(2x2, 3x3) with stride 2: 25 slices */
     FORM_WINOGRAD_TINY,    /* a padded image of 2x2: 9 slices */
     FORM_COUNT,
