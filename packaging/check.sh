@@ -65,9 +65,11 @@ apt='apt-get install -y -qq --no-install-recommends >/dev/null'
 
 check_models() {
     build "$TRAINHOST_BUILD"
-    local name binary=$TRAINHOST_BUILD/bin/trainhost
+    local name sizes binary=$TRAINHOST_BUILD/bin/trainhost
     for name in $("$binary" plugins | awk '$1 == "model" && $2 != "torch" { print $2 }'); do
-        "$binary" selftest "model_$name" | grep -v '^ok'
+        sizes=()
+        [ "$name" != llama ] || sizes=(--set model.hidden_size=16) # a head's width must be even
+        "$binary" selftest "model_$name" "${sizes[@]}" | grep -v '^ok'
     done
 }
 

@@ -287,3 +287,8 @@ def test_three_outsiders_train_together_on_every_backend(host):
     for name in backends:
         assert host.output(name).summary()["backend"] == name
         assert host.output(name).metric("train/loss") == pytest.approx(expected, abs=0.01)
+
+
+def test_a_model_of_words_that_refuses_its_options_says_why(host):
+    odd_heads = ["--set", "model.hidden_size=6", "--set", "model.num_attention_heads=2"]
+    assert "of an even width" in failures(host, "model_llama", *odd_heads)[0]

@@ -99,15 +99,16 @@ static void it_describes_a_graph_that_gives_scores(void)
         require_ok(try_sample(given_sample, (th_shape)A_CLASS));
         return;
     }
-    const char *first_cause = NULL;
+    const char *causes = "";
     for (size_t i = 0; i < TH_COUNT(usual); i++) {
         if (try_sample(usual[i].sample, usual[i].target) == TH_OK)
             return;
-        if (!first_cause)
-            first_cause = kept(text_copy(check_error.message));
+        /* The first image and the first words: only one of them is the model's kind. */
+        if (i == 0 || (usual[i].sample.type == TH_INT64 && usual[i - 1].sample.type != TH_INT64))
+            causes = kept(text_format("%s. For %s: %s", causes, shape_text(&usual[i].sample).text,
+                                      check_error.message));
     }
-    check_fail("it takes none of the usual samples; --input gives another shape. For %s: %s",
-               shape_text(&usual->sample).text, first_cause);
+    check_fail("it takes none of the usual samples; --input gives another shape%s", causes);
 }
 
 static void require_same_variables(uint32_t kind, int64_t batch_size)
